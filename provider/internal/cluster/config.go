@@ -1,0 +1,106 @@
+package cluster
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Rendering is all that one node's config depends on, beside the Spec and the
+// secrets. It takes precedence over the Spec's own name, contract and endpoint.
+type Rendering struct {
+	Node        string
+	ClusterName string
+	Contract    Version
+	Endpoint    string
+	// Issuer is the service account issuer and audience: the first endpoint.
+	Issuer     string
+	Components Components
+	// InstallDisk applies if neither the node nor a patch names a disk. Empty
+	// renders a placeholder.
+	InstallDisk string
+	// InstallerImage applies unless a patch sets the image and no input does.
+	InstallerImage string
+}
+
+// Config is a machine config, rendered or read from a node, with the facts
+// that decisions need.
+type Config struct {
+	// Data is the YAML, which holds secrets. A rendered config has no mark in
+	// it. It is nil where only the hash is known, as in a preview after drift.
+	Data []byte
+	// Hash is equal for configs that mean the same, whatever their mark,
+	// comments and order of keys.
+	Hash string
+	Mark Mark
+
+	Role        Role
+	ClusterName string
+	// Hostname is empty if the config leaves it to the machine.
+	Hostname   string
+	Endpoint   string
+	Components Components
+
+	// InstallDisk is empty if the config has a disk selector.
+	InstallDisk    string
+	InstallerImage string
+
+	// Only control planes have these.
+	Issuer                       string
+	APIPort                      int
+	HasCNI, HasProxy, HasCoreDNS bool
+	// Manifests is a hash of the settings from which Talos builds its manifests.
+	Manifests string
+
+	// Only rendered configs have these.
+
+	// NeedsDisk is set when neither the node nor a patch chooses the disk.
+	NeedsDisk bool
+	// Extras must be written through the Kubernetes API.
+	Extras Extras
+	// Hidden holds the paths that secret patches set.
+	Hidden []string
+}
+
+// Extras are the labels and taints that a worker may not put on its own Node.
+type Extras struct {
+	Labels map[string]string
+	Taints []Taint
+}
+
+// Fingerprint is equal for equal Extras, and empty for none.
+func (e Extras) Fingerprint() string {
+	var parts []string
+	for _, key := range slices.Sorted(maps.Keys(e.Labels)) {
+		parts = append(parts, key+"="+e.Labels[key])
+	}
+	for _, taint := range e.Taints {
+		parts = append(parts, taint.Key+"="+taint.Value+":"+taint.Effect)
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	slices.Sort(parts)
+	return Digest(parts...)
+}
+
+// Digest is a short hash of some strings.
+func Digest(parts ...string) string {
+	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
+	return hex.EncodeToString(sum[:8])
+}
+
+// Change is the difference between two configs.
+type Change struct {
+	// Lines shows each changed path, sorted, as "+ path: value", "- path" or
+	// "~ path: old -> new". Values appear only where they are safe to show.
+	Lines []string
+	// Reboot lists the changed paths that take effect only after a reboot.
+	Reboot []string
+	// Network is set if the change could cut the node off.
+	Network bool
+	// Harmless is set if the change restarts nothing, as with labels.
+	Harmless bool
+}

@@ -1,0 +1,57 @@
+package cluster
+
+// AnnotationPrefix begins every annotation that the provider writes.
+const AnnotationPrefix = "talos-native/"
+
+// Mark says whose a node is. It lives in machine.nodeAnnotations, so it can be
+// read from the machine and from its Kubernetes Node. It is added after
+// rendering, and hashes and diffs ignore it.
+type Mark struct {
+	// Owner stands for the component's URN.
+	Owner string
+	// IntentToken and NodesToken are drawn by the Create of those two children.
+	// A Delete resets nothing if a node shows another token in its slot.
+	IntentToken string
+	NodesToken  string
+	// Node is the name under which the machine was declared.
+	Node string
+	// Pool is set instead of Node on a machine that an autoscaler made.
+	Pool string
+	// Contract lets a Create that retakes the node render the same config.
+	Contract string
+	// KubeconfigEndpoint tells a health check that holds only a talosconfig
+	// where users reach the API. It is set on control planes, if it differs.
+	KubeconfigEndpoint string
+	// Trial is set while the config is only being tried. Talos shows no other
+	// sign that a config is about to be rolled back.
+	Trial string
+	// Restore names the restore for which this machine's etcd data is wiped.
+	Restore string
+}
+
+func (m *Mark) fields() map[string]*string {
+	return map[string]*string{
+		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool,
+		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
+	}
+}
+
+// Annotations is the mark in the form in which it is written.
+func (m Mark) Annotations() map[string]string {
+	annotations := map[string]string{}
+	for key, value := range m.fields() {
+		if *value != "" {
+			annotations[AnnotationPrefix+key] = *value
+		}
+	}
+	return annotations
+}
+
+// MarkFrom reads the mark among a node's annotations. It is zero if there is none.
+func MarkFrom(annotations map[string]string) Mark {
+	var mark Mark
+	for key, value := range mark.fields() {
+		*value = annotations[AnnotationPrefix+key]
+	}
+	return mark
+}

@@ -1,0 +1,132 @@
+package cluster
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// recordFormat is the version of the stored form of a Record. Adding an
+// optional field needs no new one.
+const recordFormat = 1
+
+// Record is what state keeps of a cluster between runs.
+type Record struct {
+	Format int `json:"format"`
+	// Owner and the tokens go into the mark of each node.
+	Owner       string `json:"owner"`
+	IntentToken string `json:"intentToken,omitempty"`
+	NodesToken  string `json:"nodesToken,omitempty"`
+
+	Pins Pins `json:"pins"`
+	// Bootstrapped is set once etcd was started or seen, and never cleared.
+	Bootstrapped bool `json:"bootstrapped,omitempty"`
+	// Adopted is set if any machine was taken over from elsewhere, and Adopting
+	// until the first run that did so has succeeded.
+	Adopted  bool `json:"adopted,omitempty"`
+	Adopting bool `json:"adopting,omitempty"`
+	// Unfinished is set while the last update has not reached its goal.
+	Unfinished bool `json:"unfinished,omitempty"`
+	// Manifests is the Config.Manifests that the cluster's objects match.
+	Manifests string `json:"manifests,omitempty"`
+	// SpentRestores lists the restore IDs that can never fire again.
+	SpentRestores []string `json:"spentRestores,omitempty"`
+
+	Nodes map[string]NodeRecord `json:"nodes,omitempty"`
+	// Strays are marked nodes that were seen but are neither declared nor in Nodes.
+	Strays []Stray `json:"strays,omitempty"`
+}
+
+// Pins are the defaults that were chosen once and then stay.
+type Pins struct {
+	ClusterName string  `json:"clusterName,omitempty"`
+	Contract    Version `json:"contract,omitzero"`
+	Endpoint    string  `json:"endpoint,omitempty"`
+	// EndpointNode is the control plane behind Endpoint, if that is a default.
+	EndpointNode string `json:"endpointNode,omitempty"`
+	Issuer       string `json:"issuer,omitempty"`
+}
+
+// NodeRecord is what state keeps of one node.
+type NodeRecord struct {
+	Role               Role    `json:"role"`
+	Address            Address `json:"address"`
+	MaintenanceAddress Address `json:"maintenanceAddress,omitzero"`
+	PrivateAddress     Address `json:"privateAddress,omitzero"`
+	// MachineID is empty until the machine has answered as configured.
+	MachineID  string `json:"machineId,omitempty"`
+	InstanceID string `json:"instanceId,omitempty"`
+
+	// InstallDisk and Installer are pinned from what the machine runs.
+	InstallDisk string    `json:"installDisk,omitempty"`
+	Installer   Installer `json:"installer,omitzero"`
+
+	Seen Seen `json:"seen,omitzero"`
+
+	// Owes is the health that the node had before a change, and must regain
+	// before a rollout goes on. Aim identifies what that change was after.
+	Owes Level  `json:"owes,omitzero"`
+	Aim  string `json:"aim,omitempty"`
+}
+
+// Seen is the last read-back from a node. It says nothing of the present.
+type Seen struct {
+	// Blank is set if a machine in maintenance mode stood in the node's place.
+	Blank      bool       `json:"blank,omitempty"`
+	NodeName   string     `json:"nodeName,omitempty"`
+	MAC        string     `json:"mac,omitempty"`
+	MemberID   uint64     `json:"memberId,omitempty,string"`
+	Talos      Version    `json:"talos,omitzero"`
+	Components Components `json:"kubernetes,omitzero"`
+	// Schematic is set only if it differs from the pinned installer's.
+	Schematic  string `json:"schematic,omitempty"`
+	ConfigHash string `json:"config,omitempty"`
+	// StagedHash is the config for the next boot, if that is another.
+	StagedHash string `json:"staged,omitempty"`
+	// Unmarked is set if the node's mark was missing or outdated.
+	Unmarked bool `json:"unmarked,omitempty"`
+	// Extras is the fingerprint of the labels and taints found on its Node.
+	Extras   string `json:"extras,omitempty"`
+	Cordoned bool   `json:"cordoned,omitempty"`
+	Level    Level  `json:"level,omitzero"`
+}
+
+// Stray is a node that is known only by its mark or from a recent declaration.
+type Stray struct {
+	Name               string  `json:"name"`
+	Role               Role    `json:"role"`
+	Address            Address `json:"address"`
+	MaintenanceAddress Address `json:"maintenanceAddress,omitzero"`
+	NodeName           string  `json:"nodeName,omitempty"`
+}
+
+// Clone copies the record, so that changing one leaves the other alone.
+func (r Record) Clone() Record {
+	nodes := make(map[string]NodeRecord, len(r.Nodes))
+	maps.Copy(nodes, r.Nodes)
+	r.Nodes, r.Strays, r.SpentRestores = nodes, slices.Clone(r.Strays), slices.Clone(r.SpentRestores)
+	return r
+}
+
+// Encode gives the stored form of the record.
+func (r Record) Encode() (string, error) {
+	r.Format = recordFormat
+	data, err := json.Marshal(r)
+	if err != nil {
+		return "", fmt.Errorf("encode the cluster's record: %w", err)
+	}
+	return string(data), nil
+}
+
+// DecodeRecord reads the stored form of a record.
+func DecodeRecord(text string) (Record, error) {
+	var record Record
+	if err := json.Unmarshal([]byte(text), &record); err != nil {
+		return Record{}, fmt.Errorf("the cluster's record in state is damaged; import an earlier export of the stack: %w", err)
+	}
+	if record.Format > recordFormat {
+		return Record{}, fmt.Errorf("state was written by a newer talos-native (record format %d); upgrade the provider", record.Format)
+	}
+	return record, nil
+}
