@@ -1,0 +1,95 @@
+package inferx
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
+)
+
+// toInput hands a value to the Go SDK with each mark on the leaf that had it.
+func toInput(value property.Value) pulumi.Input {
+	var input pulumi.Input
+	switch {
+	case value.IsComputed():
+		input = pulumi.UnsafeUnknownOutput(nil)
+	case value.IsString():
+		input = pulumi.String(value.AsString())
+	case value.IsBool():
+		input = pulumi.Bool(value.AsBool())
+	case value.IsNumber():
+		input = pulumi.Float64(value.AsNumber())
+	case value.IsArray():
+		items := make(pulumi.Array, value.AsArray().Len())
+		for i, item := range value.AsArray().All {
+			items[i] = toInput(item)
+		}
+		input = items
+	case value.IsMap():
+		entries := pulumi.Map{}
+		for key, entry := range value.AsMap().All {
+			entries[key] = toInput(entry)
+		}
+		input = entries
+	default:
+		return nil
+	}
+	if value.Secret() {
+		return pulumi.ToSecret(input)
+	}
+	return input
+}
+
+func collectDependencies(value property.Value, into map[resource.URN]bool) {
+	for _, urn := range value.Dependencies() {
+		into[urn] = true
+	}
+	switch {
+	case value.IsArray():
+		for _, item := range value.AsArray().All {
+			collectDependencies(item, into)
+		}
+	case value.IsMap():
+		for _, entry := range value.AsMap().All {
+			collectDependencies(entry, into)
+		}
+	}
+}
+
+func withoutDependencies(value property.Value) property.Value {
+	switch {
+	case value.IsArray():
+		items := value.AsArray().AsSlice()
+		for i, item := range items {
+			items[i] = withoutDependencies(item)
+		}
+		value = property.WithGoValue(value, property.NewArray(items))
+	case value.IsMap():
+		entries := value.AsMap().AsMap()
+		for key, entry := range entries {
+			entries[key] = withoutDependencies(entry)
+		}
+		value = property.WithGoValue(value, property.NewMap(entries))
+	}
+	return value.WithDependencies(nil)
+}
+
+// dependsOn keeps a child's edges to the user's resources, such as the VMs
+// behind its addresses, which must outlive it.
+func dependsOn(urns map[resource.URN]bool) pulumi.ResourceOption {
+	var resources []pulumi.Resource
+	for _, urn := range slices.Sorted(maps.Keys(urns)) {
+		resources = append(resources, &dependency{urn: urn})
+	}
+	return pulumi.DependsOn(resources)
+}
+
+// dependency stands for a resource of which only the URN is known.
+type dependency struct {
+	pulumi.CustomResourceState
+	urn resource.URN
+}
+
+func (d *dependency) URN() pulumi.URNOutput { return pulumi.URN(d.urn).ToURNOutput() }
