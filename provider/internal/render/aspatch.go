@@ -1,0 +1,140 @@
+package render
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// withheld stands for a value that may not be shown. A patch that still holds
+// it is refused, so it cannot reach a node by copy and paste.
+const withheld = "<copy from the node>"
+
+// AsPatch returns the patch that would make want, our config, mean what the
+// node has. It is empty if they mean the same or either has no readable Data.
+func AsPatch(have, want *cluster.Config) string {
+	theirs, _, haveErr := readTree(have.Data)
+	ours, _, wantErr := readTree(want.Data)
+	if haveErr != nil || wantErr != nil {
+		return ""
+	}
+	w := patchWriter{curtain: curtainOver(have, want), hideAll: ofUnknownOrigin(have)}
+	removals, additions := w.delta(nil, ours, theirs)
+	// Lists append, so one that differs is removed first and then set whole.
+	text, err := writeYAML(append(intoDocuments(removals), intoDocuments(additions)...))
+	if err != nil {
+		return ""
+	}
+	return string(text)
+}
+
+type patchWriter struct {
+	curtain curtain
+	hideAll bool
+}
+
+func (w patchWriter) delta(at path, from, to tree) (removals, additions *yaml.Node) {
+	removals, additions = mappingNode(), mappingNode()
+	for _, key := range slices.Sorted(maps.Keys(mergedKeys(from, to))) {
+		here, before, after := at.with(keyStep(key)), from[key], to[key]
+		if hashOf(before) == hashOf(after) {
+			continue
+		}
+		var removal, addition *yaml.Node
+		if isTree(before) && isTree(after) && key != "auditPolicy" {
+			removal, addition = w.delta(here, before.(tree), after.(tree))
+		} else {
+			if before != nil && !overwrites(before, after) {
+				removal = mappingNode(stringNode(directive), stringNode("delete"))
+			}
+			if after != nil {
+				addition = w.node(here, after)
+			}
+		}
+		if removal != nil && len(removal.Content) > 0 {
+			removals.Content = append(removals.Content, stringNode(w.key(here, w.curtain.hides(here))), removal)
+		}
+		if addition != nil && (len(addition.Content) > 0 || !isTree(before) || !isTree(after)) {
+			additions.Content = append(additions.Content, stringNode(w.key(here, w.hides(here))), addition)
+		}
+	}
+	return removals, additions
+}
+
+func mergedKeys(a, b tree) tree {
+	all := maps.Clone(a)
+	maps.Copy(all, b)
+	return all
+}
+
+// overwrites reports whether merging one value over another is enough. Talos's
+// merge passes over a zero value, and refuses a change of type.
+func overwrites(before, after any) bool {
+	old, wasScalar := before.(scalar)
+	value, isScalar := after.(scalar)
+	return wasScalar && isScalar && old.tag == value.tag && value.text != "" && value.text != "0"
+}
+
+func (w patchWriter) hides(at path) bool { return w.hideAll || w.curtain.hides(at) }
+
+func (w patchWriter) key(at path, hidden bool) string {
+	last := len(at) - 1
+	switch {
+	case !hidden || definedSteps(at)[last] || at[last].key == at.kind():
+		return at[last].key
+	case last == 0:
+		return at.kind() + "/" + withheld
+	}
+	return withheld
+}
+
+func (w patchWriter) node(at path, value any) *yaml.Node {
+	switch value := value.(type) {
+	case tree:
+		out := mappingNode()
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			here := at.with(keyStep(key))
+			out.Content = append(out.Content, stringNode(w.key(here, w.hides(here))), w.node(here, value[key]))
+		}
+		return out
+	case []any:
+		out := &yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq"}
+		for i, item := range value {
+			out.Content = append(out.Content, w.node(at.with(step{index: i}), item))
+		}
+		return out
+	case scalar:
+		if !w.hides(at) && at.shows(value) {
+			return &yaml.Node{Kind: yaml.ScalarNode, Tag: value.tag, Value: value.text}
+		}
+	}
+	return stringNode(withheld)
+}
+
+// intoDocuments parts a mapping that is keyed as a tree is.
+func intoDocuments(root *yaml.Node) []*yaml.Node {
+	main := mappingNode()
+	var others []*yaml.Node
+	for key, value := range pairs(root) {
+		if pathOf(key.Value).kind() == "" {
+			main.Content = append(main.Content, key, value)
+			continue
+		}
+		kind, name, named := strings.Cut(key.Value, "/")
+		document := mappingNode(stringNode("apiVersion"), stringNode(apiVersion), stringNode("kind"), stringNode(kind))
+		if named {
+			put(document, "name", stringNode(name))
+		}
+		drop(value, "apiVersion")
+		document.Content = append(document.Content, value.Content...)
+		others = append(others, document)
+	}
+	if len(main.Content) == 0 {
+		return others
+	}
+	return append([]*yaml.Node{main}, others...)
+}

@@ -1,0 +1,179 @@
+package render
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
+	"github.com/siderolabs/talos/pkg/machinery/labels"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+const registerWithTaints = "registerWithTaints"
+
+// kubeletLabels are those of Kubernetes's own that a kubelet may set.
+var kubeletLabels = []string{
+	"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch",
+	"beta.kubernetes.io/os", "beta.kubernetes.io/arch", "beta.kubernetes.io/instance-type",
+	"topology.kubernetes.io/zone", "topology.kubernetes.io/region",
+	"failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region",
+}
+
+// restricted reports whether the NodeRestriction admission plugin forbids a
+// kubelet to set a label.
+func restricted(label string) bool {
+	domain, _, qualified := strings.Cut(label, "/")
+	within := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
+	return qualified && (within("kubernetes.io") || within("k8s.io")) &&
+		!within("kubelet.kubernetes.io") && !within("node.kubernetes.io") && !slices.Contains(kubeletLabels, label)
+}
+
+func taintText(taint cluster.Taint) string {
+	return strings.TrimPrefix(taint.Value+":"+taint.Effect, ":")
+}
+
+func parseTaint(key, text string) cluster.Taint {
+	value, effect, found := strings.Cut(text, ":")
+	if !found {
+		return cluster.Taint{Key: key, Effect: text}
+	}
+	return cluster.Taint{Key: key, Value: value, Effect: effect}
+}
+
+// declaredTaints is the node's taints as Talos holds them, one for each key,
+// and those that repeat a key.
+func (r recipe) declaredTaints() (first map[string]string, further []cluster.Taint) {
+	first = map[string]string{}
+	for _, taint := range r.node.Taints {
+		if text, taken := first[taint.Key]; !taken {
+			first[taint.Key] = taintText(taint)
+		} else if text != taintText(taint) {
+			further = append(further, taint)
+		}
+	}
+	return first, further
+}
+
+// checkNode finds what is wrong with the node's own inputs.
+func (r recipe) checkNode() error {
+	var errs []error
+	if _, further := r.declaredTaints(); len(further) > 0 && r.isControlPlane() {
+		errs = append(errs, &Fault{Path: r.input("taints"), Message: fmt.Sprintf("the key %q occurs twice, and Talos keeps one taint for each key on a control plane; keep one", further[0].Key)})
+	}
+	if _, ok := r.privateIP(); !ok && !r.node.PrivateAddress.IsZero() {
+		errs = append(errs, &Fault{Path: r.input("privateAddress"), Message: "the kubelet and etcd can only advertise an IP address; give one in place of the name"})
+	}
+	return errors.Join(errs...)
+}
+
+func (r recipe) generateLabels(m *v1alpha1.MachineConfig) {
+	taints, _ := r.declaredTaints()
+	for key, value := range r.node.Labels {
+		setKey(&m.MachineNodeLabels, key, value)
+	}
+	for key, value := range taints {
+		setKey(&m.MachineNodeTaints, key, value)
+	}
+}
+
+func setKey(m *map[string]string, key, value string) {
+	if *m == nil {
+		*m = map[string]string{}
+	}
+	(*m)[key] = value
+}
+
+// labelClaims let a patch delete a label or taint, but not give it another value.
+func (r recipe) labelClaims() []*claim {
+	var claims []*claim
+	add := func(section, input string, declared map[string]string, in func(*v1alpha1.MachineConfig) map[string]string) {
+		for _, key := range slices.Sorted(maps.Keys(declared)) {
+			want := declared[key]
+			claims = append(claims, &claim{
+				read: func(c *v1alpha1.Config) string {
+					if value, ok := in(c.MachineConfig)[key]; ok {
+						return strings.TrimPrefix(value, ":")
+					}
+					return want
+				},
+				object: mustBe(pathOf("machine", section, key).String(), fmt.Sprintf("%s[%q]", r.input(input), key), want),
+			})
+		}
+	}
+	taints, _ := r.declaredTaints()
+	add("nodeLabels", "labels", r.node.Labels, func(m *v1alpha1.MachineConfig) map[string]string { return m.MachineNodeLabels })
+	add("nodeTaints", "taints", taints, func(m *v1alpha1.MachineConfig) map[string]string { return m.MachineNodeTaints })
+	return claims
+}
+
+// settleLabels takes from a worker's config what its kubelet may not write.
+// Talos sends labels, taints and the cordon in one update, so a single refused
+// label would block them all. Invalid ones stay, for validation to find.
+func (r recipe) settleLabels(d *draft, patches []*patch) cluster.Extras {
+	m := d.main.MachineConfig
+	taints, further := r.declaredTaints()
+	restore(&m.MachineNodeLabels, r.node.Labels, "nodeLabels", patches)
+	restore(&m.MachineNodeTaints, taints, "nodeTaints", patches)
+
+	var extras cluster.Extras
+	if r.isControlPlane() {
+		return extras
+	}
+	for key, value := range m.MachineNodeLabels {
+		if restricted(key) && labels.Validate(map[string]string{key: value}) == nil {
+			setKey(&extras.Labels, key, value)
+			delete(m.MachineNodeLabels, key)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(m.MachineNodeTaints)) {
+		if text := m.MachineNodeTaints[key]; labels.ValidateTaints(map[string]string{key: text}) == nil {
+			extras.Taints = append(extras.Taints, parseTaint(key, text))
+			extras.Taints = append(extras.Taints, slices.DeleteFunc(slices.Clone(further), func(t cluster.Taint) bool { return t.Key != key })...)
+			delete(m.MachineNodeTaints, key)
+		}
+	}
+	registerWith(m, extras.Taints)
+	return extras
+}
+
+// restore puts back the declared keys that went with a JSON Patch of their whole
+// map. Those that a patch removed on purpose stay out.
+func restore(m *map[string]string, declared map[string]string, section string, patches []*patch) {
+	for key, value := range declared {
+		removed := slices.ContainsFunc(patches, func(p *patch) bool {
+			return slices.ContainsFunc(p.removes, func(at path) bool { return overlaps(at, pathOf("machine", section, key)) })
+		})
+		if _, present := (*m)[key]; present || !removed {
+			setKey(m, key, value)
+		}
+	}
+}
+
+// registerWith has the kubelet create its Node already tainted, so that no pod
+// slips in before the provider writes the taints.
+func registerWith(m *v1alpha1.MachineConfig, taints []cluster.Taint) {
+	if len(taints) == 0 {
+		return
+	}
+	settings := &ensure(&m.MachineKubelet).KubeletExtraConfig
+	if settings.Object == nil {
+		settings.Object = map[string]any{}
+	}
+	list, _ := settings.Object[registerWithTaints].([]any)
+	for _, taint := range taints {
+		list = slices.DeleteFunc(list, func(item any) bool {
+			fields, _ := item.(map[string]any)
+			return fields["key"] == taint.Key && fields["effect"] == taint.Effect
+		})
+		entry := map[string]any{"key": taint.Key, "effect": taint.Effect}
+		if taint.Value != "" {
+			entry["value"] = taint.Value
+		}
+		list = append(list, entry)
+	}
+	settings.Object[registerWithTaints] = list
+}
