@@ -142,6 +142,10 @@ func syntaxError(text string, err error) error {
 		cause = "an alias has no anchor; quote a value that starts with *"
 	case strings.Contains(message, "max depth"):
 		cause = "it is nested too deeply"
+	case strings.HasPrefix(strings.TrimSpace(text), "```"):
+		cause = "take away the Markdown fence around it"
+	case strings.Contains(text, "\u00a0"):
+		cause = "it holds no-break spaces, as text copied from a web page can; use plain ones"
 	case cause == "":
 		cause = "check its indentation and quotes"
 	}
