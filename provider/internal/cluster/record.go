@@ -28,6 +28,9 @@ type Record struct {
 	Adopting bool `json:"adopting,omitempty"`
 	// Unfinished is set while the last update has not reached its goal.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// UpgradingFrom is the Kubernetes version at which an unfinished upgrade
+	// began, and so the one to which it may be reverted.
+	UpgradingFrom Version `json:"upgradingFrom,omitzero"`
 	// Manifests is the Config.Manifests that the cluster's objects match.
 	Manifests string `json:"manifests,omitempty"`
 	// SpentRestores lists the restore IDs that can never fire again.
@@ -99,6 +102,9 @@ type Stray struct {
 	Address            Address `json:"address"`
 	MaintenanceAddress Address `json:"maintenanceAddress,omitzero"`
 	NodeName           string  `json:"nodeName,omitempty"`
+	// Indirect is set if Address came from the cluster and not from the user.
+	// It may be private, so it is only ever reached through a control plane.
+	Indirect bool `json:"indirect,omitempty"`
 }
 
 // Clone copies the record, so that changing one leaves the other alone.

@@ -1,0 +1,207 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+var podConditions = map[cluster.Component]string{
+	cluster.APIServer: APIServerPodHealthy, cluster.ControllerManager: ControllerManagerPodHealthy, cluster.Scheduler: SchedulerPodHealthy,
+}
+
+// judge holds what the conditions of one snapshot share.
+type judge struct {
+	snapshot cluster.Snapshot
+	etcd     Etcd
+	// config is some control plane's, or nil. It says which add-ons are enabled.
+	config *cluster.Config
+}
+
+func newJudge(snapshot cluster.Snapshot, etcd Etcd) judge {
+	j, first := judge{snapshot: snapshot, etcd: etcd}, ""
+	for _, machine := range snapshot.Machines {
+		if machine.Up() && machine.Config.Role == cluster.ControlPlane && (first == "" || machine.ID < first) {
+			j.config, first = machine.Config, machine.ID
+		}
+	}
+	return j
+}
+
+// rung is one thing that a node must show to be at a level.
+type rung struct {
+	level     cluster.Level
+	condition Condition
+}
+
+func (j judge) node(subject Subject) NodeReport {
+	machine := j.snapshot.At(subject.Address)
+	reachable := reachability(subject, machine)
+	report := NodeReport{Role: subject.Role, Address: subject.Address, Conditions: map[string]Condition{TalosReachable: reachable}}
+	ladder := []rung{{cluster.LevelTalos, reachable}}
+	if reachable.Status == True {
+		report.Role, report.MachineID, report.NodeName = machine.Config.Role, machine.ID, machine.NodeName
+		report.ConfigHash, report.RebootPending = machine.Config.Hash, machine.StagedHash != ""
+		report.TalosVersion, report.KubernetesVersion = machine.Talos, j.snapshot.Kubernetes.Nodes[machine.NodeName].Kubelet
+		ladder = j.examine(machine, report.Conditions)
+	} else {
+		// Even a Ready Node with a lease that has yet to run out is no proof of life.
+		names := []string{KubeletHealthy, NodeHealthy}
+		if subject.Role == cluster.ControlPlane {
+			names = append(names, EtcdMemberHealthy, EtcdPodHealthy, APIServerPodHealthy, ControllerManagerPodHealthy, SchedulerPodHealthy)
+		}
+		for _, name := range names {
+			report.Conditions[name] = unseen("TalosUnreachable", "")
+		}
+	}
+
+	report.Level = cluster.LevelReady
+	for _, step := range ladder {
+		if step.condition.Status != True {
+			report.Level, report.Lacks = step.level-1, Finding{Node: subject.Name, Level: step.level, Condition: step.condition}
+			break
+		}
+	}
+	return report
+}
+
+// examine fills in the conditions of a machine that answers, and returns what
+// it must show for each level, in order.
+func (j judge) examine(machine *cluster.Machine, conditions map[string]Condition) []rung {
+	var ladder []rung
+	climb := func(level cluster.Level, name string, condition Condition) {
+		if ladder = append(ladder, rung{level, condition}); name != "" {
+			conditions[name] = condition
+		}
+	}
+	controlPlane := machine.Config.Role == cluster.ControlPlane
+	if controlPlane {
+		climb(cluster.LevelEtcd, EtcdMemberHealthy, j.etcd.memberCondition(machine))
+		climb(cluster.LevelEtcd, EtcdPodHealthy, serviceCondition("etcd", machine))
+	}
+	climb(cluster.LevelRegistered, KubeletHealthy, serviceCondition("kubelet", machine))
+	if controlPlane {
+		for _, component := range []cluster.Component{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler} {
+			climb(cluster.LevelRegistered, podConditions[component], j.staticPod(machine, component))
+		}
+	}
+	node := j.snapshot.Kubernetes.Nodes[machine.NodeName]
+	live := j.liveness(machine)
+	climb(cluster.LevelRegistered, "", live)
+	climb(cluster.LevelRegistered, "", kubeletVersion(machine, node))
+	if live.Status == True {
+		live = readiness(node)
+	}
+	climb(cluster.LevelReady, NodeHealthy, live)
+	if j.config != nil && j.config.HasProxy && !node.Pods[cluster.Proxy.String()].Ready {
+		climb(cluster.LevelReady, "", fails("PodNotReady", "its kube-proxy pod is not ready"))
+	}
+	return ladder
+}
+
+func reachability(subject Subject, machine *cluster.Machine) Condition {
+	switch {
+	case machine.Presence == cluster.Silent:
+		return fails("Unreachable", fmt.Sprintf("Talos does not answer at %s (%s)", subject.Address, machine.Problem))
+	case machine.Presence == cluster.Blank:
+		return fails("NotConfigured", fmt.Sprintf("the machine at %s is blank, in maintenance mode", subject.Address))
+	case machine.Presence == cluster.Foreign:
+		return fails("WrongMachine", fmt.Sprintf("%s belongs to %s", subject.Address, machine.Problem))
+	case !machine.Up():
+		return fails("Busy", fmt.Sprintf("the machine at %s is %s", subject.Address, cmp.Or(machine.Stage, "starting")))
+	}
+	mark := machine.Config.Mark
+	otherName := !subject.Anonymous && mark.Node != "" && mark.Node != subject.Name
+	switch {
+	case subject.Role != "" && machine.Config.Role != subject.Role:
+		return fails("WrongMachine", fmt.Sprintf("the machine at %s is the %s %s", subject.Address, machine.Config.Role.Noun(), machine.Hostname))
+	case subject.MachineID != "" && machine.ID != subject.MachineID, subject.MachineID == "" && otherName:
+		return fails("WrongMachine", fmt.Sprintf("another machine of this cluster, %s, answers at %s", cmp.Or(mark.Node, machine.Hostname), subject.Address))
+	}
+	return holds("Answered")
+}
+
+func serviceCondition(name string, machine *cluster.Machine) Condition {
+	service := machine.Services[name]
+	switch {
+	case service.Healthy:
+		return holds("Healthy")
+	case service.Running():
+		return fails("ServiceUnhealthy", describeService(name, service))
+	}
+	return fails("ServiceNotRunning", describeService(name, service))
+}
+
+func describeService(name string, service cluster.Service) string {
+	state := strings.ToLower(service.State)
+	switch {
+	case state == "":
+		return fmt.Sprintf("its %s service has not started", name)
+	case service.Running():
+		state = "running but not healthy"
+	case state == "failed" || state == "finished":
+		state = "stopped"
+	}
+	if service.Detail == "" {
+		return fmt.Sprintf("its %s service is %s", name, state)
+	}
+	return fmt.Sprintf("its %s service is %s (%s)", name, state, service.Detail)
+}
+
+func (j judge) staticPod(machine *cluster.Machine, component cluster.Component) Condition {
+	pod, exists := machine.StaticPods[component]
+	switch {
+	case !machine.Services["kubelet"].Healthy:
+		// Talos has the pods' state from the kubelet, so what it holds now is old.
+		return unseen("KubeletUnhealthy", "")
+	case !exists:
+		return fails("PodMissing", fmt.Sprintf("its %s pod has not started", component))
+	case !pod.Ready:
+		return fails("PodNotReady", fmt.Sprintf("its %s pod is not ready (%s)", component, pod.Detail))
+	}
+	node, registered := j.snapshot.Kubernetes.Nodes[machine.NodeName]
+	if mirror := node.Pods[component.String()]; registered && (!mirror.Ready || mirror.ConfigVersion != pod.ConfigVersion) {
+		return fails("PodOutdated", fmt.Sprintf("its %s pod has not yet restarted with the current config", component))
+	}
+	return holds("PodReady")
+}
+
+// liveness holds if the machine has a Node that its kubelet keeps up now.
+func (j judge) liveness(machine *cluster.Machine) Condition {
+	api := j.snapshot.Kubernetes
+	node, registered := api.Nodes[machine.NodeName]
+	switch {
+	case !api.Listed:
+		return unseen("APIUnavailable", "its Node cannot be read: the Kubernetes API is not ready")
+	case !registered:
+		return fails("NotRegistered", "it has not registered a Node")
+	case !node.LeaseFresh:
+		return unseen("StaleLease", "its kubelet has stopped renewing the Node's lease")
+	case !machine.Services["kubelet"].Healthy:
+		return unseen("KubeletUnhealthy", "its kubelet is not healthy, so the Node's status may be old")
+	case node.BootID != "" && node.BootID != machine.BootID:
+		return unseen("StaleStatus", "its Node's status is from before the last boot")
+	}
+	return holds("Live")
+}
+
+func kubeletVersion(machine *cluster.Machine, node cluster.KubeNode) Condition {
+	// An image tag may have a suffix that the kubelet does not report.
+	want, have := machine.Config.Components[cluster.Kubelet], node.Kubelet
+	if want.Pre, have.Pre = "", ""; want.IsZero() || have.IsZero() || want == have {
+		return holds("Current")
+	}
+	return fails("KubeletOutdated", fmt.Sprintf("its kubelet is still %s, not %s", have, want))
+}
+
+func readiness(node cluster.KubeNode) Condition {
+	switch node.Ready {
+	case cluster.Yes:
+		return holds("Ready")
+	case cluster.No:
+		return fails("NotReady", fmt.Sprintf("its Node is not Ready (%s)", node.Detail))
+	}
+	return unseen("StaleStatus", "its Node's readiness is unknown to Kubernetes")
+}

@@ -1,0 +1,194 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+)
+
+// pass is one sweep over the nodes, which ends before the next begins.
+type pass struct {
+	changes []change
+	// early is set for a pass that must run before healthy control planes leave.
+	early bool
+	// versioned is set if the pass moves versions. It then cannot end while a
+	// control plane is out of reach.
+	versioned bool
+	// missing names such a control plane.
+	missing string
+}
+
+// change is what one pass does to one node.
+type change struct {
+	node *node
+	step Step
+}
+
+func (c change) reboots() bool { return c.step.Kind == Reboot || c.step.Kind == Upgrade }
+
+// passes lays out the rollout. There is always at least one.
+func (p *planner) passes() []pass {
+	// configs follows each node's config through the passes.
+	configs := map[*node]*cluster.Config{}
+	for _, n := range p.nodes {
+		if n.machine.Presence == cluster.Ours && n.machine.Config != nil && n.predecessor == nil && !n.spec.Paused {
+			configs[n] = n.machine.Config
+		}
+	}
+	var passes []pass
+	if p.endpointMustMove() {
+		early := p.configPass(configs, nil)
+		early.early = true
+		passes = append(passes, early)
+	}
+	talosFirst := p.talosFirst()
+	if talosFirst {
+		passes = append(passes, p.talosPass())
+	}
+	if order, moving := p.componentOrder(); moving {
+		for i := range order {
+			passes = append(passes, p.configPass(configs, order[:i+1]))
+		}
+	} else {
+		passes = append(passes, p.configPass(configs, nil))
+	}
+	if !talosFirst {
+		passes = append(passes, p.talosPass())
+	}
+	for n, config := range configs {
+		n.ends = config
+	}
+	return passes
+}
+
+// endpointMustMove reports whether nodes still reach the API through a control
+// plane that is about to leave.
+func (p *planner) endpointMustMove() bool {
+	return slices.ContainsFunc(p.leavers, func(l *leaver) bool {
+		return l.controlPlane() && p.inService(l) && slices.ContainsFunc(p.nodes, func(n *node) bool {
+			have := n.machine.Config
+			return p.usable(n) && have.Endpoint != p.plan.Pins.Endpoint && slices.Contains(l.hosts(), cluster.EndpointHost(have.Endpoint))
+		})
+	})
+}
+
+func (p *planner) talosPass() pass {
+	result := pass{versioned: true}
+	var held []string
+	for _, n := range p.nodes {
+		if n.spec.Paused || n.predecessor != nil || !p.needsUpgrade(n) {
+			continue
+		}
+		switch {
+		case !p.spec.Rollout.AllowReboot:
+			held = append(held, n.name)
+		case n.machine.Presence != cluster.Ours || n.machine.Config == nil:
+			if n.controlPlane() {
+				result.missing = n.name
+			}
+		case n.machine.Installer.Schematic == "" && n.installer.Schematic == "" && n.installer.Repository == "" && cluster.SchematicOf(n.final.InstallerImage) == cluster.PlainSchematic:
+			p.refuse("%s runs extensions that came from no Image Factory schematic, and an upgrade would lose them. Set schematic or installerImage.", n.name)
+		default:
+			result.changes = append(result.changes, change{n, p.upgrade(n)})
+		}
+	}
+	if len(held) > 0 {
+		p.warn("The Talos upgrade of %s is pending: it needs a reboot, and rollout.allowReboot is false.", health.List(held))
+	}
+	return result
+}
+
+func (p *planner) upgrade(n *node) Step {
+	have, want := "Talos "+n.machine.Talos.String(), p.spec.TalosVersion.String()
+	if from, to := n.machine.Installer.Schematic, cluster.SchematicOf(n.final.InstallerImage); to != "" && from != to {
+		have, want = fmt.Sprintf("%s with schematic %.12s", have, cmp.Or(from, "none")), fmt.Sprintf("%s with schematic %.12s", want, to)
+	}
+	step := n.step(Upgrade, fmt.Sprintf("upgrade %s from %s to %s, with a reboot", n.name, have, want))
+	step.Image = n.final.InstallerImage
+	if _, tried := p.progress.did(n.who(), Upgrade); tried && p.usable(n) {
+		step.Blocked = &Blocker{Stuck, fmt.Sprintf("it came back on %s, not %s, so Talos rolled the upgrade back", have, want),
+			"Look at its console or `talosctl dmesg` for the cause."}
+	}
+	return step
+}
+
+// configPass brings every config to what the program says, with the given
+// components at their new version and the others as they are.
+func (p *planner) configPass(configs map[*node]*cluster.Config, moved []cluster.Component) pass {
+	result := pass{versioned: len(moved) > 0}
+	var pending []string
+	for _, n := range p.nodes {
+		have := configs[n]
+		if have == nil {
+			if _, components := p.versions(n); result.versioned && n.controlPlane() && !n.spec.Paused && !components.Lowest().IsZero() &&
+				components[moved[len(moved)-1]] != p.spec.KubernetesVersion {
+				result.missing = n.name
+			}
+			continue
+		}
+		components := have.Components
+		for i := range components {
+			if components[i].IsZero() || slices.Contains(moved, cluster.Component(i)) {
+				components[i] = p.spec.KubernetesVersion
+			}
+		}
+		want := p.renderAt(n, components)
+		// A staged config that nobody wants any more would take effect at the next boot.
+		staleStaged := have == n.machine.Config && n.machine.StagedHash != ""
+		if have.Hash == want.Hash && !staleStaged {
+			continue
+		}
+		step := p.reconfigure(n, have, want)
+		if step.Kind == Stage {
+			pending = append(pending, n.name)
+			if result.versioned {
+				p.refuse("%s: Kubernetes cannot be upgraded while a config change waits for a reboot. Set rollout.allowReboot to true, or make one change at a time.", n.name)
+			}
+			if n.machine.StagedHash == want.Hash {
+				continue
+			}
+		} else {
+			configs[n] = want
+		}
+		result.changes = append(result.changes, change{n, step})
+	}
+	if len(pending) > 0 {
+		p.warn("The config of %s is staged and pending: it takes effect at the next reboot, and rollout.allowReboot is false.", health.List(pending))
+	}
+	return result
+}
+
+func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
+	step := n.step(Apply, "")
+	step.Config, step.Mark = want, n.mark
+	what := "the config of " + n.name
+	switch {
+	case have.Hash == want.Hash:
+		step.Change.Harmless = true
+		step.Text = "drop the config that is staged on " + n.name
+		return step
+	case have.Data == nil:
+		step.Text = "restore the config of " + n.name + ", which was changed outside this program; that may need a reboot"
+		return step
+	}
+	step.Change = p.goal.Configs.Diff(have, want)
+	for i, version := range want.Components {
+		if from := have.Components[i]; from != version && !from.IsZero() {
+			what = fmt.Sprintf("%s on %s from %s to %s", cluster.Component(i), n.name, from, version)
+		}
+	}
+	switch reboot := health.List(step.Change.Reboot); {
+	case reboot != "" && p.spec.Rollout.AllowReboot:
+		step.Kind, step.Text = Reboot, fmt.Sprintf("change %s, with a reboot for %s", what, reboot)
+	case reboot != "":
+		step.Kind, step.Text = Stage, fmt.Sprintf("stage %s, pending a reboot for %s", what, reboot)
+	case step.Change.Network:
+		step.Kind, step.Text = Try, fmt.Sprintf("change %s without a reboot, keeping it only if the node answers again", what)
+	default:
+		step.Text = fmt.Sprintf("change %s without a reboot", what)
+	}
+	return step
+}

@@ -1,0 +1,181 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// Kind names an operation. Each can be repeated after an interruption.
+type Kind string
+
+// The steps that act.
+const (
+	// Configure sends a blank machine its first config.
+	Configure Kind = "configure"
+	Bootstrap Kind = "bootstrap"
+	// Claim writes our mark into a node's config and changes nothing else.
+	Claim Kind = "claim"
+	// Apply changes a config without a reboot.
+	Apply Kind = "apply"
+	// Try applies a config that undoes itself unless the node answers again.
+	Try Kind = "try"
+	// Stage saves a config for the next boot.
+	Stage Kind = "stage"
+	// Reboot stages a config and reboots into it.
+	Reboot        Kind = "reboot"
+	Upgrade       Kind = "upgrade"
+	Drain         Kind = "drain"
+	Uncordon      Kind = "uncordon"
+	Label         Kind = "label"
+	SyncManifests Kind = "sync manifests"
+	LeaveEtcd     Kind = "leave etcd"
+	RemoveMember  Kind = "remove member"
+	Reset         Kind = "reset"
+	DeleteNode    Kind = "delete Node"
+	// Forget drops a node that has left from the record.
+	Forget Kind = "forget"
+)
+
+// The steps that only wait. They are never ready: they leave the plan once
+// what they wait for is observed.
+const (
+	// Await waits for one node.
+	Await Kind = "await"
+	// AwaitHealth waits for the level at which an update ends.
+	AwaitHealth Kind = "await health"
+)
+
+// Who says which node a step is for. It is zero for the cluster as a whole.
+type Who struct {
+	Name string
+	// Former is the address of a node that is leaving, whose name a successor
+	// may already have.
+	Former cluster.Address
+}
+
+// Step is one operation, as data.
+type Step struct {
+	Kind Kind
+	Who  Who
+	Role cluster.Role
+	// Text says what the step does, as in "reboot cp-1 for machine.env".
+	Text string
+	// Blocked is nil if the step can start now.
+	Blocked *Blocker
+	// Warning is to be shown when the step starts.
+	Warning string
+
+	// Machine is the one to which the call goes. For RemoveMember that is a peer.
+	Machine *cluster.Machine
+	// KubeNode is the Node that the step concerns.
+	KubeNode cluster.KubeNode
+
+	Config *cluster.Config
+	Mark   cluster.Mark
+	Change cluster.Change
+	// First is set if the node is the first of its role to take the change.
+	First bool
+	// Settle is how long to let a config act before its node's health is believed.
+	Settle time.Duration
+	// Image is the installer that Upgrade runs, and that Drain pulls beforehand.
+	Image    string
+	MemberID uint64
+	// Evict is false for a Drain that can only cordon, as the kubelet is dead.
+	Evict    bool
+	Graceful bool
+	// Aim identifies the change of which the step is a part.
+	Aim string
+
+	// Begin notes in the record what must be known even if the step is cut
+	// short, and Finish what holds once it has succeeded. Either may be nil.
+	Begin, Finish func(*cluster.Record)
+}
+
+// Rolls reports whether the step changes the config or version of a working node.
+func (s Step) Rolls() bool {
+	return s.Kind == Apply || s.Kind == Try || s.Kind == Stage || s.Kind == Reboot || s.Kind == Upgrade
+}
+
+// Patience says how long a Blocker may last.
+type Patience int
+
+// The kinds of Patience.
+const (
+	// Queued waits for other steps, and has no deadline of its own.
+	Queued Patience = iota
+	// Moment ends by itself, when a time that the planner keeps has passed.
+	Moment
+	ReachTimeout
+	BootTimeout
+	HealthTimeout
+	// Stuck cannot pass by waiting.
+	Stuck
+)
+
+// Blocker says why a step cannot start.
+type Blocker struct {
+	Patience Patience
+	Reason   string
+	Remedy   string
+}
+
+func queued(reason string) *Blocker { return &Blocker{Patience: Queued, Reason: reason} }
+
+// Refusal is why nothing may be done.
+type Refusal struct {
+	Reasons []string
+	// Passing is set if the reasons lie in the cluster's health, which a moment
+	// may mend, and not in the program.
+	Passing bool
+}
+
+// Finished is a step that succeeded in this run.
+type Finished struct {
+	Step
+	At time.Time
+}
+
+// Progress is what the present run has done. It is never saved: after a kill,
+// the plan comes from what is observed alone.
+type Progress struct {
+	// Offline is set if the snapshot was made from the record, for a preview.
+	Offline bool
+	Running map[Who]Step
+	// Done holds each node's latest success of each kind.
+	Done map[Who]map[Kind]Finished
+	// Failed holds the step at which the run gave up on a node.
+	Failed map[Who]Step
+	// Peak is the best health that each node has shown.
+	Peak map[string]cluster.Level
+	// Recovered is since when each node has had the health that it owes.
+	Recovered map[string]time.Time
+}
+
+// NewProgress is the Progress of a run that has yet to begin.
+func NewProgress() Progress {
+	return Progress{
+		Running: map[Who]Step{}, Done: map[Who]map[Kind]Finished{}, Failed: map[Who]Step{},
+		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{},
+	}
+}
+
+// Succeed notes that a step has ended well.
+func (p Progress) Succeed(step Step, at time.Time) {
+	if p.Done[step.Who] == nil {
+		p.Done[step.Who] = map[Kind]Finished{}
+	}
+	p.Done[step.Who][step.Kind] = Finished{step, at}
+}
+
+func (p Progress) did(who Who, kind Kind) (Finished, bool) {
+	finished, ok := p.Done[who][kind]
+	return finished, ok
+}
+
+func (p Progress) busy(who Who) bool {
+	_, running := p.Running[who]
+	return running
+}
+
+func (p Progress) untouched() bool { return len(p.Running)+len(p.Done) == 0 }

@@ -1,0 +1,74 @@
+package talos
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+// Mode says when an applied config takes effect.
+type Mode = machine.ApplyConfigurationRequest_Mode
+
+// The modes. Only Auto leaves maintenance mode on every Talos version.
+const (
+	Auto     = machine.ApplyConfigurationRequest_AUTO
+	NoReboot = machine.ApplyConfigurationRequest_NO_REBOOT
+	Staged   = machine.ApplyConfigurationRequest_STAGED
+	Try      = machine.ApplyConfigurationRequest_TRY
+)
+
+// TryWindow is how long a config applied in Try mode lasts unless it is
+// applied again in another.
+const TryWindow = time.Minute
+
+// Apply sends a machine config.
+func (c *Client) Apply(ctx context.Context, config []byte, mode Mode) error {
+	request := &machine.ApplyConfigurationRequest{Data: config, Mode: mode}
+	if mode == Try {
+		request.TryModeTimeout = durationpb.New(TryWindow)
+	}
+	_, err := c.machine.ApplyConfiguration(ctx, request)
+	if status.Code(err) == codes.InvalidArgument {
+		return &RejectedError{Reason: withoutDiff(Explain(err))}
+	}
+	return verdict(err)
+}
+
+// withoutDiff cuts off the config diff that Talos appends, secrets and all,
+// when a change needs a reboot.
+func withoutDiff(message string) string {
+	const refusal = "can't be applied in immediate mode"
+	if head, _, found := strings.Cut(message, refusal); found {
+		return head + refusal
+	}
+	return strings.Join(strings.Fields(message), " ")
+}
+
+// Reboot starts a reboot. It does not drain.
+func (c *Client) Reboot(ctx context.Context) error {
+	_, err := c.machine.Reboot(ctx, &machine.RebootRequest{})
+	return verdict(err)
+}
+
+// Reset starts wiping STATE and EPHEMERAL, after which the machine boots into
+// maintenance mode. Naming the two keeps the installation and every data disk;
+// an empty request would wipe the whole system disk and power off. A graceful
+// reset also leaves cluster discovery, but needs a working cluster.
+func (c *Client) Reset(ctx context.Context, graceful bool) error {
+	return c.wipe(ctx, graceful, constants.StatePartitionLabel, constants.EphemeralPartitionLabel)
+}
+
+func (c *Client) wipe(ctx context.Context, graceful bool, partitions ...string) error {
+	request := &machine.ResetRequest{Graceful: graceful, Reboot: true, Mode: machine.ResetRequest_SYSTEM_DISK}
+	for _, label := range partitions {
+		request.SystemPartitionsToWipe = append(request.SystemPartitionsToWipe, &machine.ResetPartitionSpec{Label: label, Wipe: true})
+	}
+	_, err := c.machine.Reset(ctx, request)
+	return verdict(err)
+}

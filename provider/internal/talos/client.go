@@ -1,0 +1,95 @@
+package talos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"sync/atomic"
+
+	cosiapi "github.com/cosi-project/runtime/api/v1alpha1"
+	cosiclient "github.com/cosi-project/runtime/pkg/state/protobuf/client"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	talosclient "github.com/siderolabs/talos/pkg/machinery/client"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// Client talks to one machine over one TLS connection.
+type Client struct {
+	address cluster.Address
+	server  identity
+	raw     net.Conn
+	route   route
+
+	machine machine.MachineServiceClient
+	state   cosiapi.StateClient
+	cosi    *cosiclient.Adapter
+}
+
+var errConnectionLost = errors.New("the connection was closed")
+
+func newClient(conn net.Conn, address cluster.Address, server identity) (*Client, error) {
+	var used atomic.Bool
+	channel, err := grpc.NewClient("passthrough:///"+address.HostPort(),
+		// conn has finished its TLS handshake, so gRPC must not add another.
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {
+			if used.Swap(true) {
+				return nil, errConnectionLost
+			}
+			return conn, nil
+		}),
+		grpc.WithIdleTimeout(0),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(constants.GRPCMaxMessageSize)),
+	)
+	if err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("set up gRPC: %w", err)
+	}
+	return Client{address: address, server: server, raw: conn}.on(route{channel: channel}), nil
+}
+
+func (c Client) on(r route) *Client {
+	c.route = r
+	c.machine = machine.NewMachineServiceClient(r)
+	c.state = cosiapi.NewStateClient(r)
+	c.cosi = cosiclient.NewAdapter(c.state)
+	return &c
+}
+
+// Through returns a client whose calls this control plane passes on to a peer.
+// The two share their connection.
+func (c *Client) Through(peer string) *Client {
+	return c.on(route{channel: c.route.channel, peer: peer})
+}
+
+// Close ends the connection.
+func (c *Client) Close() {
+	c.route.channel.Close()
+	c.raw.Close()
+}
+
+// route adds the forwarding target, if there is one, to every call.
+type route struct {
+	channel *grpc.ClientConn
+	peer    string
+}
+
+func (r route) context(ctx context.Context) context.Context {
+	if r.peer == "" {
+		return ctx
+	}
+	return talosclient.WithNode(ctx, r.peer)
+}
+
+func (r route) Invoke(ctx context.Context, method string, args, reply any, opts ...grpc.CallOption) error {
+	return r.channel.Invoke(r.context(ctx), method, args, reply, opts...)
+}
+
+func (r route) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	return r.channel.NewStream(r.context(ctx), desc, method, opts...)
+}

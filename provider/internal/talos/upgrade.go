@@ -1,0 +1,93 @@
+package talos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/siderolabs/talos/pkg/machinery/api/common"
+	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+var systemImages = &common.ContainerdInstance{Driver: common.ContainerDriver_CRI, Namespace: common.ContainerdNamespace_NS_SYSTEM}
+
+// hasLifecycleAPI reports whether a Talos version has the image and lifecycle services.
+func hasLifecycleAPI(running cluster.Version) bool {
+	return running.Series().Compare(cluster.Version{Major: 1, Minor: 13}) >= 0
+}
+
+// Pull fetches an installer image onto a machine that runs the given version.
+func (c *Client) Pull(ctx context.Context, running cluster.Version, image string) error {
+	var err error
+	if hasLifecycleAPI(running) {
+		var stream machine.ImageService_PullClient
+		stream, err = machine.NewImageServiceClient(c.route).Pull(ctx, &machine.ImageServicePullRequest{Containerd: systemImages, ImageRef: image})
+		for err == nil {
+			_, err = stream.Recv()
+		}
+	} else {
+		//nolint:staticcheck // Talos 1.12 has no other.
+		_, err = c.machine.ImagePull(ctx, &machine.ImagePullRequest{Namespace: common.ContainerdNamespace_NS_SYSTEM, Reference: image})
+	}
+	if err == nil || errors.Is(err, io.EOF) {
+		return nil
+	}
+	// Talos has already retried the registry, so only a lost connection is worth another try.
+	return final(ctx, err, "cannot pull "+image)
+}
+
+// Upgrade installs a pulled image and starts the reboot into it. It neither
+// drains nor checks etcd: the caller has done both.
+func (c *Client) Upgrade(ctx context.Context, running cluster.Version, image string) error {
+	if !hasLifecycleAPI(running) {
+		// Force skips Talos's own etcd check, which refuses every cluster of two
+		// members and every upgrade that would repair a broken one.
+		//nolint:staticcheck // Talos 1.12 has no other.
+		_, err := c.machine.Upgrade(ctx, &machine.UpgradeRequest{Image: image, Force: true, Preserve: true})
+		return final(ctx, err, "the upgrade was refused")
+	}
+	if err := c.runInstaller(ctx, image); err != nil {
+		return err
+	}
+	return c.Reboot(ctx)
+}
+
+// runInstaller must read the exit code, since the stream ends with OK whatever it is.
+func (c *Client) runInstaller(ctx context.Context, image string) error {
+	stream, err := machine.NewLifecycleServiceClient(c.route).Upgrade(ctx, &machine.LifecycleServiceUpgradeRequest{
+		Containerd: systemImages, Source: &machine.InstallArtifactsSource{ImageName: image},
+	})
+	var lastLine string
+	for err == nil {
+		var reply *machine.LifecycleServiceUpgradeResponse
+		reply, err = stream.Recv()
+		switch progress := reply.GetProgress().GetResponse().(type) {
+		case *machine.LifecycleServiceInstallProgress_Message:
+			lastLine = progress.Message
+		case *machine.LifecycleServiceInstallProgress_ExitCode:
+			if progress.ExitCode == 0 {
+				return nil
+			}
+			return &RejectedError{Reason: fmt.Sprintf("the installer exited with code %d: %s", progress.ExitCode, withoutDiff(lastLine))}
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return errors.New("the installer's output ended without an exit code")
+	}
+	return final(ctx, err, "the upgrade was refused")
+}
+
+// final makes every error a *RejectedError, but for those of a lost connection
+// or of a machine that is busy.
+func final(ctx context.Context, err error, what string) error {
+	switch code := status.Code(err); {
+	case err == nil, ctx.Err() != nil, code == codes.Unavailable, code == codes.FailedPrecondition:
+		return err
+	}
+	return &RejectedError{Reason: what + ": " + Explain(err)}
+}
