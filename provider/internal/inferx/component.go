@@ -1,6 +1,7 @@
 package inferx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -64,6 +65,7 @@ func (c *component[I, O]) Construct(ctx context.Context, req p.ConstructRequest)
 	inputs := readInputs[I](req.Inputs)
 	req.Inputs = property.Map{}
 	var outputs property.Map
+	var failure error
 	response, err := p.ProgramConstruct(ctx, req, func(
 		program *pulumi.Context, token, name string, _ provider.ConstructInputs, options pulumi.ResourceOption,
 	) (*provider.ConstructResult, error) {
@@ -71,8 +73,8 @@ func (c *component[I, O]) Construct(ctx context.Context, req p.ConstructRequest)
 		if err != nil {
 			return nil, err
 		}
-		if outputs, err = c.construct(ctx, parent, inputs); err != nil {
-			return nil, err
+		if outputs, failure = c.construct(ctx, parent, inputs); failure != nil {
+			return nil, failure
 		}
 		var saved pulumi.Map
 		outputs, saved = finishOutputs(reflect.TypeFor[O](), outputs, parent)
@@ -82,7 +84,8 @@ func (c *component[I, O]) Construct(ctx context.Context, req p.ConstructRequest)
 		return &provider.ConstructResult{URN: parent.resource.URN(), State: pulumi.Map{}}, nil
 	})
 	response.State = outputs
-	return response, err
+	// The SDK's own copy of the failure has gRPC's preamble in its text.
+	return response, cmp.Or(failure, err)
 }
 
 // finishOutputs makes every output depend on every child. Without that, a user

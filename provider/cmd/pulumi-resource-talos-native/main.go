@@ -1,0 +1,30 @@
+// Command pulumi-resource-talos-native is the provider plugin, which Pulumi
+// starts. Run with the one argument "schema", it prints its schema.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/talos-native/pulumi-talos-native/provider"
+)
+
+func main() {
+	if err := run(context.Background()); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	if len(os.Args) != 2 || os.Args[1] != "schema" {
+		return provider.New().Run(ctx, provider.Name, provider.Version)
+	}
+	schema, err := provider.Schema(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = os.Stdout.Write(schema)
+	return err
+}

@@ -1,0 +1,50 @@
+// Package provider assembles the talos-native Pulumi provider.
+package provider
+
+import (
+	p "github.com/pulumi/pulumi-go-provider"
+	"github.com/pulumi/pulumi-go-provider/infer"
+	"github.com/pulumi/pulumi-go-provider/middleware/schema"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/resources"
+)
+
+// Name is the provider's package name in Pulumi.
+const Name = "talos-native"
+
+// Version is the provider's version. A release sets it with the linker's -X flag.
+var Version = "0.1.0"
+
+// New assembles the provider.
+func New() p.Provider {
+	return inferx.Provider(infer.Options{
+		Metadata: schema.Metadata{
+			DisplayName: "Talos Native",
+			Description: "Turns machines into a Talos Linux Kubernetes cluster, and keeps it that way.",
+			Keywords:    []string{"pulumi", "talos", "kubernetes", "category/infrastructure", "kind/native"},
+			License:     "Apache-2.0",
+			LanguageMap: map[string]any{
+				"go":     map[string]any{"importBasePath": "github.com/talos-native/pulumi-talos-native/sdk/go/talosnative", "respectSchemaVersion": true},
+				"nodejs": map[string]any{"respectSchemaVersion": true},
+				"python": map[string]any{"respectSchemaVersion": true, "pyproject": map[string]any{"enabled": true}},
+			},
+		},
+		Config:     infer.Config(&resources.Config{}),
+		Components: []infer.InferredComponent{resources.Cluster()},
+		Resources: []infer.InferredResource{
+			resources.ClusterHealth(),
+			resources.ClusterNodes(),
+			resources.Intent(),
+			resources.Schematic(),
+			resources.Secrets(),
+		},
+		Functions: []infer.InferredFunction{
+			resources.GetClientConfig(),
+			resources.GetImageUrls(),
+			resources.GetMachineConfig(),
+		},
+		ModuleMap: map[tokens.ModuleName]tokens.ModuleName{"resources": "index"},
+	})
+}

@@ -1,0 +1,125 @@
+package resources
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pulumi/pulumi-go-provider/infer"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+)
+
+// Cluster is the component that turns machines into a cluster.
+func Cluster() infer.InferredComponent {
+	return inferx.Component[ClusterArgs, ClusterOutputs](inferx.Meta{
+		Token: "index:Cluster",
+		Description: "A Talos Linux Kubernetes cluster on machines that you provide. " +
+			"It configures machines that wait in maintenance mode, bootstraps etcd once and waits for health. Each later update brings the machines to what is declared. " +
+			"No change of input replaces the cluster, and a preview opens no connection.",
+	}, ConstructCluster)
+}
+
+// ClusterArgs are the inputs of Cluster.
+type ClusterArgs struct {
+	Settings
+	Nodes map[string]Node `pulumi:"nodes"`
+}
+
+// Annotate describes the inputs.
+func (c *ClusterArgs) Annotate(a infer.Annotator) {
+	a.Describe(&c.Nodes, "The machines, by name: at least one control plane, and at most 5,000 nodes. Required. "+
+		"Changing it joins the added nodes, and drains, resets and removes the dropped ones.")
+}
+
+// ClusterOutputs are the outputs of every kind of cluster.
+type ClusterOutputs struct {
+	Access
+	SecretsYAML string                `pulumi:"secretsYaml" provider:"secret"`
+	Nodes       map[string]Node       `pulumi:"nodes" state:"omit"`
+	NodeStatus  map[string]NodeStatus `pulumi:"nodeStatus" state:"omit"`
+}
+
+// Annotate describes the outputs.
+func (c *ClusterOutputs) Annotate(a infer.Annotator) {
+	a.Describe(&c.SecretsYAML, describeSecretsYAML)
+	a.Describe(&c.Nodes, "The declared nodes without their patches, as `ClusterHealth` takes them.")
+	a.Describe(&c.NodeStatus, describeNodeStatus+" After a `pulumi refresh` it follows on the next `pulumi up`.")
+}
+
+// ConstructCluster makes a cluster's three children from the inputs that
+// ClusterArgs declares, and returns its ClusterOutputs. It makes none if the
+// inputs have a fault. Each child is saved before the next starts, so the
+// secrets and the list of nodes are in state before any machine is touched.
+func ConstructCluster(ctx context.Context, parent *inferx.Parent, in inferx.Input) (property.Map, error) {
+	spec := checkCluster(ctx, in).Spec
+	if err := in.Faults().Err(); err != nil {
+		return property.Map{}, err
+	}
+	secrets, err := parent.Child(secretsToken, parent.Name, secretsInputs(in, spec))
+	if err != nil {
+		return property.Map{}, err
+	}
+	secretsYAML := secrets.Output("secretsYaml")
+	intent, err := parent.Child(intentToken, parent.Name, intentInputs(in, spec, cluster.Digest(string(parent.URN)), secretsYAML))
+	if err != nil {
+		return property.Map{}, err
+	}
+
+	inputs := in.Value().AsMap().AsMap()
+	inputs["secretsYaml"] = secretsYAML
+	inputs["owner"], inputs["intentToken"] = intent.Output("owner"), intent.Output("token")
+	inputs["generation"], inputs["formerNodes"] = intent.Output("generation"), intent.Output("formerNodes")
+	nodes, err := parent.Child(clusterNodesToken, parent.Name, inputs)
+	if err != nil {
+		return property.Map{}, err
+	}
+
+	outputs := map[string]property.Value{"secretsYaml": secretsYAML, "nodes": projectNodes(in.Get("nodes"), spec.Nodes, notPatches)}
+	for _, name := range []string{"kubeconfig", "talosconfig", "clusterId", "kubernetesEndpoint", "configContract", "revision", "nodeStatus"} {
+		outputs[name] = nodes.Output(name)
+	}
+	return property.NewMap(outputs), nil
+}
+
+func secretsInputs(in inferx.Input, spec cluster.Spec) map[string]property.Value {
+	contract := property.New(contractText(defaultContract(spec.TalosVersion)))
+	if !spec.Contract.IsZero() {
+		contract = property.New(contractText(spec.Contract))
+	}
+	return map[string]property.Value{"secretsYaml": in.Get("secretsYaml").Value(), "configContract": contract}
+}
+
+func intentInputs(in inferx.Input, spec cluster.Spec, owner string, secretsYAML property.Value) map[string]property.Value {
+	hash := inferx.Unknown
+	if specIsKnown(in) {
+		// A hash of a secret patch would let a guess at it be tested.
+		hash = property.New(fingerprint(spec)).WithSecret(in.Value().AsMap().Delete("secretsYaml").HasSecrets())
+	}
+	inputs := map[string]property.Value{
+		"owner": property.New(owner), "fingerprint": hash, "secretsYaml": secretsYAML,
+		"nodes": projectNodes(in.Get("nodes"), spec.Nodes, func(field string) bool {
+			return slices.Contains([]string{"role", "address", "maintenanceAddress", "privateAddress"}, field)
+		}),
+	}
+	for _, name := range []string{"timeouts", "onDestroy", "deletionProtection", "adopt"} {
+		inputs[name] = in.Get(name).Value()
+	}
+	return inputs
+}
+
+// childInputs are the inputs of ClusterNodes that come from the other children.
+var childInputs = []string{"secretsYaml", "owner", "intentToken", "generation", "formerNodes"}
+
+// specIsKnown reports whether every input that goes into the Spec is known.
+func specIsKnown(in inferx.Input) bool {
+	return !in.Value().AsMap().Delete(childInputs...).HasComputed()
+}
+
+func contractText(contract cluster.Version) string {
+	if contract.IsZero() {
+		return ""
+	}
+	return "v" + contract.Short()
+}

@@ -1,0 +1,138 @@
+package resources
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+)
+
+// previewNodes says what the update will do, and gives the outputs that are
+// certain. The others are zero, and so unknown.
+func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Access, error) {
+	if !specIsKnown(req.Inputs) {
+		inferx.Log(ctx).Info(describeUnknownUpdate(req.Inputs, job))
+		return certainAccess(req, job, certainPins(req.Inputs, job))
+	}
+	var previous *cluster.Spec
+	if req.State.Record != "" {
+		spec := readSpec(req.OldInputs, job.Spec.FactoryHost)
+		previous = &spec
+	}
+	forecast, err := reconcile.Preview(job, previous)
+	if err != nil {
+		return Access{}, err
+	}
+	if forecast.Text != "" {
+		inferx.Log(ctx).Info(forecast.Text)
+	}
+	warn(ctx, forecast.Warnings)
+	return certainAccess(req, job, forecast.Pins)
+}
+
+// certainAccess keeps each credential that the update will not change. An unknown
+// kubeconfig makes Pulumi preview everything in the cluster as replaced.
+func certainAccess(req nodesRequest, job reconcile.Job, pins cluster.Pins) (Access, error) {
+	if job.Secrets == nil || req.State.Record == "" {
+		access := Access{KubernetesEndpoint: pins.Endpoint, ConfigContract: contractText(pins.Contract)}
+		if job.Secrets != nil {
+			access.ClusterID = job.Secrets.ClusterID()
+		}
+		return access, nil
+	}
+	// Unknown addresses are left out, and with them any claim on the talosconfig.
+	known := maps.Clone(job.Spec.Nodes)
+	maps.DeleteFunc(known, func(name string, _ cluster.Node) bool { return !placeIsKnown(req.Inputs, name) })
+	complete := known != nil && len(known) == len(job.Spec.Nodes)
+	job.Spec.Nodes = known
+
+	access, err := req.State.renew(job, pins, time.Now())
+	endpointIsKnown := job.Spec.KubeconfigEndpoint != "" || pins.Endpoint != "" && !req.Inputs.Get("kubeconfigEndpoint").IsSet()
+	if !endpointIsKnown || access.Kubeconfig != req.State.Kubeconfig {
+		access.Kubeconfig = ""
+	}
+	if !complete || access.Talosconfig != req.State.Talosconfig {
+		access.Talosconfig = ""
+	}
+	access.Revision = 0
+	return access, err
+}
+
+func placeIsKnown(in inferx.Input, name string) bool {
+	node := in.Get("nodes").Get(name)
+	return !node.Get("role").IsUnknown() && !node.Get("address").IsUnknown() && !node.Get("privateAddress").IsUnknown()
+}
+
+// certainPins gives the pins that no unknown input can move.
+func certainPins(in inferx.Input, job reconcile.Job) cluster.Pins {
+	pins := job.Record.Pins
+	if in.Get("configContract").IsSet() {
+		pins.Contract = job.Spec.Contract
+	}
+	now, then := job.Spec.Nodes[pins.EndpointNode], job.Record.Nodes[pins.EndpointNode]
+	stays := pins.EndpointNode != "" && placeIsKnown(in, pins.EndpointNode) && now.Address == then.Address && now.PrivateAddress == then.PrivateAddress
+	if in.Get("kubernetesEndpoint").IsSet() || !stays {
+		pins.Endpoint = job.Spec.KubernetesEndpoint
+	}
+	return pins
+}
+
+// describeUnknownUpdate says what can be said while some inputs await other resources.
+func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
+	var lines []string
+	if job.Spec.Nodes != nil {
+		for _, role := range []cluster.Role{cluster.ControlPlane, cluster.Worker, ""} {
+			added := slices.DeleteFunc(job.Spec.Names(role), func(name string) bool {
+				_, recorded := job.Record.Nodes[name]
+				return recorded
+			})
+			if len(added) > 0 {
+				lines = append(lines, strings.TrimSuffix("configure and join "+some(added)+" as "+role.Noun(), " as "))
+			}
+		}
+		dropped := slices.DeleteFunc(slices.Sorted(maps.Keys(job.Record.Nodes)), func(name string) bool {
+			_, declared := job.Spec.Nodes[name]
+			return declared
+		})
+		if len(dropped) > 0 {
+			lines = append(lines, "drain, reset and remove "+some(dropped))
+		}
+	}
+	if !job.Record.Bootstrapped {
+		lines = append(lines, "bootstrap etcd, once every control plane is configured")
+	}
+	lines = append(lines, fmt.Sprintf("plan the rest once these inputs are known: %s", some(unknownPaths(in))))
+	return "`pulumi up` will:\n  - " + strings.Join(lines, "\n  - ")
+}
+
+// unknownPaths lists the unknown inputs that the user wrote.
+func unknownPaths(in inferx.Input) []string {
+	if in.IsUnknown() {
+		return []string{in.Path()}
+	}
+	var paths []string
+	for _, entry := range in.Entries() {
+		if !slices.Contains(childInputs, entry.Path()) {
+			paths = append(paths, unknownPaths(entry)...)
+		}
+	}
+	for _, item := range in.Items() {
+		paths = append(paths, unknownPaths(item)...)
+	}
+	return paths
+}
+
+// some lists names, up to as many as a reader takes in.
+func some(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,129 @@
+package resources
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/yaml"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+)
+
+// inputsOf lays some YAML over the inputs of the smallest valid cluster.
+func inputsOf(t *testing.T, text string) inferx.Input {
+	t.Helper()
+	var plain map[string]any
+	require.NoError(t, yaml.Unmarshal([]byte(`{talosVersion: v1.13.9, kubernetesVersion: v1.36.3, nodes: {cp: {role: controlplane, address: 192.0.2.1}}}`), &plain))
+	require.NoError(t, yaml.Unmarshal([]byte(text), &plain))
+	return inferx.NewInput(resource.FromResourcePropertyMap(resource.NewPropertyMapFromMap(plain)))
+}
+
+func withNode(fields string) string {
+	return `nodes: {cp: {role: controlplane, address: 192.0.2.1}, w: {role: worker, ` + fields + `}}`
+}
+
+func TestBadInputNamesPathCauseAndRemedy(t *testing.T) {
+	for inputs, want := range map[string]string{
+		`nodes: {}`: `nodes: there is no control plane; give at least one node the role controlplane`,
+		`nodes: {a: {role: master, address: 192.0.2.1}}`:          `nodes.a.role: "master" is not a choice here; use one of controlplane, worker`,
+		`nodes: {CP_1: {role: controlplane, address: 192.0.2.1}}`: `nodes.CP_1: the name becomes the hostname, and Kubernetes would reject it; ` + hostnameRemedy + `, or set hostname`,
+		`waitFor: healthy`:                    `waitFor: "healthy" is not a health level; use one of talos, etcd, api, registered, ready`,
+		`onDestroy: wipe`:                     `onDestroy: "wipe" is not a choice here; use one of reset, leave`,
+		`timeouts: {boot: 10}`:                `timeouts.boot: "10" is not a duration above zero; give one such as 90s, 10m or 1h30m`,
+		`timeouts: {drain: -1s}`:              `timeouts.drain: "-1s" is not a duration above zero; give one such as 90s, 10m or 1h30m`,
+		`rollout: {maxUnavailableWorkers: 0}`: `rollout.maxUnavailableWorkers: with 0 no worker could ever be updated; give 1 or more`,
+		`talosVersion: v1.13`:                 `talosVersion: "v1.13" is not a version; give all three numbers, as in v1.2.3`,
+		`talosVersion: v1.9.0`:                `talosVersion: this provider does not support Talos v1.9.0; use a 1.12, 1.13 or 1.14 release`,
+		`talosVersion: v1.12.6`:               `kubernetesVersion: v1.36.3 is outside the range that Talos 1.12 runs, which is Kubernetes 1.30 to 1.35; choose a version in that range, or another talosVersion`,
+		`{talosVersion: v1.12.6, kubernetesVersion: v1.35.0, configContract: v1.13}`: `configContract: 1.13 is newer than talosVersion v1.12.6, which would reject such a config; set v1.12 or older`,
+		`{talosVersion: v1.14.0, configContract: v1.14}`:                             `configContract: this provider generates config defaults up to Talos 1.13, which newer releases accept too; set v1.13 or leave it out`,
+		`installerImage: "ghcr.io/siderolabs/installer:v1.13.9"`:                     `installerImage: "ghcr.io/siderolabs/installer:v1.13.9" is not an image repository; give one such as ghcr.io/siderolabs/installer, with no tag or digest, since talosVersion is the tag`,
+		`{installerImage: "registry.example:5000/installer", secureBoot: true}`:      `secureBoot: it chooses an Image Factory installer, but installerImage names another; remove one of the two`,
+		`patches: [7]`:                          `patches[0]: this is not a patch; give an object, or YAML as a string (for a file, its contents)`,
+		withNode(`address: " 192.0.2.1:50000"`): `nodes.w.address: 192.0.2.1 is also nodes.cp.address; give each node its own machine's address`,
+		withNode(`address: 192.0.2.2, maintenanceAddress: 192.0.2.1`):     `nodes.w.maintenanceAddress: 192.0.2.1 is also nodes.cp.address; give each node its own, and remove it from a node that is already configured`,
+		withNode(`address: "192.0.2.1:50001"`):                            `nodes.w.address: 192.0.2.1 is also nodes.cp.address; behind port forwarding, also give each node the privateAddress at which the others reach it`,
+		withNode(`address: 192.0.2.2, hostname: cp`):                      `nodes.w.hostname: cp is also nodes.cp; give each node its own hostname`,
+		withNode(`address: 192.0.2.2, installDisk: sda`):                  `nodes.w.installDisk: "sda" is not a disk; give its path under /dev, such as /dev/sda`,
+		withNode(`address: 192.0.2.2, labels: {tier: "a b"}`):             `nodes.w.labels.tier: "a b" is not a Kubernetes value; use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end`,
+		withNode(`address: 192.0.2.2, taints: [{key: a, effect: Never}]`): `nodes.w.taints[0].effect: "Never" is not a choice here; use one of NoSchedule, PreferNoSchedule, NoExecute`,
+	} {
+		in := inputsOf(t, inputs)
+		readSpec(in, "")
+		require.EqualError(t, in.Faults().Err(), want, inputs)
+	}
+}
+
+func TestSpellingsOfOneMeaningHaveOneFingerprint(t *testing.T) {
+	for one, other := range map[string]string{
+		`nodes: {a: {role: ControlPlane, address: " 192.0.2.1 "}}`:                                         `nodes: {a: {role: control-plane, address: "192.0.2.1:50000"}}`,
+		`nodes: {a: {role: controlplane, address: "[2001:DB8:0::1]"}}`:                                     `nodes: {a: {role: controlplane, address: "2001:db8::1"}}`,
+		`{talosVersion: 1.13.9, configContract: "1.13"}`:                                                   `{talosVersion: v1.13.9, configContract: v1.13.2}`,
+		`kubernetesEndpoint: API.example.com`:                                                              `kubernetesEndpoint: "https://api.example.com:6443/"`,
+		`{timeouts: {boot: 600s}, adopt: never, deletionProtection: false}`:                                `{rollout: {allowReboot: true, onDrainTimeout: fail}, patches: []}`,
+		withNode(`address: 192.0.2.2, labels: {gpu: true}, macAddress: 52-54-00-AB-CD-EF`):                 `nodes: {cp: {role: controlplane, address: 192.0.2.1, labels: {}}, w: {role: worker, address: 192.0.2.2, labels: {gpu: "true"}, macAddress: "52:54:00:ab:cd:ef"}}`,
+		withNode(`address: 192.0.2.2, taints: [{key: a, effect: NoExecute}, {key: b, effect: NoExecute}]`): withNode(`address: 192.0.2.2, taints: [{key: b, effect: noexecute}, {key: a, effect: NoExecute}]`),
+		withNode(`address: 192.0.2.2, maintenanceAddress: 192.0.2.99`):                                     withNode(`address: 192.0.2.2`),
+	} {
+		a, b := inputsOf(t, one), inputsOf(t, other)
+		require.Equal(t, fingerprint(readSpec(a, "")), fingerprint(readSpec(b, "")), one)
+		require.Empty(t, append(a.Faults(), b.Faults()...))
+	}
+	require.NotEqual(t, fingerprint(readSpec(inputsOf(t, `cni: none`), "")), fingerprint(readSpec(inputsOf(t, `{}`), "")))
+}
+
+func TestUnusualClustersGetAWarning(t *testing.T) {
+	const two = `nodes: {a: {role: controlplane, address: 192.0.2.1}, b: {role: controlplane, address: 192.0.2.2}}`
+	for inputs, want := range map[string][]string{
+		`{}`:                    nil,
+		two:                     {"2 control planes survive no more failures than 1", "kubernetesEndpoint: it is not set"},
+		`talosVersion: v1.14.0`: {"generated with the defaults of 1.13"},
+		withNode(`address: 192.0.2.2, hostname: cp.lab`): {"the same up to the first dot"},
+	} {
+		in := inputsOf(t, inputs)
+		warnings := specWarnings(in, readSpec(in, ""))
+		require.Len(t, warnings, len(want), inputs)
+		for i := range want {
+			require.Contains(t, warnings[i], want[i])
+		}
+	}
+}
+
+func TestTheLimitOnNodesIsExact(t *testing.T) {
+	nodes := map[string]property.Value{}
+	read := func(count int) inferx.Faults {
+		for i := len(nodes); i < count; i++ {
+			nodes[fmt.Sprint("n", i)] = property.New(map[string]property.Value{
+				"role": property.New("controlplane"), "address": property.New(fmt.Sprintf("2001:db8::%x", i+1)),
+			})
+		}
+		in := inferx.NewInput(inputsOf(t, `{}`).Value().AsMap().Set("nodes", property.New(nodes)))
+		readSpec(in, "")
+		return in.Faults()
+	}
+	require.Empty(t, read(maxNodes))
+	require.EqualError(t, read(maxNodes+1).Err(), "nodes: 5001 nodes are more than the limit of 5000; split them over several clusters")
+}
+
+func TestAPatchGivenAsAnObjectKeepsLargeNumbersWhole(t *testing.T) {
+	patches := readPatches(inputsOf(t, `patches: [{machine: {kubelet: {extraConfig: {maxOpenFiles: 1000000}}}}]`).Get("patches"))
+	require.Equal(t, []cluster.Patch{{Path: "patches[0]", Text: `{"machine":{"kubelet":{"extraConfig":{"maxOpenFiles":1000000}}}}`}}, patches)
+}
+
+func TestADroppedNodeIsRememberedForAFewGenerations(t *testing.T) {
+	at := func(host string) map[string]cluster.Node {
+		return map[string]cluster.Node{"w": {Role: cluster.Worker, Address: cluster.Address{Host: host}}}
+	}
+	old := []cluster.Stray{{Name: "w", Role: cluster.Worker, Address: cluster.Address{Host: "192.0.2.1"}}}
+
+	require.Empty(t, formerNodes{}.advance(2, at("192.0.2.1"), at("192.0.2.1")))
+	require.Equal(t, old, formerNodes{}.advance(2, at("192.0.2.1"), at("192.0.2.2")).strays(), "moved")
+	dropped := formerNodes{}.advance(2, at("192.0.2.1"), nil)
+	require.Equal(t, old, dropped.advance(1+rememberedGenerations, nil, nil).strays())
+	require.Empty(t, dropped.advance(2+rememberedGenerations, nil, nil), "long ago")
+	require.Empty(t, dropped.advance(3, nil, at("192.0.2.1")), "declared again")
+}

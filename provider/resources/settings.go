@@ -1,0 +1,136 @@
+package resources
+
+import "github.com/pulumi/pulumi-go-provider/infer"
+
+// Settings are a cluster's inputs, but for its nodes. Every kind of cluster has them.
+type Settings struct {
+	ConfigSettings
+	LifecycleSettings
+}
+
+// ConfigSettings are the inputs that shape machine configs.
+type ConfigSettings struct {
+	ClusterName         *string `pulumi:"clusterName,optional"`
+	TalosVersion        string  `pulumi:"talosVersion"`
+	KubernetesVersion   string  `pulumi:"kubernetesVersion"`
+	ConfigContract      *string `pulumi:"configContract,optional"`
+	KubernetesEndpoint  *string `pulumi:"kubernetesEndpoint,optional"`
+	KubeconfigEndpoint  *string `pulumi:"kubeconfigEndpoint,optional"`
+	Patches             []any   `pulumi:"patches,optional"`
+	ControlPlanePatches []any   `pulumi:"controlPlanePatches,optional"`
+	WorkerPatches       []any   `pulumi:"workerPatches,optional"`
+	Schematic           *string `pulumi:"schematic,optional"`
+	Platform            *string `pulumi:"platform,optional"`
+	SecureBoot          *bool   `pulumi:"secureBoot,optional"`
+	InstallerImage      *string `pulumi:"installerImage,optional"`
+	CNI                 *Cni    `pulumi:"cni,optional"`
+	SecretsYAML         *string `pulumi:"secretsYaml,optional" provider:"secret"`
+}
+
+const patchChange = "Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot."
+
+// Annotate describes the settings.
+func (s *ConfigSettings) Annotate(a infer.Annotator) {
+	a.Describe(&s.ClusterName, "The cluster's name in machine configs, the kubeconfig and the talosconfig. "+
+		"Defaults to the resource's name at creation. It is write-once: changing it is an error.")
+	a.Describe(&s.TalosVersion, "The Talos release of every node, such as `v1.13.9`. Required. "+
+		"Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.")
+	a.Describe(&s.KubernetesVersion, "The Kubernetes release, such as `v1.36.3`, which `talosVersion` must support. Required. "+
+		"Changing it upgrades the control plane and then the kubelets, with no reboot, by at most one minor version.")
+	a.Describe(&s.ConfigContract, "The Talos minor version whose config defaults are generated, such as `v1.13`. "+
+		"Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.")
+	a.Describe(&s.KubernetesEndpoint, "Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. With several control planes, give a VIP, a load balancer or a DNS name. "+
+		"Defaults to the first control plane by name, until that one leaves. Changing it updates every node's config; service account tokens stay valid.")
+	a.Describe(&s.KubeconfigEndpoint, "Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. "+
+		"Defaults to `kubernetesEndpoint`. Changing it updates the control planes' configs and the `kubeconfig`.")
+	a.Describe(&s.Patches, "Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. "+
+		"They apply before the role's and the node's, and one node's patches may total 4 MiB. "+patchChange)
+	a.Describe(&s.ControlPlanePatches, "Patches for control planes, applied after `patches`. "+patchChange)
+	a.Describe(&s.WorkerPatches, "Patches for workers, applied after `patches`. "+patchChange)
+	a.Describe(&s.Schematic, "The ID of the Image Factory schematic to install, which fixes the system extensions. "+
+		"Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.")
+	a.Describe(&s.Platform, "The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. "+
+		"Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.")
+	a.Describe(&s.SecureBoot, "Whether to use the Image Factory's SecureBoot installer. "+
+		"Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.")
+	a.Describe(&s.InstallerImage, "The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. "+
+		"Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.")
+	a.Describe(&s.CNI, "The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. "+
+		"Changing it updates the control planes' configs; it does not move running pods to another network.")
+	a.Describe(&s.SecretsYAML, "The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. "+
+		"It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.")
+}
+
+// LifecycleSettings are the inputs that say how changes are made.
+type LifecycleSettings struct {
+	Teardown
+	WaitFor *HealthLevel `pulumi:"waitFor,optional"`
+	Rollout *Rollout     `pulumi:"rollout,optional"`
+}
+
+// Annotate describes the settings.
+func (s *LifecycleSettings) Annotate(a infer.Annotator) {
+	a.Describe(&s.WaitFor, "The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.")
+	a.Describe(&s.Rollout, "How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.")
+}
+
+// Teardown are the inputs that a destroy obeys.
+type Teardown struct {
+	Timeouts           *Timeouts  `pulumi:"timeouts,optional"`
+	OnDestroy          *OnDestroy `pulumi:"onDestroy,optional"`
+	DeletionProtection *bool      `pulumi:"deletionProtection,optional"`
+	Adopt              *Adopt     `pulumi:"adopt,optional"`
+}
+
+// Annotate describes the settings.
+func (t *Teardown) Annotate(a infer.Annotator) {
+	a.Describe(&t.Timeouts, "How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.")
+	a.Describe(&t.OnDestroy, "What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. "+
+		"Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.")
+	a.Describe(&t.DeletionProtection, "Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. "+
+		"Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.")
+	a.SetDefault(&t.DeletionProtection, false)
+	a.Describe(&t.Adopt, "What to do with running machines that have this cluster's secrets but were not set up by this resource. "+
+		"Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.")
+	a.SetDefault(&t.Adopt, "never")
+}
+
+// Rollout bounds how disruptive an update may be.
+type Rollout struct {
+	MaxUnavailableWorkers *int            `pulumi:"maxUnavailableWorkers,optional"`
+	AllowReboot           *bool           `pulumi:"allowReboot,optional"`
+	OnDrainTimeout        *OnDrainTimeout `pulumi:"onDrainTimeout,optional"`
+}
+
+// Annotate describes the rollout.
+func (r *Rollout) Annotate(a infer.Annotator) {
+	a.Describe(&r, "How disruptive an update may be. Control planes always go one at a time, and a node that was Ready must be Ready again before the next goes.")
+	a.Describe(&r.MaxUnavailableWorkers, "How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.")
+	a.SetDefault(&r.MaxUnavailableWorkers, 1)
+	a.Describe(&r.AllowReboot, "Whether an update may reboot nodes. If not, a config that needs a reboot is staged and reported as pending. "+
+		"Defaults to true. Changing it to true carries out the pending reboots.")
+	a.SetDefault(&r.AllowReboot, true)
+	a.Describe(&r.OnDrainTimeout, "What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.")
+	a.SetDefault(&r.OnDrainTimeout, "fail")
+}
+
+// Timeouts each bound one wait.
+type Timeouts struct {
+	Reach  *string `pulumi:"reach,optional"`
+	Boot   *string `pulumi:"boot,optional"`
+	Drain  *string `pulumi:"drain,optional"`
+	Health *string `pulumi:"health,optional"`
+}
+
+// Annotate describes the timeouts.
+func (t *Timeouts) Annotate(a infer.Annotator) {
+	a.Describe(&t, "Durations such as `90s` or `1h30m`. Each bounds one wait, not the whole update.")
+	describe := func(field **string, what, fallback string) {
+		a.Describe(field, "How long to wait for "+what+". Defaults to `"+fallback+"`. Changing it changes no machine.")
+		a.SetDefault(field, fallback)
+	}
+	describe(&t.Reach, "a machine to answer at all", "5m")
+	describe(&t.Boot, "a machine to come back from an install, reboot or reset", "10m")
+	describe(&t.Drain, "the pods to leave a node", "10m")
+	describe(&t.Health, "a node or the cluster to become healthy", "10m")
+}
