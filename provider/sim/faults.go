@@ -1,0 +1,98 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+)
+
+// A Fault is something wrong with one machine. It lasts across reboots and
+// wipes, until it is cleared or the machine is swapped.
+type Fault string
+
+const (
+	// TimeUnsynced makes Bootstrap answer "time is not in sync yet", and holds
+	// etcd, the kubelet and trustd at "Waiting for time sync".
+	TimeUnsynced Fault = "time-unsynced"
+	// EtcdWaitsForTimeSync holds only etcd there, so Bootstrap is accepted and
+	// then nothing happens. It does not stop a member that already runs.
+	EtcdWaitsForTimeSync Fault = "etcd-waits-for-time-sync"
+	// EtcdNeverJoins keeps a control plane with no etcd data in "Preparing".
+	EtcdNeverJoins Fault = "etcd-never-joins"
+	// EtcdStaysLearner lets it join, but never promotes it.
+	EtcdStaysLearner Fault = "etcd-stays-learner"
+	// EtcdCrashLoop stops the member, and fails each restart. Its API server
+	// goes down with it.
+	EtcdCrashLoop Fault = "etcd-crash-loop"
+
+	// APIServerDown crashes this control plane's API server pod, which closes
+	// its port.
+	APIServerDown Fault = "api-server-down"
+	// KubeletStopped stops the kubelet. Pods run on, and the lease goes stale.
+	KubeletStopped Fault = "kubelet-stopped"
+	// KubeletNeverRegisters leaves the kubelet healthy, but away from the API.
+	KubeletNeverRegisters Fault = "kubelet-never-registers"
+
+	// ImagePullFails fails every pull asked for through the Talos API.
+	ImagePullFails Fault = "image-pull-fails"
+	// UpgradeFails makes the installer exit with an error during an upgrade.
+	UpgradeFails Fault = "upgrade-fails"
+	// UpgradeRollsBack lets an upgrade install, but the new version fails to
+	// boot and the machine comes back on the old one.
+	UpgradeRollsBack Fault = "upgrade-rolls-back"
+	// NeverBoots leaves the machine dark after its next reboot.
+	NeverBoots Fault = "never-boots"
+)
+
+// Inject puts faults in force. What they stop is down when it returns.
+func (m *Machine) Inject(faults ...Fault) {
+	m.update(func() {
+		for _, fault := range faults {
+			m.faults[fault] = true
+		}
+	})
+	m.await(m.sim.ctx, func() bool {
+		b := m.boot
+		if b == nil {
+			return true
+		}
+		etcdLingers := m.faults[EtcdCrashLoop] && b.member != nil
+		kubeletLingers := m.faults[KubeletStopped] && b.healthy(serviceKubelet)
+		apiServerLingers := m.faults[APIServerDown] && b.kubeAPI != nil
+		return !etcdLingers && !kubeletLingers && !apiServerLingers
+	})
+}
+
+// Clear lifts faults. The machine recovers by itself, as far as Talos would.
+func (m *Machine) Clear(faults ...Fault) {
+	m.update(func() {
+		for _, fault := range faults {
+			delete(m.faults, fault)
+		}
+	})
+}
+
+// CutOffWhen takes the machine off the network for as long as its active
+// config satisfies bad. It stands in for the mistakes that the simulator cannot
+// judge, such as a wrong gateway or MTU. bad must not call the simulator.
+func (m *Machine) CutOffWhen(bad func(config []byte) bool) {
+	m.update(func() { m.badConfig = bad })
+}
+
+// An Alarm is one of etcd's.
+type Alarm string
+
+// The alarms that etcd knows.
+const (
+	AlarmNoSpace Alarm = "NOSPACE"
+	AlarmCorrupt Alarm = "CORRUPT"
+)
+
+// RaiseEtcdAlarm raises a real alarm for this machine's member. etcd then
+// refuses writes until someone calls EtcdAlarmDisarm.
+func (m *Machine) RaiseEtcdAlarm(ctx context.Context, alarm Alarm) error {
+	member := read(m.sim, m.runningMember)
+	if member == nil {
+		return fmt.Errorf("raise %s on %s: etcd is not running", alarm, m.Address())
+	}
+	return member.RaiseAlarm(ctx, string(alarm))
+}

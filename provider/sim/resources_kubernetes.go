@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
+
+	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/kube"
+)
+
+func (b *boot) listKubernetes(list *resourceList) {
+	if !b.mounted {
+		return
+	}
+	kubelet := b.config.Machine().Kubelet()
+
+	add(list, k8s.NewNodename(k8s.NamespaceName, k8s.NodenameID), k8s.NodenameSpec{
+		Nodename: b.nodeName(), SkipNodeRegistration: kubelet.SkipNodeRegistration(),
+	})
+	add(list, k8s.NewKubeletSpec(k8s.NamespaceName, k8s.KubeletID), k8s.KubeletSpecSpec{Image: kubelet.Image(), ExpectedNodename: b.nodeName()})
+	if b.report.Registered {
+		add(list, k8s.NewNodeStatus(k8s.NamespaceName, b.nodeName()), k8s.NodeStatusSpec{
+			Nodename: b.nodeName(), NodeReady: b.report.Ready, Unschedulable: b.report.Unschedulable,
+		})
+	}
+
+	if b.controlPlane {
+		b.listComponents(list)
+		b.listManifests(list)
+	}
+	for name, spec := range b.podSpecs {
+		add(list, k8s.NewStaticPod(k8s.NamespaceName, name), k8s.StaticPodSpec{Pod: kube.AsMap(spec.pod.Definition())})
+	}
+	// Talos learns the pods' status from the kubelet, and drops it with the kubelet.
+	if b.healthy(serviceKubelet) {
+		for name, pod := range b.pods {
+			status := pod.Status(kube.Node{Addresses: b.nodeIPs()})
+			add(list, k8s.NewStaticPodStatus(k8s.NamespaceName, b.staticPodID(name)), k8s.StaticPodStatusSpec{PodStatus: kube.AsMap(&status)})
+		}
+	}
+}
+
+func (b *boot) listComponents(list *resourceList) {
+	cluster, all := b.config.Cluster(), components(b.config)
+	api, manager, scheduler := all[0], all[1], all[2]
+
+	add(list, k8s.NewAPIServerConfig(), k8s.APIServerConfigSpec{
+		Image: api.image, ExtraArgs: argValues(api.args), ControlPlaneEndpoint: cluster.Endpoint().String(),
+		LocalPort: cluster.LocalAPIServerPort(), ServiceCIDRs: cluster.Network().ServiceCIDRs(),
+	})
+	add(list, k8s.NewControllerManagerConfig(), k8s.ControllerManagerConfigSpec{
+		Enabled: manager.enabled, Image: manager.image, ExtraArgs: argValues(manager.args),
+		PodCIDRs: cluster.Network().PodCIDRs(), ServiceCIDRs: cluster.Network().ServiceCIDRs(),
+	})
+	add(list, k8s.NewSchedulerConfig(), k8s.SchedulerConfigSpec{
+		Enabled: scheduler.enabled, Image: scheduler.image, ExtraArgs: argValues(scheduler.args),
+	})
+}
+
+func argValues(args map[string][]string) map[string]k8s.ArgValues {
+	converted := map[string]k8s.ArgValues{}
+	for name, values := range args {
+		converted[name] = k8s.ArgValues{Values: values}
+	}
+	return converted
+}
+
+func (b *boot) listManifests(list *resourceList) {
+	cluster, images := b.config.Cluster(), b.addonImages()
+	cni := cluster.Network().CNI().Name()
+
+	add(list, k8s.NewBootstrapManifestsConfig(), k8s.BootstrapManifestsConfigSpec{
+		Server: cluster.Endpoint().String(), ClusterDomain: cluster.Network().DNSDomain(), PodCIDRs: cluster.Network().PodCIDRs(),
+		ProxyEnabled: cluster.Proxy().Enabled(), ProxyImage: cluster.Proxy().Image(),
+		CoreDNSEnabled: cluster.CoreDNS().Enabled(), CoreDNSImage: images.CoreDNS,
+		FlannelEnabled: cni == constants.FlannelCNI, FlannelImage: images.Flannel, CNIName: cni,
+	})
+
+	for _, manifest := range b.manifests {
+		var spec k8s.ManifestSpec
+		for _, object := range manifest.Objects {
+			spec.Items = append(spec.Items, k8s.SingleManifest{Object: object})
+		}
+		add(list, k8s.NewManifest(k8s.ControlPlaneNamespaceName, manifest.ID), spec)
+	}
+}
