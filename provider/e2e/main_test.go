@@ -1,0 +1,43 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/talos-native/pulumi-talos-native/provider"
+)
+
+const pluginName = "pulumi-resource-" + provider.Name
+
+// root is the checkout.
+var root string
+
+func TestMain(m *testing.M) {
+	if err := prepare(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	m.Run()
+}
+
+// prepare builds the provider, so that `go test` never runs a stale one.
+func prepare() (err error) {
+	if root, err = filepath.Abs("../.."); err != nil {
+		return err
+	}
+	for _, tool := range []string{"pulumi", "pulumi-language-yaml"} {
+		if _, err := os.Stat(program(tool)); err != nil {
+			return fmt.Errorf("these tests need the pinned Pulumi CLI; run `make build` first: %w", err)
+		}
+	}
+	build := exec.Command("go", "build", "-ldflags", "-s -w", "-o", program(pluginName), "../cmd/"+pluginName)
+	if output, err := build.CombinedOutput(); err != nil {
+		return fmt.Errorf("build the provider: %w\n%s", err, output)
+	}
+	return nil
+}
+
+func program(name string) string { return filepath.Join(root, "bin", name) }
