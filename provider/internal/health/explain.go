@@ -46,6 +46,11 @@ const mostRows = 30
 // Explain gives the findings, root cause first, a table of the nodes by their
 // conditions, and what to do.
 func (r Report) Explain() string {
+	return strings.TrimRight(r.Evidence()+"\n"+r.Remedy(), "\n")
+}
+
+// Evidence is Explain without the advice.
+func (r Report) Evidence() string {
 	var text strings.Builder
 	for i, finding := range r.Findings {
 		if i == mostRows {
@@ -54,13 +59,15 @@ func (r Report) Explain() string {
 		}
 		fmt.Fprintf(&text, "  %s\n", finding)
 	}
-	text.WriteString("\n" + r.Table())
-	if len(r.Findings) > 0 {
-		if remedy := r.Findings[0].Remedy(); remedy != "" {
-			text.WriteString("\n" + remedy + "\n")
-		}
+	return text.String() + "\n" + r.Table()
+}
+
+// Remedy says what to do about the root cause, if there is advice.
+func (r Report) Remedy() string {
+	if len(r.Findings) == 0 {
+		return ""
 	}
-	return strings.TrimRight(text.String(), "\n")
+	return r.Findings[0].Remedy()
 }
 
 // Remedy says what to do about the finding, if there is advice.

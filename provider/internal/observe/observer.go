@@ -128,6 +128,20 @@ func (o *Observer) Look(request Request) cluster.Snapshot {
 	return snapshot
 }
 
+// Retain forgets every other address, and closes the connection to it.
+func (o *Observer) Retain(addresses map[cluster.Address]bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for address, probe := range o.machines {
+		if addresses[address] || running(probe.done) {
+			continue
+		}
+		if delete(o.machines, address); probe.client != nil {
+			probe.client.Close()
+		}
+	}
+}
+
 func waitFor(ctx context.Context, probes []<-chan struct{}) {
 	for _, done := range probes {
 		select {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -34,13 +35,13 @@ type desired struct {
 // renderAll renders and validates every node's config before any is touched,
 // with placeholders for what is read from a machine that has not answered yet.
 func (p *planner) renderAll() {
-	var faults []string
+	var errs []error
 	for _, n := range p.nodes {
 		n.disk, n.installer = p.pinnedDisk(n), p.installer(n)
 		n.mark = p.markFor(n, p.plan.Pins)
 		var err error
 		if n.final, err = p.render(n, cluster.AllAt(p.spec.KubernetesVersion)); err != nil {
-			faults = append(faults, strings.Split(err.Error(), "\n")...)
+			errs = append(errs, err)
 			continue
 		}
 		if n.blank() && !n.spec.Paused && !p.progress.Offline {
@@ -49,7 +50,8 @@ func (p *planner) renderAll() {
 		n.aim = cluster.Digest(n.final.Hash, p.spec.TalosVersion.String())
 	}
 	const most = 20
-	if faults = slices.Compact(faults); len(faults) > most {
+	faults := p.goal.Configs.Faults(errors.Join(errs...))
+	if len(faults) > most {
 		faults = append(faults[:most], fmt.Sprintf("and %d more faults", len(faults)-most))
 	}
 	p.refusals = append(p.refusals, faults...)

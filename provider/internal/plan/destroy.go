@@ -17,10 +17,6 @@ const installAfter = time.Minute
 // destroy resets what bears our mark, with no gate and no drain. Workers go
 // first: one that reboots answers again only while a control plane is up.
 func (p *planner) destroy() {
-	if p.spec.DeletionProtection {
-		p.plan.Refusal = &Refusal{Reasons: []string{"deletionProtection is on. To destroy the cluster, set it to false, run `pulumi up`, then destroy."}}
-		return
-	}
 	victims := p.victims()
 	for _, l := range victims {
 		if l.machine == nil || l.machine.Config.Mark.Owner == "" || p.bearsToken(l.machine.Config.Mark) {

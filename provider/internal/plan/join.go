@@ -132,8 +132,10 @@ func (p *planner) configure(n *node) Step {
 	}
 	pins := p.plan.Pins
 	// A control plane finds etcd through the endpoint, so that must not be itself.
-	if peer := p.servingPeer(nil); peer != nil && n.controlPlane() && cluster.EndpointHost(pins.Endpoint) == n.spec.PeerHost() {
-		pins.Endpoint = cluster.Endpoint(p.peerHost(peer), cluster.KubernetesPort)
+	if n.controlPlane() && cluster.EndpointHost(pins.Endpoint) == n.spec.PeerHost() {
+		if peer := p.servingPeer(nil); peer != nil {
+			pins.Endpoint = cluster.Endpoint(p.peerHost(peer), cluster.KubernetesPort)
+		}
 	}
 	var err error
 	if step.Config, err = p.goal.Configs.Render(p.rendering(n, pins, p.joinVersions(n))); err != nil {

@@ -18,6 +18,8 @@ type Configs interface {
 	Diff(have, want *cluster.Config) cluster.Change
 	// AsPatch words the patch that would turn want into have.
 	AsPatch(have, want *cluster.Config) string
+	// Faults words the joined errors of Render, each mistake once.
+	Faults(err error) []string
 }
 
 // Goal is what a run is after.

@@ -106,6 +106,14 @@ func (c *Client) readNames(ctx context.Context, seen *cluster.Machine) error {
 	})
 }
 
+// Configs reads the active config, which is nil if there is none, and the hash
+// of the one for the next boot, if that is another.
+func (c *Client) Configs(ctx context.Context, inspect Inspector) (active *cluster.Config, stagedHash string, err error) {
+	var seen cluster.Machine
+	err = c.readConfigs(ctx, &seen, nil, inspect)
+	return seen.Config, seen.StagedHash, err
+}
+
 func (c *Client) readConfigs(ctx context.Context, seen *cluster.Machine, last *cluster.Config, inspect Inspector) error {
 	active, err := c.config(ctx, config.ActiveID)
 	if err != nil || active == nil {

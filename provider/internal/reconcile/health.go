@@ -1,0 +1,137 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
+)
+
+// HealthCheck asks about a cluster for which there is only a talosconfig.
+type HealthCheck struct {
+	Talosconfig pki.Talosconfig
+	// Nodes is nil if the talosconfig's are meant.
+	Nodes map[string]cluster.Node
+	// Only names the nodes that count. Empty means all but the paused.
+	Only    []string
+	Level   cluster.Level
+	Timeout time.Duration
+}
+
+// LookAtHealth takes one look.
+func LookAtHealth(ctx context.Context, env Env, check HealthCheck) health.Report {
+	watch, err := newWatch(ctx, env, check)
+	if err != nil {
+		return health.Report{Level: check.Level, Status: health.Unknown, Summary: err.Error()}
+	}
+	defer watch.observer.Close()
+	return watch.look()
+}
+
+// AwaitHealth looks until the level holds. It returns the last report either way.
+func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report, error) {
+	report := health.Report{Level: check.Level, Status: health.Unknown, Summary: "the check was interrupted"}
+	watch, err := newWatch(ctx, env, check)
+	if err != nil {
+		report.Summary = err.Error()
+		return report, err
+	}
+	defer watch.observer.Close()
+	began, journal := time.Now(), newJournal(env.Report)
+	for {
+		latest := watch.look()
+		if ctx.Err() != nil {
+			return report, fmt.Errorf("interrupted: %w", ctx.Err())
+		}
+		if report = latest; report.Status == health.True {
+			return report, nil
+		}
+		if time.Since(began) >= check.Timeout {
+			return report, fmt.Errorf("health level %s was not reached in %s:\n%s", check.Level, check.Timeout, report.Explain())
+		}
+		journal.show(statusLine([]entry{{fmt.Sprintf("wait for health level %s: %s", check.Level, report.Summary), began}}))
+		_ = pause(ctx, time.Second) // The next look notices an interruption.
+	}
+}
+
+type watch struct {
+	observer *observe.Observer
+	subjects []health.Subject
+	targets  []cluster.Target
+	level    cluster.Level
+}
+
+func newWatch(ctx context.Context, env Env, check HealthCheck) (*watch, error) {
+	w := &watch{level: check.Level}
+	if check.Nodes != nil {
+		w.addDeclared(check.Nodes)
+	} else {
+		w.addListed(check.Talosconfig)
+	}
+	for _, endpoint := range check.Talosconfig.Endpoints {
+		if !slices.ContainsFunc(w.targets, func(t cluster.Target) bool { return t.Address == endpoint }) {
+			w.targets = append(w.targets, cluster.Target{Address: endpoint, ControlPlane: true})
+		}
+	}
+	if err := w.choose(check.Only); err != nil {
+		return nil, err
+	}
+	connector, err := talos.NewConnector(env.Dial, check.Talosconfig.Client)
+	if err != nil {
+		return nil, err
+	}
+	w.observer = observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector})
+	return w, nil
+}
+
+func (w *watch) addDeclared(nodes map[string]cluster.Node) {
+	for _, name := range slices.Sorted(maps.Keys(nodes)) {
+		node := nodes[name]
+		w.subjects = append(w.subjects, health.Subject{Name: name, Role: node.Role, Address: node.Address, NodeName: node.Hostname, Exempt: node.Paused})
+		w.targets = append(w.targets, cluster.Target{Address: node.Address, Peer: node.PeerHost(), ControlPlane: node.Role == cluster.ControlPlane})
+	}
+}
+
+// addListed reads a talosconfig as talosctl does: only its endpoints are dialled.
+func (w *watch) addListed(config pki.Talosconfig) {
+	nodes := config.Nodes
+	if len(nodes) == 0 {
+		nodes = config.Endpoints
+	}
+	for _, address := range nodes {
+		w.subjects = append(w.subjects, health.Subject{Name: address.String(), Address: address, Anonymous: true})
+		if !slices.Contains(config.Endpoints, address) {
+			w.targets = append(w.targets, cluster.Target{Address: address, Peer: address.Host, Indirect: true})
+		}
+	}
+}
+
+func (w *watch) choose(only []string) error {
+	var names []string
+	for i, subject := range w.subjects {
+		if names = append(names, subject.Name); len(only) > 0 {
+			w.subjects[i].Exempt = !slices.Contains(only, subject.Name)
+		}
+	}
+	if len(names) == 0 {
+		return errors.New("there is no node to check: set nodes, or use a talosconfig that lists some")
+	}
+	for _, name := range only {
+		if !slices.Contains(names, name) {
+			return fmt.Errorf("only: there is no node %q; use one of %s", name, health.List(names))
+		}
+	}
+	return nil
+}
+
+func (w *watch) look() health.Report {
+	return health.Evaluate(w.subjects, w.observer.Look(observe.Request{Targets: w.targets, Kubernetes: true}), w.level)
+}

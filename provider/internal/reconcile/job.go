@@ -1,0 +1,111 @@
+// Package reconcile acts on a cluster. It looks, asks the planner what is ready,
+// starts those steps and looks again, until nothing is left or a deadline
+// passes. It keeps no plan: an interrupted run is resumed by running again.
+package reconcile
+
+import (
+	"context"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
+)
+
+// credentialLife must outlast the longest run. The certificates never leave the process.
+const credentialLife = 7 * 24 * time.Hour
+
+// Reporter tells the user what is happening. It must be safe for concurrent use.
+type Reporter interface {
+	// Status replaces the last status.
+	Status(message string)
+	Info(message string)
+	Warn(message string)
+}
+
+// Env is the way to the outside.
+type Env struct {
+	Dial   dial.Func
+	Report Reporter
+}
+
+// Job is one cluster: what it should be, and what state says of it.
+type Job struct {
+	Spec    cluster.Spec
+	Secrets *pki.Secrets
+	Record  cluster.Record
+	// DefaultName names the cluster if neither the Spec nor the Record does.
+	DefaultName string
+	// Former lists the nodes that were declared lately.
+	Former []cluster.Stray
+}
+
+// Result is where a run got to. It is valid even if the run failed.
+type Result struct {
+	Record cluster.Record
+	Health health.Report
+	// Changed is set if any step was begun.
+	Changed bool
+}
+
+// goal is the job's goal, without the means to render configs.
+func (j Job) goal() plan.Goal {
+	return plan.Goal{Spec: j.Spec, DefaultName: j.DefaultName, Former: j.Former}
+}
+
+// renderingGoal is the job's goal. Placeholders stand in for missing secrets.
+func (j Job) renderingGoal() (plan.Goal, error) {
+	secrets := j.Secrets
+	if secrets == nil {
+		secrets = pki.Placeholder()
+	}
+	renderer, err := render.New(j.Spec, secrets)
+	goal := j.goal()
+	goal.Configs = configs{renderer}
+	return goal, err
+}
+
+type configs struct{ *render.Renderer }
+
+func (configs) Diff(have, want *cluster.Config) cluster.Change { return render.Diff(have, want) }
+func (configs) AsPatch(have, want *cluster.Config) string      { return render.AsPatch(have, want) }
+
+func (configs) Faults(err error) []string {
+	var lines []string
+	for _, fault := range render.Faults(err) {
+		lines = append(lines, fault.Error())
+	}
+	return lines
+}
+
+// connect mints fresh credentials, so no stored certificate can be too old.
+func connect(ctx context.Context, env Env, secrets *pki.Secrets) (*talos.Connector, *observe.Observer, error) {
+	forTalos, err := secrets.TalosClient("", time.Now(), credentialLife)
+	if err != nil {
+		return nil, nil, err
+	}
+	forKubernetes, err := secrets.KubernetesClient("", nil, time.Now(), credentialLife)
+	if err != nil {
+		return nil, nil, err
+	}
+	connector, err := talos.NewConnector(env.Dial, forTalos)
+	if err != nil {
+		return nil, nil, err
+	}
+	return connector, observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector, Kubernetes: &forKubernetes}), nil
+}
+
+// pause waits, and reports why if it could not.
+func pause(ctx context.Context, length time.Duration) error {
+	select {
+	case <-time.After(length):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

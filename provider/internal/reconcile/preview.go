@@ -1,0 +1,75 @@
+package reconcile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+)
+
+// Validate renders every node's config, offline and without state. Its error is
+// one for render.Faults.
+func Validate(job Job) error {
+	goal, err := job.renderingGoal()
+	if err != nil {
+		return err
+	}
+	rendering := cluster.Rendering{ClusterName: cmp.Or(job.Spec.Name, job.DefaultName), Endpoint: job.Spec.KubernetesEndpoint}
+	if controlPlanes := job.Spec.Names(cluster.ControlPlane); rendering.Endpoint == "" && len(controlPlanes) > 0 {
+		rendering.Endpoint = cluster.Endpoint(job.Spec.Nodes[controlPlanes[0]].PeerHost(), cluster.KubernetesPort)
+	}
+	var faults []error
+	for _, name := range slices.Sorted(maps.Keys(job.Spec.Nodes)) {
+		rendering.Node = name
+		_, err := goal.Configs.Render(rendering)
+		faults = append(faults, err)
+	}
+	return errors.Join(faults...)
+}
+
+// Forecast is what an update would do.
+type Forecast struct {
+	// Text says it in words, and is empty if there is nothing to say.
+	Text string
+	// Pending is set if there is work to do on the machines.
+	Pending  bool
+	Warnings []string
+	// Pins are as they will be afterwards.
+	Pins cluster.Pins
+}
+
+// Preview plans from the record alone, and opens no connection. previous is the
+// Spec of the last update, or nil. An error is what the update would refuse.
+func Preview(job Job, previous *cluster.Spec) (Forecast, error) {
+	if job.Secrets == nil && len(job.Record.Nodes) > 0 {
+		// Every config depends on them, so none can be compared with the record.
+		return Forecast{Text: "`pulumi up` will plan its work once the secrets are known.", Pending: true}, nil
+	}
+	goal, err := job.renderingGoal()
+	if err != nil {
+		return Forecast{}, err
+	}
+	var before *plan.Goal
+	if previous != nil {
+		old := job
+		old.Spec = *previous
+		// Without the old configs the changes are shown in less detail.
+		if oldGoal, err := old.renderingGoal(); err == nil {
+			before = &oldGoal
+		}
+	}
+	expected := plan.Forecast(goal, before, job.Record)
+	if expected.Refusal != nil {
+		return Forecast{}, errors.New(strings.Join(expected.Refusal.Reasons, "\n"))
+	}
+	forecast := Forecast{Text: expected.Describe(), Pending: len(expected.Work()) > 0, Warnings: expected.Warnings, Pins: expected.FinalPins}
+	if from, to := job.Record.Pins.Endpoint, expected.FinalPins.Endpoint; from != "" && from != to {
+		forecast.Text = strings.TrimSpace(fmt.Sprintf("%s\nThe Kubernetes endpoint moves from %s to %s.", forecast.Text, from, to))
+	}
+	return forecast, nil
+}

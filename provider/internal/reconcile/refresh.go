@@ -1,0 +1,68 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+)
+
+// Refresh takes one look, records it, and warns of what it found. It never
+// fails for bad health.
+func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
+	_, observer, err := connect(ctx, env, job.Secrets)
+	if err != nil {
+		return Result{Record: job.Record}, err
+	}
+	defer observer.Close()
+	view := view{observer: observer, goal: job.goal()}
+	view.look(job.Record, scope{kubernetes: true, endpoint: cmp.Or(job.Spec.KubeconfigEndpoint, job.Record.Pins.Endpoint)})
+	if err := ctx.Err(); err != nil {
+		return Result{Record: job.Record}, fmt.Errorf("look at the cluster: %w", err)
+	}
+	record, report := plan.Observe(view.goal, job.Record, view.snapshot)
+	if report.Status != health.True {
+		env.Report.Warn("The cluster is not healthy: " + report.Summary + "\n\n" + report.Table())
+	}
+	for _, warning := range drift(job.Record, record) {
+		env.Report.Warn(warning)
+	}
+	return Result{Record: record, Health: report}, nil
+}
+
+// drift words what has changed between two records of one cluster.
+func drift(before, after cluster.Record) []string {
+	found := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(after.Nodes)) {
+		was, is := before.Nodes[name].Seen, after.Nodes[name].Seen
+		note := func(differs bool, format string, args ...any) {
+			if differs && was.ConfigHash != "" {
+				finding := fmt.Sprintf(format, args...)
+				found[finding] = append(found[finding], name)
+			}
+		}
+		note(is.Blank, "Another machine stands in the place of")
+		note(is.ConfigHash != was.ConfigHash && is.ConfigHash != was.StagedHash, "The machine config was changed outside this program on")
+		note(is.StagedHash != was.StagedHash && is.StagedHash != "", "A config was staged outside this program on")
+		note(is.Talos != was.Talos, "Talos went from %s to %s outside this program on", was.Talos, is.Talos)
+		note(is.Schematic != was.Schematic, "The schematic was changed outside this program on")
+		note(is.Extras != was.Extras, "Labels or taints were changed outside this program on")
+	}
+	var warnings []string
+	for _, finding := range slices.Sorted(maps.Keys(found)) {
+		warnings = append(warnings, fmt.Sprintf("%s %s. `pulumi preview` shows what `pulumi up` will do about it.", finding, health.List(found[finding])))
+	}
+	if len(after.Strays) > 0 {
+		var names []string
+		for _, stray := range after.Strays {
+			names = append(names, stray.Name)
+		}
+		warnings = append(warnings, fmt.Sprintf("Marked as this cluster's but not declared: %s. `pulumi up` will retire them.", health.List(names)))
+	}
+	return warnings
+}

@@ -1,0 +1,249 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+)
+
+// The pause between looks while no step ends. It follows how long a look
+// takes, so that a large cluster is not kept busy answering.
+const (
+	shortestTick = 400 * time.Millisecond
+	longestTick  = 2 * time.Second
+)
+
+// run is one update or destroy. Only its loop touches it; a step gets a copy of
+// itself and reports back through ended.
+type run struct {
+	view
+	env    Env
+	worker *worker
+
+	record   cluster.Record
+	progress plan.Progress
+	plan     plan.Plan
+	changed  bool
+
+	ended chan outcome
+	// touched holds the nodes whose step has ended since the last look.
+	touched  map[plan.Who]bool
+	patience *patience
+	journal  *journal
+}
+
+// outcome is how a step ended.
+type outcome struct {
+	step plan.Step
+	err  error
+}
+
+func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Result, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	connector, observer, err := connect(ctx, env, job.Secrets)
+	if err != nil {
+		return Result{Record: job.Record}, err
+	}
+	defer observer.Close()
+	journal := newJournal(env.Report)
+	r := &run{
+		view: view{observer: observer, goal: goal}, env: env, journal: journal,
+		worker: &worker{job: job, env: env, connector: connector, kube: observer.Kube, journal: journal},
+		record: job.Record.Clone(), progress: plan.NewProgress(),
+		ended: make(chan outcome), touched: map[plan.Who]bool{}, patience: newPatience(job.Spec.Timeouts),
+	}
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = panicError(panicked)
+		}
+		cancel()
+		for len(r.progress.Running) > 0 {
+			r.collect(<-r.ended)
+		}
+		result = Result{Record: r.record, Health: r.plan.Health, Changed: r.changed}
+	}()
+	err = r.loop(ctx)
+	journal.warn(r.plan.Warnings...)
+	if err == nil {
+		journal.conclude()
+	}
+	return result, err
+}
+
+func panicError(panicked any) error {
+	return fmt.Errorf("a fault in the provider stopped the work: %v. What was done is kept; please report this:\n%s", panicked, debug.Stack())
+}
+
+func (r *run) loop(ctx context.Context) error {
+	for first := true; ; first = false {
+		began := time.Now()
+		scope := r.nextScope(first)
+		r.look(r.record, scope)
+		if ctx.Err() != nil {
+			return r.interrupted(ctx)
+		}
+		r.replan()
+		if first && !r.goal.Destroy {
+			r.journal.warn(r.plan.Warnings...)
+		}
+
+		again := false
+		idle := len(r.progress.Running) == 0
+		if r.plan.Refusal == nil && len(r.plan.Steps) == 0 && idle {
+			if r.confirmed() {
+				r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
+				r.learn()
+				return nil
+			}
+			again = len(r.stale) > 0 || scope.endpoint != r.endpoint()
+		}
+		switch verdict := r.patience.judge(r.plan, r.progress, r.snapshot.Now); verdict {
+		case refuse:
+			return r.refused()
+		case giveUp:
+			return r.failed()
+		case reconsider:
+			again = true
+		default:
+			again = r.startReady(ctx) || again
+		}
+		r.journal.status(r.plan, r.progress, r.patience)
+
+		tick := min(max(shortestTick, time.Since(began)), longestTick)
+		if again {
+			tick = 0
+		}
+		if r.await(ctx, tick); ctx.Err() != nil {
+			return r.interrupted(ctx)
+		}
+	}
+}
+
+// nextScope picks the nodes on which the next plan may turn. The first look and
+// the last cover all.
+func (r *run) nextScope(first bool) scope {
+	// A destroy asks Kubernetes only for nodes that state does not know.
+	scope := scope{kubernetes: first || !r.goal.Destroy, endpoint: r.endpoint()}
+	touched := r.touched
+	r.touched = map[plan.Who]bool{}
+	acts := func(step plan.Step) bool { return step.Kind != plan.AwaitHealth }
+	if first || len(r.progress.Running) == 0 && !slices.ContainsFunc(r.plan.Steps, acts) {
+		return scope
+	}
+	scope.only = touched
+	for who := range r.progress.Running {
+		scope.only[who] = true
+	}
+	for _, step := range r.plan.Steps {
+		if step.Blocked == nil || step.Blocked.Patience != plan.Queued || step.Kind == plan.Await {
+			scope.only[step.Who] = true
+		}
+	}
+	for name, node := range r.plan.Health.Nodes {
+		if node.Level < max(r.plan.Health.Level, r.record.Nodes[name].Owes) && !r.goal.Destroy {
+			scope.only[plan.Who{Name: name}] = true
+		}
+	}
+	return scope
+}
+
+// endpoint is where the kubeconfig will point, as far as that is known yet.
+func (r *run) endpoint() string {
+	return cmp.Or(r.goal.Spec.KubeconfigEndpoint, r.plan.Pins.Endpoint, r.goal.Spec.KubernetesEndpoint, r.record.Pins.Endpoint)
+}
+
+// confirmed reports whether an empty plan rests on a fresh look at everything.
+func (r *run) confirmed() bool {
+	needsAPI := !r.goal.Destroy && r.plan.Health.Level >= cluster.LevelAPI
+	return len(r.stale) == 0 && (!needsAPI || r.snapshot.Kubernetes.Endpoint == r.endpoint())
+}
+
+func (r *run) learn() {
+	if r.goal.Destroy {
+		r.record, _ = plan.Observe(r.goal, r.record, r.snapshot)
+	} else {
+		r.record = plan.Learn(r.goal, r.record, r.snapshot, r.progress)
+	}
+}
+
+func (r *run) replan() {
+	r.learn()
+	r.plan = plan.Make(r.goal, r.record, r.snapshot, r.progress)
+}
+
+// startReady starts every ready step whose node was seen just now, and reports
+// whether another waits only for such a look.
+func (r *run) startReady(ctx context.Context) (unseen bool) {
+	for _, step := range r.plan.Steps {
+		switch {
+		case step.Blocked != nil || !r.patience.mayStart(step, r.snapshot.Now):
+		case r.stale[step.Who]:
+			unseen = true
+		default:
+			r.start(ctx, step)
+		}
+	}
+	return unseen
+}
+
+func (r *run) start(ctx context.Context, step plan.Step) {
+	r.changed = true
+	r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
+	if step.Begin != nil {
+		step.Begin(&r.record)
+	}
+	r.progress.Running[step.Who] = step
+	r.journal.begin(step)
+	go func() {
+		result := outcome{step: step}
+		defer func() {
+			if panicked := recover(); panicked != nil {
+				result.err = &finalError{reason: panicError(panicked).Error()}
+			}
+			r.ended <- result
+		}()
+		result.err = r.worker.do(ctx, step)
+	}()
+}
+
+// await waits until a step ends or the tick has passed. A step that ends later,
+// during the look, still counts as running in the plan made from that look.
+func (r *run) await(ctx context.Context, tick time.Duration) {
+	select {
+	case result := <-r.ended:
+		r.collect(result)
+	case <-time.After(tick):
+	case <-ctx.Done():
+	}
+	for {
+		select {
+		case result := <-r.ended:
+			r.collect(result)
+		default:
+			return
+		}
+	}
+}
+
+func (r *run) collect(result outcome) {
+	step, now := result.step, time.Now()
+	delete(r.progress.Running, step.Who)
+	r.touched[step.Who] = true
+	r.journal.end(step, result.err)
+	if result.err != nil {
+		r.patience.stepFailed(step, result.err, r.progress, now)
+		return
+	}
+	if step.Finish != nil {
+		step.Finish(&r.record)
+	}
+	r.progress.Succeed(step, now)
+	r.patience.stepSucceeded(step, now)
+}
