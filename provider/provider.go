@@ -37,6 +37,7 @@ func New() p.Provider {
 			resources.ClusterHealth(),
 			resources.ClusterNodes(),
 			resources.Intent(),
+			resources.MachineConfigApply(),
 			resources.Schematic(),
 			resources.Secrets(),
 		},
