@@ -1,0 +1,162 @@
+package reconcile_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
+)
+
+// upgrading matches the call of either upgrade API.
+func upgrading(call sim.Call) bool { return strings.HasSuffix(call.Method, "Upgrade") }
+
+// onTalos is a world whose machines boot the version that it declares.
+func onTalos(t *testing.T, talos string, controlPlanes, workers, spare int) *world {
+	machines := simtest.Machines(controlPlanes + workers + spare)
+	for i := range machines {
+		machines[i].TalosVersion = talos
+	}
+	w := newWorld(t, controlPlanes, workers, sim.Options{Machines: machines})
+	w.spec.TalosVersion = version(t, talos)
+	return w
+}
+
+func (w *world) requireTalos(talos string, nodes string) {
+	w.t.Helper()
+	for _, name := range names(nodes) {
+		require.Equal(w.t, talos, w.machine(name).Status().TalosVersion, name)
+		require.Equal(w.t, talos, w.record.Nodes[name].Seen.Talos.String(), name)
+	}
+}
+
+func TestAFullUpgradeLosesNoAcknowledgedWrite(t *testing.T) {
+	t.Parallel()
+	w := onTalos(t, "v1.12.11", 3, 3, 0)
+	w.mustUp()
+	w.deploy(3, 2, "")
+	w.ForgetCalls()
+
+	requireNoneLost := w.keepWriting()
+	w.spec.TalosVersion, w.spec.KubernetesVersion = version(t, "v1.13.9"), version(t, "v1.36.3")
+	w.spec.Rollout.MaxUnavailableWorkers = 2
+	w.mustUp()
+	requireNoneLost()
+
+	w.requireTalos("v1.13.9", "cp-1 cp-2 cp-3 w-1 w-2 w-3")
+	upgraded := w.callers(sim.Method("Upgrade"))
+	require.ElementsMatch(t, names("cp-1 cp-2 cp-3"), upgraded[:3])
+	require.ElementsMatch(t, names("w-1 w-2 w-3"), upgraded[3:])
+	for name := range w.spec.Nodes {
+		require.Equal(t, "v1.36.3", w.node(name).Status.NodeInfo.KubeletVersion)
+	}
+	proxy, err := w.Kubernetes().AppsV1().DaemonSets("kube-system").Get(w.Context(), "kube-proxy", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Equal(t, "registry.k8s.io/kube-proxy:v1.36.3", proxy.Spec.Template.Spec.Containers[0].Image)
+	require.Equal(t, "1.12", w.record.Pins.Contract.Short())
+}
+
+func TestAnUpgradeWaitsForQuorumAndSurvivesAKill(t *testing.T) {
+	t.Parallel()
+	w := running(t, 3, 1, 0)
+	w.spec.TalosVersion = version(t, "v1.13.10")
+
+	w.At(2).Inject(sim.EtcdCrashLoop)
+	restore := impatient(&w.spec.Timeouts.Health, 5*time.Second)
+	w.upFails("cp-3")
+	restore()
+	require.Subset(t, names("cp-3"), w.callers(sim.Method("Reboot")), "no healthy member goes down")
+	w.At(2).Clear(sim.EtcdCrashLoop)
+
+	w.killAfter(func(call sim.Call) bool { return call.Method == "Reboot" && call.Hostname != "cp-3" })
+	w.mustUp()
+	require.ElementsMatch(t, names("cp-1 cp-2 cp-3 w-1"), w.callers(upgrading), "each node is upgraded once")
+	w.requireTalos("v1.13.10", "cp-1 cp-2 cp-3 w-1")
+}
+
+func TestAFailedUpgradeStopsTheRolloutAndRollsNothingBack(t *testing.T) {
+	t.Parallel()
+	w := running(t, 1, 2, 0)
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "kept"}, StringData: map[string]string{"key": "value"}}
+	_, err := w.Kubernetes().CoreV1().Secrets("default").Create(w.Context(), secret, metav1.CreateOptions{})
+	require.NoError(t, err)
+	before := string(w.At(0).ActiveConfig())
+	w.spec.TalosVersion = version(t, "v1.14.0")
+
+	w.At(1).Inject(sim.ImagePullFails)
+	w.upFails("cannot drain w-1: cannot pull ", "Done:", "upgrade cp-1 from Talos v1.13.9 to v1.14.0")
+	require.False(t, w.node("w-1").Spec.Unschedulable, "the pull comes before the drain")
+	w.At(1).Clear(sim.ImagePullFails)
+
+	w.At(1).Inject(sim.UpgradeFails)
+	w.upFails("cannot upgrade w-1", "the installer exited with code")
+	w.At(1).Clear(sim.UpgradeFails)
+
+	w.At(1).Inject(sim.UpgradeRollsBack)
+	w.upFails("it came back on Talos v1.13.9, not v1.14.0")
+	w.requireTalos("v1.14.0", "cp-1")
+	w.requireTalos("v1.13.9", "w-1 w-2")
+	require.NotContains(t, w.callers(upgrading), "w-2")
+	w.At(1).Clear(sim.UpgradeRollsBack)
+
+	w.ForgetCalls()
+	w.mustUp()
+	require.Equal(t, names("w-1 w-2"), w.callers(upgrading))
+	require.Equal(t, strings.ReplaceAll(before, ":v1.13.9", ":v1.14.0"), string(w.At(0).ActiveConfig()), "only the installer's tag changes")
+	secret, err = w.Kubernetes().CoreV1().Secrets("default").Get(w.Context(), "kept", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Equal(t, "value", string(secret.Data["key"]))
+}
+
+func TestAnUpgradeKeepsThePlatformSecureBootExtensionsAndPins(t *testing.T) {
+	t.Parallel()
+	first, second := strings.Repeat("a", 64), strings.Repeat("b", 64)
+	old := sim.MachineOptions{TalosVersion: "v1.12.11", Schematic: first, Platform: "nocloud", SecureBoot: true}
+	w := newWorld(t, 1, 0, sim.Options{Machines: []sim.MachineOptions{old, old, old}})
+	w.spec.TalosVersion = version(t, "v1.12.11")
+	w.mustUp()
+	pins := w.record.Pins
+
+	w.spec.TalosVersion = version(t, "v1.13.9")
+	w.mustUp()
+	require.Contains(t, w.said.String(), "warning: etcd and the Kubernetes API stop while cp-1 is down")
+	require.Equal(t, "factory.talos.dev/nocloud-installer-secureboot/"+first+":v1.13.9", w.Calls(upgrading)[0].Image)
+
+	// The machines that join now run the old version from their disks.
+	w.declare("cp-0", 1)
+	w.declare("w-1", 2)
+	w.mustUp()
+	w.requireTalos("v1.13.9", "cp-0 cp-1 w-1")
+	require.Equal(t, pins, w.record.Pins)
+	require.Contains(t, string(w.At(2).ActiveConfig()), "endpoint: "+pins.Endpoint)
+	require.Contains(t, string(w.At(2).ActiveConfig()), "contract: v1.12.0")
+
+	w.ForgetCalls()
+	w.edit("w-1", func(n *cluster.Node) { n.Installer.Schematic = second })
+	w.mustUp()
+	require.Equal(t, names("w-1"), w.callers(upgrading))
+	require.Equal(t, second, w.At(2).Status().Schematic)
+}
+
+func TestAKubernetesUpgradeOutlivesAMovingVirtualIP(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 3, 0, sim.Options{})
+	vip := w.SpareAddress()
+	w.spec.KubernetesEndpoint = cluster.Endpoint(vip, cluster.KubernetesPort)
+	w.spec.ControlPlanePatches = patches(fmt.Sprintf("{apiVersion: v1alpha1, kind: Layer2VIPConfig, name: %s, link: eth0}", vip))
+	w.mustUp()
+
+	w.spec.KubernetesVersion = version(t, "v1.36.3")
+	w.mustUp()
+	for name := range w.spec.Nodes {
+		require.Equal(t, "v1.36.3", w.node(name).Status.NodeInfo.KubeletVersion)
+	}
+	require.Empty(t, w.Calls(func(c sim.Call) bool { return c.Endpoint == vip && !strings.HasPrefix(c.Method, "Kubernetes.") }))
+}
