@@ -126,15 +126,15 @@ func (r *run) loop(ctx context.Context) error {
 	}
 }
 
-// nextScope picks the nodes on which the next plan may turn. The first look and
-// the last cover all.
+// nextScope picks the nodes on which the next plan may turn. The first look, the
+// last and those of a destroy cover all.
 func (r *run) nextScope(first bool) scope {
 	// A destroy asks Kubernetes only for nodes that state does not know.
 	scope := scope{kubernetes: first || !r.goal.Destroy, endpoint: r.endpoint()}
 	touched := r.touched
 	r.touched = map[plan.Who]bool{}
 	acts := func(step plan.Step) bool { return step.Kind != plan.AwaitHealth }
-	if first || len(r.progress.Running) == 0 && !slices.ContainsFunc(r.plan.Steps, acts) {
+	if first || r.goal.Destroy || len(r.progress.Running) == 0 && !slices.ContainsFunc(r.plan.Steps, acts) {
 		return scope
 	}
 	scope.only = touched
@@ -147,7 +147,7 @@ func (r *run) nextScope(first bool) scope {
 		}
 	}
 	for name, node := range r.plan.Health.Nodes {
-		if node.Level < max(r.plan.Health.Level, r.record.Nodes[name].Owes) && !r.goal.Destroy {
+		if node.Level < max(r.plan.Health.Level, r.record.Nodes[name].Owes) {
 			scope.only[plan.Who{Name: name}] = true
 		}
 	}
