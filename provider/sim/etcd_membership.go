@@ -23,6 +23,11 @@ const (
 	leaveTimeout      = 5 * time.Minute
 )
 
+// attemptTimeout ends a try to join or be promoted. Raft silently drops a change
+// of membership while another is pending, so parallel joins do run into it.
+// Talos gives a try ten times its pause between tries.
+func (b *boot) attemptTimeout() time.Duration { return 10 * b.delays.Retry }
+
 // newEtcdData takes no lock.
 func (b *boot) newEtcdData() (*etcdData, error) {
 	peer, peerErr := b.m.sim.network.ReservePrivate()
@@ -89,7 +94,7 @@ func (b *boot) joinEtcd(ctx context.Context) error {
 func (b *boot) addLearner(ctx context.Context, data *etcdData) error {
 	s, peerURL := b.m.sim, etcd.PeerURL(data.peer)
 
-	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), etcdCallTimeout)
+	ctx, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), b.attemptTimeout())
 	defer cancel()
 
 	client, c, err := b.anyEtcd(ctx, 0)
@@ -135,7 +140,7 @@ func (b *boot) promote(ctx context.Context, id uint64) {
 	if !read(b.m.sim, func() bool { return b.wantsPromote && !b.m.faults[EtcdStaysLearner] }) {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, etcdCallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, b.attemptTimeout())
 	defer cancel()
 
 	// A voter that cannot serve yet would cost a cluster of one its quorum.
