@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	etcdCallTimeout   = 30 * time.Second
 	memberWaitTimeout = 3 * time.Minute
 	leaveTimeout      = 5 * time.Minute
 )
