@@ -36,6 +36,7 @@ func New() p.Provider {
 		Resources: []infer.InferredResource{
 			resources.ClusterHealth(),
 			resources.ClusterNodes(),
+			resources.EtcdSnapshot(),
 			resources.Intent(),
 			resources.MachineConfigApply(),
 			resources.Schematic(),

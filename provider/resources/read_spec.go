@@ -35,6 +35,7 @@ func readSettings(in inferx.Input, factoryHost string) cluster.Spec {
 	spec.CNI = cluster.CNI(readEnum[Cni](in.Get("cni")))
 	spec.WaitFor = inferx.Parse(in.Get("waitFor"), cluster.ParseLevel)
 	spec.Rollout = readRollout(in.Get("rollout"))
+	spec.Backup, spec.Restore = readBackup(in.Get("backup")), readRestore(in.Get("restore"))
 	return spec
 }
 

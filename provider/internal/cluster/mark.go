@@ -25,7 +25,7 @@ type Mark struct {
 	// Trial is set while the config is only being tried. Talos shows no other
 	// sign that a config is about to be rolled back.
 	Trial string
-	// Restore names the restore for which this machine's etcd data is wiped.
+	// Restore names the last restore that this machine took part in, and how far that got.
 	Restore string
 }
 

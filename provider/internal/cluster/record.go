@@ -33,7 +33,7 @@ type Record struct {
 	UpgradingFrom Version `json:"upgradingFrom,omitzero"`
 	// Manifests is the Config.Manifests that the cluster's objects match.
 	Manifests string `json:"manifests,omitempty"`
-	// SpentRestores lists the restore IDs that can never fire again.
+	// SpentRestores lists the digests of the restore IDs that can never fire again.
 	SpentRestores []string `json:"spentRestores,omitempty"`
 
 	Nodes map[string]NodeRecord `json:"nodes,omitempty"`

@@ -10,9 +10,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 )
 
-// wayBack is what remains when etcd has lost its quorum for good.
-const wayBack = "rebuild etcd from a snapshot with restore"
-
 // voter reports whether a machine proved just now to be a healthy voter.
 func (s *survey) voter(machine *cluster.Machine) bool {
 	return machine != nil && machine.Up() && s.etcd.Healthy[machine.Etcd.MemberID] && s.etcd.Has(machine.Etcd.MemberID)
@@ -223,7 +220,7 @@ func (p *planner) forecastQuorum() string {
 	}
 	if !p.etcd.HasQuorum() {
 		return fmt.Sprintf("cannot remove %s: %s. Bring back a majority of the control planes; if they are lost for good, %s. The cluster is never bootstrapped a second time.",
-			leaving[0].title(), p.health.Conditions[health.EtcdHasQuorum].Message, wayBack)
+			leaving[0].title(), p.health.Conditions[health.EtcdHasQuorum].Message, p.wayBack())
 	}
 	t := p.tally()
 	var healthy []*leaver

@@ -82,7 +82,7 @@ func (p *planner) checkReplacement(n *node, old *leaver) {
 	switch {
 	case old.controlPlane() && p.bootstrapped && controlPlanes == 1 && len(p.etcd.Members) <= 1:
 		p.refuse("%s is the only control plane, so it cannot leave before the new machine at %s joins. "+
-			"If the old machine still runs, declare the new one under a new name. If it is lost, %s.", n.name, n.machine.Address, wayBack)
+			"If the old machine still runs, declare the new one under a new name. If it is lost, %s.", n.name, n.machine.Address, p.wayBack())
 	case old.machine != nil && p.inService(old) && !n.newInstance:
 		p.refuse("%s: another machine answers at %s, but the one on record is healthy at %s. "+
 			"Correct the address; to replace the machine, change instanceId or declare the new one under a new name.", n.name, n.machine.Address, old.machine.Address)

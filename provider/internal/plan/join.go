@@ -32,6 +32,7 @@ func (p *planner) absence(n *node) *Blocker {
 	configured, justConfigured := p.progress.did(n.who(), Configure)
 	_, rebooted := p.progress.did(n.who(), Reboot)
 	_, upgraded := p.progress.did(n.who(), Upgrade)
+	_, wiped := p.progress.did(n.who(), WipeEtcd)
 	const atConsole = "Look at its console."
 	switch {
 	case n.blank() && justConfigured && machine.Certificate != configured.Machine.Certificate && p.snapshot.Now.Sub(configured.At) > leaveMaintenance:
@@ -44,7 +45,7 @@ func (p *planner) absence(n *node) *Blocker {
 	case machine.Presence == cluster.Silent && n.recorded && n.rec.MachineID == "":
 		return &Blocker{BootTimeout, fmt.Sprintf("it was sent its config and does not answer at %s yet (%s)", n.spec.Address, machine.Problem),
 			"Look at its console. A worker answers only once it can reach a control plane on port 50001."}
-	case machine.Presence == cluster.Silent && (rebooted || upgraded || n.kube.Cordon.Aim == n.aim):
+	case machine.Presence == cluster.Silent && (rebooted || upgraded || wiped || n.kube.Cordon.Aim == n.aim):
 		return &Blocker{BootTimeout, fmt.Sprintf("it has not come back from its reboot at %s (%s)", n.spec.Address, machine.Problem), atConsole + " " + wayOn}
 	case machine.Presence == cluster.Silent:
 		return p.silence(n)

@@ -4,6 +4,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -75,6 +76,9 @@ func Make(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress 
 }
 
 func (p *planner) converge() {
+	// A restore founds etcd anew, so no old member has to be kept or to leave first.
+	restoring := p.restoring()
+	p.bootstrapped = p.bootstrapped && !restoring
 	// Each check relies on those before it, and reports all that it finds.
 	for _, check := range []func(){p.checkIdentities, p.choosePins, p.renderAll, p.checkAdoption, p.checkVersions, p.checkRemovals} {
 		if check(); len(p.refusals) > 0 {
@@ -82,7 +86,11 @@ func (p *planner) converge() {
 			return
 		}
 	}
-	if reason := p.forecastQuorum(); reason != "" && p.progress.Offline {
+	if restoring {
+		p.restore()
+		return
+	}
+	if reason := cmp.Or(p.forecastQuorum(), p.forecastLoss()); reason != "" && p.progress.Offline {
 		p.warn("%s", reason)
 	} else if reason != "" {
 		p.plan.Refusal = &Refusal{Reasons: []string{reason}, Passing: true}
@@ -94,6 +102,7 @@ func (p *planner) converge() {
 		return
 	}
 
+	p.skipRestore()
 	p.awaitNodes()
 	p.claim()
 	p.retireBroken()
@@ -108,6 +117,7 @@ func (p *planner) converge() {
 	p.settle()
 	p.label()
 	p.syncManifests()
+	p.backUp()
 	p.awaitHealth()
 }
 

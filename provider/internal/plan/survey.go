@@ -74,7 +74,7 @@ func newSurvey(goal Goal, record cluster.Record, snapshot cluster.Snapshot, prog
 		if other := s.ours[machine.ID]; other == nil || preferred(machine, other) {
 			s.ours[machine.ID] = machine
 		}
-		s.bootstrapped = s.bootstrapped || machine.Etcd.HasData == cluster.Yes
+		s.bootstrapped = s.bootstrapped || machine.Etcd.HasData == cluster.Yes || restoreMark(machine) != ""
 	}
 	for name, rec := range record.Nodes {
 		if rec.MachineID != "" {
@@ -191,7 +191,7 @@ func defaultLevel(controlPlane *cluster.Config) cluster.Level {
 // rebooting reports whether a node has been told to reboot and still shows the
 // boot that it was told in.
 func (s *survey) rebooting(n *node) bool {
-	for _, kind := range []Kind{Reboot, Upgrade} {
+	for _, kind := range []Kind{Reboot, Upgrade, WipeEtcd} {
 		if done, ok := s.progress.did(n.who(), kind); ok && done.Machine.BootID == n.machine.BootID {
 			return true
 		}

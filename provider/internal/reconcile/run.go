@@ -67,6 +67,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Res
 		for len(r.progress.Running) > 0 {
 			r.collect(<-r.ended)
 		}
+		r.worker.snapshot.hold(nil)
 		result = Result{Record: r.record, Health: r.plan.Health, Changed: r.changed}
 	}()
 	err = r.loop(ctx)

@@ -20,6 +20,7 @@ type worker struct {
 	connector *talos.Connector
 	kube      func() (*kube.Client, error)
 	journal   *journal
+	snapshot  heldSnapshot
 }
 
 func (w *worker) do(ctx context.Context, step plan.Step) error {
@@ -52,7 +53,17 @@ func (w *worker) do(ctx context.Context, step plan.Step) error {
 		return w.api(func(c *kube.Client) error { return c.SetExtras(ctx, step.KubeNode.Name, step.Config.Extras) })
 	case plan.DeleteNode:
 		return w.api(func(c *kube.Client) error { return c.DeleteNode(ctx, step.KubeNode) })
-	case plan.Forget:
+	case plan.Backup:
+		return w.backUp(ctx, step)
+	case plan.VerifySnapshot:
+		return w.verifySnapshot(ctx)
+	case plan.WipeEtcd:
+		return w.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.WipeEtcd(ctx) })
+	case plan.Recover:
+		return w.recover(ctx, step)
+	case plan.RestartKubelet:
+		return w.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.RestartKubelet(ctx) })
+	case plan.Forget, plan.SpendRestore:
 		return nil
 	}
 	return &finalError{reason: fmt.Sprintf("the provider has no way to %s; please report this", step.Kind)}

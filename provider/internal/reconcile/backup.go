@@ -1,0 +1,64 @@
+package reconcile
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/backup"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
+)
+
+// transfer is call for an act that has no deadline, as its size is not known.
+func (w *worker) transfer(ctx context.Context, step plan.Step, act func(*talos.Client) error) error {
+	dialling, cancel := context.WithTimeout(ctx, observe.ProbeDeadline)
+	defer cancel()
+	client, err := w.connector.Reconnect(dialling, step.Machine)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return act(client)
+}
+
+func (w *worker) store() backup.Store {
+	return backup.Store{Dial: w.env.Dial, Stall: max(w.job.Spec.Timeouts.Reach, observe.ProbeDeadline)}
+}
+
+// backUp saves a snapshot, or a copy of the database where the member does not
+// serve. If it is cut short it leaves no file.
+func (w *worker) backUp(ctx context.Context, step plan.Step) error {
+	target, err := backup.ParseTarget(w.job.Spec.Backup.To, w.job.Spec.Backup.AgeRecipients)
+	if err != nil {
+		return &finalError{reason: "backup: " + err.Error()}
+	}
+	name := cmp.Or(step.Machine.Config.Mark.Node, step.Machine.Hostname)
+	return w.transfer(ctx, step, func(c *talos.Client) error {
+		source := backup.Source{Cluster: step.Machine.Config.ClusterName, Occasion: step.Aim, Kind: backup.Snapshot, Open: c.Snapshot}
+		remedy := "Correct backup.to or its credentials, or remove backup to go on without a snapshot."
+		switch {
+		case step.Aim == plan.AimRestore:
+			source.Kind, source.Open, source.Occasion = backup.Remains, c.Database, name+" "+step.Aim
+			remedy = "Correct backup.to or its credentials."
+		case !step.Machine.Etcd.Voting():
+			source.Kind, source.Open = backup.Database, c.Database
+		}
+		saved, err := w.store().Save(ctx, target, source)
+		switch ofMember := new(backup.SourceError); {
+		case source.Kind == backup.Remains && errors.Is(err, talos.ErrNoDatabase):
+			w.journal.warn(name + " has an etcd directory with no database in it, so there is nothing to save.")
+		case errors.As(err, &ofMember), err != nil && ctx.Err() != nil:
+			return fmt.Errorf("the data of %s: %w", name, err)
+		case err != nil:
+			return &finalError{err.Error(), remedy}
+		case saved.Damage != "":
+			w.journal.warn(fmt.Sprintf("The database of %s is saved as %s, but cannot be restored from: %s.", name, saved.URL, saved.Damage))
+		default:
+			w.env.Report.Info(fmt.Sprintf("Saved etcd's data from %s as %s", name, saved.URL))
+		}
+		return nil
+	})
+}
