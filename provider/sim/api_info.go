@@ -36,7 +36,7 @@ func (b *boot) requireControlPlane(api string) error {
 
 func (a machineAPI) Version(context.Context, *emptypb.Empty) (*machine.VersionResponse, error) {
 	version := &machine.Version{
-		Version:  &machine.VersionInfo{Tag: a.image.version.tag, Sha: "simulated", Os: "linux", Arch: "amd64"},
+		Version:  &machine.VersionInfo{Tag: a.image.version.tag, Sha: "simulated", Os: "linux", Arch: a.hardware.Arch},
 		Platform: &machine.PlatformInfo{Name: a.image.platform, Mode: a.modeName()},
 	}
 	if read(a.m.sim, func() bool { return a.config != nil }) {

@@ -85,7 +85,7 @@ func (b *boot) dialPeer(host string) (net.Conn, error) {
 	if host == "127.0.0.1" || host == "localhost" {
 		host = b.m.Address()
 	}
-	return b.m.sim.dial(host, talosPort, wire.FromSimulator)
+	return b.m.sim.dial(b.onOwnNetwork(host), talosPort, wire.FromSimulator)
 }
 
 func (b *boot) apiServices() map[*grpc.ServiceDesc]any {

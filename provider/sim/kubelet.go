@@ -93,7 +93,7 @@ func (b *boot) node() kube.Node {
 		Name: b.nodeName(), Addresses: b.nodeIPs(), ClockSkew: b.hardware.ClockSkew,
 		Info: corev1.NodeSystemInfo{
 			KubeletVersion: version, OSImage: "Talos (" + b.image.version.tag + ")", BootID: b.id, SystemUUID: b.hardware.UUID,
-			OperatingSystem: "linux", Architecture: "amd64", ContainerRuntimeVersion: "simulated://0",
+			OperatingSystem: "linux", Architecture: b.hardware.Arch, ContainerRuntimeVersion: "simulated://0",
 		},
 		KubeletRun: b.kubeletRun, KubeletLabels: map[string]string{}, KubeletTaints: registrationTaints(b.kubeletConfig),
 		ProviderID:   strings.Join(kubelet.ExtraArgs()["provider-id"], ""),

@@ -51,7 +51,7 @@ func (b *boot) planNetwork() networkState {
 	if dhcp || b.image.platform != platformMetal { // a cloud configures the link itself
 		plan.listen = append(plan.listen, b.hardware.lease)
 	}
-	for _, address := range slices.Concat(static, b.hardware.extra) {
+	for _, address := range slices.Concat(static, b.extraAddresses()) {
 		if !slices.Contains(plan.listen, address) {
 			plan.listen = append(plan.listen, address)
 		}

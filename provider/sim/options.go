@@ -55,6 +55,9 @@ type MachineOptions struct {
 	// BehindNAT hides Address from the machine itself, so that its certificates
 	// cover it only if the config says so. It needs ExtraAddresses.
 	BehindNAT bool
+	// PrivateNetwork names the network that ExtraAddresses belong to. They then
+	// come by DHCP on a second link, eth1. Two networks may use the same range.
+	PrivateNetwork string
 
 	// TalosVersion is the booted version: v1.12.x, v1.13.x or v1.14.x.
 	TalosVersion string
@@ -62,6 +65,8 @@ type MachineOptions struct {
 	Schematic string
 	// Platform defaults to "metal". Any other is a cloud, and implies Installed.
 	Platform string
+	// Arch is "amd64", the default, or "arm64".
+	Arch string
 	// SecureBoot makes the firmware refuse images that are not signed.
 	SecureBoot bool
 	// Installed means that Talos came as a disk image, on the first writable
@@ -119,6 +124,7 @@ type hardware struct {
 func newHardware(o MachineOptions) (hardware, error) {
 	o.Platform = cmp.Or(o.Platform, platformMetal)
 	o.Installed = o.Installed || o.Platform != platformMetal
+	o.Arch = cmp.Or(o.Arch, "amd64")
 	o.UUID = cmp.Or(o.UUID, uuid.NewString())
 	o.MAC = cmp.Or(o.MAC, randomMAC())
 	o.Disks = withDiskDefaults(o.Disks)

@@ -16,7 +16,7 @@ import (
 // register creates the Node. One that exists is taken over as it is, which is
 // why taints given to the kubelet count only the first time.
 func (a *Agent) register(ctx context.Context, s *Session, node Node) error {
-	labels := map[string]string{corev1.LabelHostname: node.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
+	labels := map[string]string{corev1.LabelHostname: node.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: node.Info.Architecture}
 	maps.Copy(labels, node.KubeletLabels)
 
 	_, err := s.client.CoreV1().Nodes().Create(ctx, &corev1.Node{

@@ -20,6 +20,10 @@ const (
 	Crashing = "CrashLoopBackOff"
 )
 
+// CrashAnnotation on a pod makes its containers crash, with the value as their
+// last words. No container runs here, so whatever imitates one sets it.
+const CrashAnnotation = "talos-sim/crashes-with"
+
 // syncPods starts and stops the Node's pods, each after the pod delay. It
 // returns the time until the next is due, and whether a CNI runs.
 func (a *Agent) syncPods(ctx context.Context, s *Session, node Node) (next time.Duration, cni bool, err error) {
@@ -48,6 +52,8 @@ func (a *Agent) syncPods(ctx context.Context, s *Session, node Node) (next time.
 				err = errors.Join(err, deleteNow(ctx, s, pod))
 			}
 		case pod.Status.Phase == corev1.PodSucceeded, pod.Status.Phase == corev1.PodFailed:
+		case pod.Annotations[CrashAnnotation] != "":
+			err = errors.Join(err, postPodStatus(ctx, s, node, pod, Crashing, pod.Annotations[CrashAnnotation]))
 		case (pod.Spec.HostNetwork || node.HasCNI) && due(pod, a.starting, starting):
 			cni = cni || isCNI(pod)
 			err = errors.Join(err, postPodStatus(ctx, s, node, pod, "", ""))

@@ -59,7 +59,7 @@ func (s *Session) pickNode(pod *corev1.Pod, bound map[types.UID]string) string {
 
 	for _, object := range s.nodes.GetStore().List() {
 		node := object.(*corev1.Node)
-		if !selects(pod, node) || !tolerates(pod, node) {
+		if !Fits(pod, node) {
 			continue
 		}
 		load := len(slices.DeleteFunc(s.cachedPods(node.Name), func(other *corev1.Pod) bool {
@@ -76,6 +76,9 @@ func (s *Session) pickNode(pod *corev1.Pod, bound map[types.UID]string) string {
 	}
 	return best
 }
+
+// Fits reports whether the scheduler would let the pod onto the Node.
+func Fits(pod *corev1.Pod, node *corev1.Node) bool { return selects(pod, node) && tolerates(pod, node) }
 
 func tolerates(pod *corev1.Pod, node *corev1.Node) bool {
 	taints := slices.Clone(node.Spec.Taints)

@@ -17,6 +17,7 @@ type Host struct {
 	// Guarded by network.mu.
 	bindings map[netip.AddrPort]*binding
 	conns    map[*conn]struct{}
+	drops    func(netip.AddrPort) bool
 }
 
 // Port is an open port. With no Queue it is silent: it accepts connections and
@@ -74,6 +75,14 @@ func (h *Host) Set(addresses []netip.Addr, ports []Port) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// Drop silences the new connections that do not come from the simulator itself,
+// to the addresses for which drops returns true. drops must take no lock.
+func (h *Host) Drop(drops func(netip.AddrPort) bool) {
+	h.network.mu.Lock()
+	defer h.network.mu.Unlock()
+	h.drops = drops
 }
 
 // Silence keeps the ports open, but makes them and all connections silent.
@@ -169,7 +178,8 @@ func (b *binding) admit(raw net.Conn, origin Origin) {
 
 	c := &conn{Conn: raw, host: b.host, local: b.address}
 	b.host.conns[c] = struct{}{}
-	if b.port.Queue != nil && !b.port.Filtered {
+	dropped := origin != FromSimulator && b.host.drops != nil && b.host.drops(b.address)
+	if b.port.Queue != nil && !b.port.Filtered && !dropped {
 		go b.port.Queue.deliver(c)
 		return
 	}
