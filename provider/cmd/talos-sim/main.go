@@ -15,10 +15,12 @@ import (
 const usage = `talos-sim runs simulated Talos machines on loopback addresses.
 
   talos-sim serve  --dir D --machines N [--first-address 127.20.0.1] [--talos-version V] [--delays visible|fast]
+                   [--hetzner [--autoscaler-speed N]]
   talos-sim status --dir D
   talos-sim do     --dir D power-off|power-on|hang|wipe|swap|reboot ADDRESS
 
 serve stays in the foreground, and creates D/ready once the machines answer.
+With --hetzner it also runs a fake Hetzner Cloud: export the lines of D/env.
 `
 
 func main() {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
 )
 
 // The files that serve keeps in its directory while it runs.
@@ -20,12 +21,15 @@ const (
 	controlFile = "control"
 )
 
-const maxMachines = 5000
+const (
+	maxMachines = 5000
+	maxSpeed    = 1000
+)
 
 var profiles = map[string]sim.Delays{"visible": sim.Visible(), "fast": sim.Fast()}
 
 func serve(ctx context.Context, args []string, out io.Writer) (err error) {
-	options, err := serveOptions(args)
+	options, cloudOptions, err := serveOptions(args)
 	if err != nil {
 		return err
 	}
@@ -54,6 +58,17 @@ func serve(ctx context.Context, args []string, out io.Writer) (err error) {
 	defer stopControl()
 
 	env := []string{"TALOS_IMAGE_FACTORY_URL=" + simulator.ImageFactoryURL()}
+	failure := simulator.Err
+	if cloudOptions != nil {
+		cloud, err := hetzner.Start(simulator, *cloudOptions)
+		if err != nil {
+			return err
+		}
+		defer cloud.Close()
+
+		env, failure = cloud.Env(), func() error { return errors.Join(simulator.Err(), cloud.Err()) }
+		fmt.Fprintf(out, "A fake Hetzner Cloud is at %s; %s has the environment for it\n", cloud.URL(), path(envFile))
+	}
 
 	defer removeFiles()
 	for _, file := range [][2]string{{controlFile, controlURL}, {envFile, strings.Join(env, "\n") + "\n"}, {readyFile, ""}} {
@@ -66,39 +81,50 @@ func serve(ctx context.Context, args []string, out io.Writer) (err error) {
 			len(machines), machines[0].Address(), machines[len(machines)-1].Address())
 	}
 
-	for simulator.Err() == nil {
+	for failure() == nil {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(time.Second):
 		}
 	}
-	return simulator.Err()
+	return failure()
 }
 
-func serveOptions(args []string) (sim.Options, error) {
+func serveOptions(args []string) (sim.Options, *hetzner.Options, error) {
 	line := newCommandLine("serve")
 	var (
 		count   = line.Int("machines", 0, "")
 		first   = line.String("first-address", "127.20.0.1", "")
 		version = line.String("talos-version", sim.DefaultTalosVersion, "")
 		profile = line.String("delays", "visible", "")
+		cloud   = line.Bool("hetzner", false, "")
+		speed   = line.Float64("autoscaler-speed", 1, "")
 	)
 	if err := line.parse(args, 0); err != nil {
-		return sim.Options{}, err
+		return sim.Options{}, nil, err
 	}
 
 	delays, ok := profiles[*profile]
 	if !ok {
-		return sim.Options{}, fmt.Errorf("--delays is visible or fast, not %q", *profile)
+		return sim.Options{}, nil, fmt.Errorf("--delays is visible or fast, not %q", *profile)
 	}
 	if *count < 0 || *count > maxMachines {
-		return sim.Options{}, fmt.Errorf("--machines is from 0 to %d, not %d", maxMachines, *count)
+		return sim.Options{}, nil, fmt.Errorf("--machines is from 0 to %d, not %d", maxMachines, *count)
+	}
+	if !(*speed >= 1 && *speed <= maxSpeed) {
+		return sim.Options{}, nil, fmt.Errorf("--autoscaler-speed is from 1 to %d, not %v", maxSpeed, *speed)
+	}
+	if *speed != 1 && !*cloud {
+		return sim.Options{}, nil, errors.New("--autoscaler-speed needs --hetzner")
 	}
 
 	options := sim.Options{Dir: line.dir, FirstAddress: *first, Delays: delays}
 	for range *count {
 		options.Machines = append(options.Machines, sim.MachineOptions{TalosVersion: "v" + strings.TrimPrefix(*version, "v")})
 	}
-	return options, nil
+	if !*cloud {
+		return options, nil, nil
+	}
+	return options, &hetzner.Options{ActionTime: delays.Boot / 4, Speed: *speed}, nil
 }
