@@ -35,6 +35,9 @@ type Config struct {
 	// comments and order of keys.
 	Hash string
 	Mark Mark
+	// Pending is set in a preview where the rest describes the staged config,
+	// since only the hash of the active one is known.
+	Pending bool
 
 	Role        Role
 	ClusterName string

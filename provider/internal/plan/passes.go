@@ -174,7 +174,9 @@ func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
 		step.Text = "restore the config of " + n.name + ", which was changed outside this program; that may need a reboot"
 		return step
 	}
-	step.Change = p.goal.Configs.Diff(have, want)
+	if step.Change = p.goal.Configs.Diff(have, want); have.Pending {
+		step.Change.Reboot = append([]string{"what is staged"}, step.Change.Reboot...)
+	}
 	for i, version := range want.Components {
 		if from := have.Components[i]; from != version && !from.IsZero() {
 			what = fmt.Sprintf("%s on %s from %s to %s", cluster.Component(i), n.name, from, version)

@@ -5,6 +5,7 @@ package plan
 
 import (
 	"cmp"
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -197,5 +198,6 @@ func (p *planner) awaitHealth() {
 	if blocker == nil {
 		blocker = &Blocker{Patience: HealthTimeout, Reason: report.Summary}
 	}
-	p.add(blocker, Step{Kind: AwaitHealth, Text: fmt.Sprintf("wait for health level %s", report.Level)})
+	level := cmp.Or(p.spec.WaitFor, defaultLevel(p.nodes[0].final))
+	p.add(blocker, Step{Kind: AwaitHealth, Text: fmt.Sprintf("wait for health level %s", level)})
 }

@@ -134,9 +134,14 @@ func (w *imagined) config(name string, rec cluster.NodeRecord) *cluster.Config {
 		}
 		n := &node{name: name, spec: spec, rec: rec, machine: &cluster.Machine{}}
 		n.disk, n.installer = rec.InstallDisk, s.installer(n)
-		if rendered, err := goal.Configs.Render(s.rendering(n, w.record.Pins, rec.Seen.Components)); err == nil && rendered.Hash == config.Hash {
+		rendered, err := goal.Configs.Render(s.rendering(n, w.record.Pins, rec.Seen.Components))
+		if err == nil && rendered.Hash == rec.Seen.ConfigHash {
 			config = *rendered
 			break
+		}
+		if err == nil && rendered.Hash == rec.Seen.StagedHash {
+			config = *rendered
+			config.Hash, config.Pending = rec.Seen.ConfigHash, true
 		}
 	}
 	// A mark that only follows from the new inputs is no step worth showing.

@@ -60,7 +60,7 @@ func (j *journal) note(step plan.Step, detail string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if running, ok := j.running[step.Who]; ok {
-		j.running[step.Who] = entry{step.Text + ": " + detail, running.since}
+		j.running[step.Who] = entry{strings.TrimSuffix(step.Text+": "+detail, ": "), running.since}
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -160,7 +161,7 @@ func (p *patience) exhausted(step plan.Step, now time.Time) *plan.Blocker {
 	if blocker.Patience == plan.Moment || w.spent < limit {
 		return nil
 	}
-	blocker.Reason = fmt.Sprintf("%s. Waited %s (timeouts.%s)", blocker.Reason, limit, name)
+	blocker.Reason = fmt.Sprintf("%s. Waited %s (timeouts.%s)", strings.TrimSuffix(blocker.Reason, "."), limit, name)
 	return &blocker
 }
 

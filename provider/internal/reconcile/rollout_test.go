@@ -29,6 +29,8 @@ func TestAChangeThatNeedsARebootIsStagedOrDrainedAndRolled(t *testing.T) {
 	w.deploy(2, 1, "")
 	w.spec.Patches = patches(needsReboot)
 
+	require.Contains(t, w.preview().Text, "drain w-2, then change the config of w-2, with a reboot for machine.env")
+
 	w.spec.Rollout.AllowReboot = false
 	w.mustUp()
 	require.Contains(t, w.said.String(), "warning: The config of cp-1, cp-2, cp-3, w-1 and w-2 is staged and pending")
@@ -37,7 +39,7 @@ func TestAChangeThatNeedsARebootIsStagedOrDrainedAndRolled(t *testing.T) {
 	require.Contains(t, string(w.At(4).PersistedConfig()), "GRPC_GO")
 
 	w.spec.Rollout.AllowReboot = true
-	require.Contains(t, w.preview().Text, "drain w-2, then change the config of w-2, with a reboot for machine.env")
+	require.Contains(t, w.preview().Text, "drain w-2, then change the config of w-2, with a reboot for what is staged")
 	w.mustUp()
 	rebooted := w.callers(sim.Method("Reboot"))
 	require.ElementsMatch(t, names("cp-1 cp-2 cp-3"), rebooted[:3])

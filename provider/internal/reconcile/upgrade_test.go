@@ -70,7 +70,7 @@ func TestAnUpgradeWaitsForQuorumAndSurvivesAKill(t *testing.T) {
 
 	w.At(2).Inject(sim.EtcdCrashLoop)
 	restore := impatient(&w.spec.Timeouts.Health, 5*time.Second)
-	w.upFails("cp-3")
+	w.upFails("taking it down would leave 1 of 3 etcd members healthy, and quorum needs 2. Not healthy: cp-3. Waited 5s (timeouts.health).")
 	restore()
 	require.Subset(t, names("cp-3"), w.callers(sim.Method("Reboot")), "no healthy member goes down")
 	w.At(2).Clear(sim.EtcdCrashLoop)

@@ -102,6 +102,7 @@ func (w *worker) api(act func(*kube.Client) error) error {
 // pull fetches the step's installer, so that a bad image costs no downtime.
 func (w *worker) pull(ctx context.Context, step plan.Step) error {
 	w.journal.note(step, "pulling "+step.Image)
+	defer w.journal.note(step, "")
 	err := w.callWithin(ctx, w.job.Spec.Timeouts.Boot, step.Machine, func(ctx context.Context, c *talos.Client) error {
 		return c.Pull(ctx, step.Machine.Talos, step.Image)
 	})
