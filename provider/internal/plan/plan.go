@@ -5,7 +5,6 @@ package plan
 
 import (
 	"cmp"
-	"cmp"
 	"fmt"
 	"slices"
 
