@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -199,9 +200,13 @@ func (p *planner) verify(wait *Blocker) {
 }
 
 // mayRegainQuorum reports whether a majority of the old members may have data.
+// A mark shows that they have had their time.
 func (p *planner) mayRegainQuorum() bool {
 	members, left := 0, 0
 	for _, n := range p.controlPlanes() {
+		if strings.HasPrefix(restoreMark(n.machine), p.restoreID()) {
+			return false
+		}
 		if holdsData(n.machine) {
 			left++
 		}
@@ -227,7 +232,8 @@ func (p *planner) markWiping(wait *Blocker) {
 
 func (p *planner) markRecovering(wait *Blocker) {
 	for _, n := range p.controlPlanes() {
-		if restoreMark(n.machine) != p.restoreID()+recovering {
+		// Listing this any earlier would only clutter the account of a failure.
+		if wait == nil && restoreMark(n.machine) != p.restoreID()+recovering {
 			p.add(wait, p.markStep(n, recovering, "mark "+n.name+" as empty"))
 		}
 	}

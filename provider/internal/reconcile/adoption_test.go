@@ -1,0 +1,101 @@
+package reconcile_test
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
+)
+
+// buildWithTalosctl makes a cluster of the declared nodes as Talos's own guide
+// does, and takes its secrets from one of the files.
+func (w *world) buildWithTalosctl(secretsFile string, flags ...string) {
+	w.t.Helper()
+	program, dir := simtest.Talosctl(w.t), w.t.TempDir()
+	talosctl := func(line string, more ...string) {
+		w.t.Helper()
+		command := exec.CommandContext(w.Context(), program, append(strings.Fields(line), more...)...)
+		command.Dir, command.Env = dir, []string{"HOME=" + dir, "TALOSCONFIG=" + dir + "/talosconfig"}
+		output, err := command.CombinedOutput()
+		require.NoError(w.t, err, "talosctl %s\n%s", line, output)
+	}
+	first := w.Address(0)
+	talosctl("gen secrets")
+	talosctl("gen config legacy https://"+first+":6443 --with-secrets secrets.yaml --talos-version v1.12 --kubernetes-version "+w.spec.KubernetesVersion.String()+
+		" --install-image ghcr.io/siderolabs/installer:"+w.spec.TalosVersion.String(), flags...)
+	var machines []*sim.Machine
+	for name, node := range w.spec.Nodes {
+		talosctl("apply-config --insecure --nodes " + node.Address.Host + " --file " + string(node.Role) + ".yaml")
+		machines = append(machines, w.machine(name))
+	}
+	w.WaitFor("the install", func() bool { return w.At(0).Status().MachineID != "" })
+	talosctl("bootstrap --endpoints " + first + " --nodes " + first)
+	w.WaitForReady(machines...)
+
+	text, err := os.ReadFile(filepath.Join(dir, secretsFile))
+	require.NoError(w.t, err)
+	w.secrets, err = pki.Parse(string(text))
+	require.NoError(w.t, err)
+	w.ForgetCalls()
+}
+
+func (w *world) boots() (boots []int) {
+	for _, machine := range w.Machines() {
+		boots = append(boots, machine.Status().Boots)
+	}
+	return boots
+}
+
+// suggestedPatch cuts a node's patch out of a refusal, as a user would.
+func suggestedPatch(t *testing.T, refusal, name string) string {
+	t.Helper()
+	_, rest, found := strings.Cut(refusal, name+": its config differs")
+	require.True(t, found, refusal)
+	var patch strings.Builder
+	for _, line := range strings.Split(rest, "\n")[1:] {
+		text, indented := strings.CutPrefix(line, "    ")
+		if !indented {
+			break
+		}
+		patch.WriteString(text + "\n")
+	}
+	return patch.String()
+}
+
+func TestAClusterBuiltByTalosctlIsAdoptedThenScaledAndUpgraded(t *testing.T) {
+	t.Parallel()
+	w, v := onTalos(t, "v1.12.11", 1, 1, 1), newVault(t)
+	w.buildWithTalosctl("secrets.yaml", "--config-patch-worker", `{machine: {sysctls: {vm.swappiness: "10"}}}`)
+	requireKept, boots, nodes := w.valuables(), w.boots(), w.Status().KubernetesNodes
+
+	w.upIsRefused("has this cluster's secrets but bears no mark of this resource", "set adopt to if-unchanged or overwrite")
+	w.spec.Adopt = cluster.AdoptIfUnchanged
+	refusal := w.upFails("vm.swappiness", "Nothing was changed.")
+	require.NotContains(t, refusal, "cp-1:")
+	require.Empty(t, w.Calls(sim.Changing))
+	w.spec.WorkerPatches = patches(suggestedPatch(t, refusal, "w-1"))
+	w.mustUp()
+	require.Equal(t, boots, w.boots())
+	require.Equal(t, nodes, w.Status().KubernetesNodes)
+	require.Len(t, w.Calls(sim.Changing), 2, "one mark for each node")
+
+	w.spec.Adopt, w.spec.Backup = cluster.AdoptNever, &v.Backup
+	w.declare("w-2", 2)
+	w.spec.TalosVersion = version(t, "v1.13.9")
+	w.mustUp()
+	w.requireTalos("v1.13.9", "cp-1 w-1 w-2")
+	require.Len(t, v.files("before-the-Talos-upgrade"), 1)
+	require.Empty(t, w.Calls(sim.Method("Bootstrap")))
+	requireKept()
+
+	require.NoError(t, w.destroy())
+	require.Empty(t, w.Calls(sim.Method("Reset")), "an adopted cluster is left by default")
+}
