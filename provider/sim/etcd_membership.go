@@ -46,20 +46,21 @@ func (b *boot) keepEtcdData(data *etcdData) {
 // foundEtcd starts a new cluster of one, empty or from the uploaded snapshot.
 // It takes the lock.
 func (b *boot) foundEtcd(request *machine.BootstrapRequest) error {
-	if request.GetRecoverEtcd() {
-		snapshot, dir := b.m.path(constants.EtcdRecoverySnapshotPath), b.m.path(constants.EtcdDataPath)
-		if _, err := os.Stat(snapshot); err != nil {
-			return fmt.Errorf("error verifying snapshot: stat %s: no such file or directory", constants.EtcdRecoverySnapshotPath)
-		}
-		if err := etcd.Restore(snapshot, dir, request.GetRecoverSkipHashCheck()); err != nil {
-			return fmt.Errorf("error recovering from the snapshot: %w", err)
-		}
-	}
-
 	data, err := b.newEtcdData()
 	if err != nil {
 		return err
 	}
+	if request.GetRecoverEtcd() {
+		snapshot := b.m.path(constants.EtcdRecoverySnapshotPath)
+		member := etcd.Config{Name: b.m.Status().Hostname, Dir: b.m.path(constants.EtcdDataPath), PeerAddress: data.peer}
+		if _, err := os.Stat(snapshot); err != nil {
+			return fmt.Errorf("error verifying snapshot: stat %s: no such file or directory", constants.EtcdRecoverySnapshotPath)
+		}
+		if err := etcd.Restore(snapshot, member, request.GetRecoverSkipHashCheck()); err != nil {
+			return fmt.Errorf("error recovering from the snapshot: %w", err)
+		}
+	}
+
 	b.m.sim.update(func() {
 		data.cluster = b.m.sim.newCluster(b.config.etcdCA)
 		b.keepEtcdData(data)
