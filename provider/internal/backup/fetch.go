@@ -35,9 +35,6 @@ func ParseOrigin(from, ageIdentity string) (origin Origin, err error) {
 // Verified is a snapshot that was found whole and of the right cluster. It lies
 // decrypted in a private temporary file until Close.
 type Verified struct {
-	// Revision is etcd's newest in it.
-	Revision int64
-
 	file *os.File
 	size int64
 }
@@ -68,7 +65,7 @@ func (s Store) Fetch(ctx context.Context, origin Origin, owner Owner) (*Verified
 		snapshot.size, err = s.download(ctx, origin, file)
 	}
 	if err == nil {
-		snapshot.Revision, err = inspect(database, owner)
+		err = inspect(database, owner)
 	}
 	if err != nil {
 		snapshot.Close()

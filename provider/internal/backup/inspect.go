@@ -2,7 +2,6 @@ package backup
 
 import (
 	"bytes"
-	"encoding/binary"
 	"os"
 	"runtime/debug"
 	"strings"
@@ -31,8 +30,9 @@ func (o Owner) wrote(entry *mvccpb.KeyValue) bool {
 	}
 }
 
-// inspect reads every entry of a database, so that etcd will be able to as well.
-func inspect(file *os.File, owner Owner) (revision int64, err error) {
+// inspect makes the checks that Talos will make once it is too late to go back,
+// and finds out whose the database is.
+func inspect(file *os.File, owner Owner) (err error) {
 	// bbolt trusts its file, and a damaged one can lead it outside its mapping.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
@@ -44,34 +44,56 @@ func inspect(file *os.File, owner Owner) (revision int64, err error) {
 		ReadOnly: true, OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil },
 	})
 	if err != nil {
-		return 0, unusable("it is damaged: %v", err)
+		return unusable("it is damaged: %v", err)
 	}
-	defer database.Close()
-
-	var ours, kubernetes bool
-	err = database.View(func(tx *bbolt.Tx) error {
-		history := tx.Bucket([]byte("key"))
-		if history == nil || tx.Bucket([]byte("meta")) == nil {
-			return unusable("it is not an etcd snapshot")
+	consistent := true
+	defer func() {
+		// A check that has failed may still be reading, so the mapping must stay.
+		if consistent {
+			database.Close()
 		}
-		var entry mvccpb.KeyValue
+	}()
+	return database.View(func(tx *bbolt.Tx) error {
+		// Check reads on goroutines whose faults cannot be caught, so it goes last.
+		if err := readHistory(tx, owner); err != nil {
+			return err
+		}
+		for range tx.Check() {
+			consistent = false
+		}
+		if !consistent {
+			return unusable("it is damaged: its pages do not fit together")
+		}
+		return nil
+	})
+}
+
+func readHistory(tx *bbolt.Tx, owner Owner) (err error) {
+	if tx.Bucket([]byte("key")) == nil || tx.Bucket([]byte("meta")) == nil {
+		return unusable("it is not an etcd snapshot")
+	}
+	var ours, kubernetes bool
+	var entry mvccpb.KeyValue
+	err = tx.ForEach(func(name []byte, bucket *bbolt.Bucket) error {
 		var previous []byte
-		return history.ForEach(func(key, value []byte) error {
-			if err := proto.Unmarshal(value, &entry); err != nil || bytes.Compare(key, previous) <= 0 {
+		return bucket.ForEach(func(key, value []byte) error {
+			history := string(name) == "key"
+			if bytes.Compare(key, previous) <= 0 || history && proto.Unmarshal(value, &entry) != nil {
 				return unusable("it is damaged: an entry cannot be read")
 			}
-			previous, revision = key, int64(binary.BigEndian.Uint64(key))
-			ours, kubernetes = ours || owner.wrote(&entry), kubernetes || bytes.HasPrefix(entry.Key, []byte("/registry/"))
+			if previous = key; history {
+				ours, kubernetes = ours || owner.wrote(&entry), kubernetes || bytes.HasPrefix(entry.Key, []byte("/registry/"))
+			}
 			return nil
 		})
 	})
 	switch {
 	case err != nil:
-		return 0, err
+		return err
 	case !kubernetes:
-		return 0, unusable("it holds no Kubernetes objects")
+		return unusable("it holds no Kubernetes objects")
 	case !ours:
-		return 0, unusable("it is of another cluster: it holds neither this cluster's CA nor its bootstrap token")
+		return unusable("it is of another cluster: it holds neither this cluster's CA nor its bootstrap token")
 	}
-	return revision, nil
+	return nil
 }

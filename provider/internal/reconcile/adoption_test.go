@@ -79,8 +79,8 @@ func TestAClusterBuiltByTalosctlIsAdoptedThenScaledAndUpgraded(t *testing.T) {
 	w.upIsRefused("has this cluster's secrets but bears no mark of this resource", "set adopt to if-unchanged or overwrite")
 	w.spec.Adopt = cluster.AdoptIfUnchanged
 	refusal := w.upFails("vm.swappiness", "Nothing was changed.")
-	require.NotContains(t, refusal, "cp-1:")
 	require.Empty(t, w.Calls(sim.Changing))
+	w.spec.ControlPlanePatches = patches(suggestedPatch(t, refusal, "cp-1"))
 	w.spec.WorkerPatches = patches(suggestedPatch(t, refusal, "w-1"))
 	w.mustUp()
 	require.Equal(t, boots, w.boots())
