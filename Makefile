@@ -1,6 +1,6 @@
 # Run `make` for the list of targets. CI calls the same ones.
 .DEFAULT_GOAL := help
-.PHONY: help build provider simulator demo demo-down test test-slow lint generate check-generated
+.PHONY: help build provider simulator demo demo-down test test-slow bench lint generate check-generated
 
 BIN := $(CURDIR)/bin
 export PATH := $(BIN):$(PATH)
@@ -42,8 +42,11 @@ slow_tests = $(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(slow_files)
 test-slow: build ## Run the long tests, which are behind the build tag `slow`
 	@$(GO_TEST) -tags slow -run '^($(slow_tests))$$' $(addprefix ./,$(sort $(dir $(slow_files))))
 
+bench: build ## Measure the speed targets, and print the ratios (about 20 minutes)
+	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 2h -tags bench -run '^TestSpeed' $(TESTFLAGS)
+
 lint: ## Run golangci-lint, which must be on PATH or in bin/
-	env golangci-lint run --build-tags slow ./...
+	env golangci-lint run --build-tags slow,bench ./...
 
 generate: provider ## Write schema.json
 	bin/pulumi-resource-talos-native schema > bin/schema.json && mv bin/schema.json schema.json

@@ -27,6 +27,8 @@ type stack struct {
 	dir      string
 	// env is the whole environment of the CLI and the provider. Tests may add to it.
 	env []string
+	// patience bounds one command.
+	patience time.Duration
 
 	mu  sync.Mutex
 	cli *os.Process
@@ -35,7 +37,7 @@ type stack struct {
 // newStack makes an empty stack. machines is nil for a test that needs none.
 func newStack(t *testing.T, machines *simtest.Sim) *stack {
 	t.Helper()
-	s := &stack{t: t, machines: machines, dir: t.TempDir()}
+	s := &stack{t: t, machines: machines, dir: t.TempDir(), patience: simtest.Patience}
 	s.env = []string{
 		"PATH=/usr/bin:/bin", "HOME=" + s.dir, "USER=test", "PULUMI_HOME=" + s.path("home"),
 		"PULUMI_BACKEND_URL=file://" + s.dir, "PULUMI_CONFIG_PASSPHRASE=test",
@@ -101,7 +103,7 @@ func (s *stack) change(command string, flags []string) result {
 // pulumi runs the CLI to its end.
 func (s *stack) pulumi(args ...string) result {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), simtest.Patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), s.patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, program("pulumi"), append([]string{"--non-interactive", "--color", "never"}, args...)...)
 	var output strings.Builder
