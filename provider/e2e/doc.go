@@ -8,5 +8,6 @@
 //	s.preview("--expect-no-changes").succeeds()
 //
 // A cluster with Kubernetes costs about 10 CPU-seconds. Where a test needs only
-// Talos and etcd, use withoutKubernetes and `waitFor: etcd`.
+// Talos and etcd, use withoutKubernetes and `waitFor: etcd`. With
+// E2E_TRACE=1, `go test -v` prints each command and its output.
 package e2e

@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -48,43 +45,6 @@ func TestAMissingInstallDiskIsRefusedWithTheDisksThatExist(t *testing.T) {
 	s := newStack(t, machines)
 	s.declare(clusterOf(twoNodes, untilEtcd, `patches: [{machine: {install: {disk: /dev/sda}}}]`))
 	readOnly(t, machines, func() { s.up().fails("w-1", "/dev/sda", "/dev/nvme0n1") })
-}
-
-// patchList writes patches as YAML strings, in which $$ is a literal dollar sign.
-func patchList(patches ...string) string {
-	for i, patch := range patches {
-		patches[i] = strconv.Quote(strings.ReplaceAll(patch, "$", "$$"))
-	}
-	return "patches: [" + strings.Join(patches, ", ") + "]"
-}
-
-func TestAPreviewNamesEachBadPatch(t *testing.T) {
-	t.Parallel()
-	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]"
-	for i := 1; i < 12; i++ {
-		bomb += fmt.Sprintf("\na%d: &a%[1]d [%s]", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 9))
-	}
-	shapes := []struct{ patch, cause string }{
-		{"machine:\n\tnodeLabels: {}", "tab"},
-		{"machine: {nodeLabels: {tier: {$$patch: delete}}}", "$patch"},
-		{`machine: {install: {disk: "${DISK}"}}`, "not expanded"},
-		{"@patches/tier.yaml", "contents"},
-		{"machine: {nodeLables: {}}", "nodeLables"},
-		{"{apiVersion: v1alpha1, kind: VolumConfig}", "VolumConfig"},
-		{bomb, "aliases"},
-	}
-	var patches []string
-	for _, shape := range shapes {
-		patches = append(patches, shape.patch)
-	}
-	s := newStack(t, withoutKubernetes(t, simtest.Machines(1)))
-	s.declare(clusterOf(oneNode, patchList(patches...)))
-	output := s.preview().fails().output
-	for i, shape := range shapes {
-		_, rest, _ := strings.Cut(output, fmt.Sprintf("patches[%d]: ", i))
-		line, _, _ := strings.Cut(rest, "\n")
-		require.Contains(t, line, shape.cause, output)
-	}
 }
 
 func TestAPreviewWithUnknownNodesOpensNoConnection(t *testing.T) {

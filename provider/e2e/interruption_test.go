@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -92,5 +93,62 @@ func TestCtrlCKeepsTheStateReached(t *testing.T) {
 
 	release()
 	s.up().succeeds().omits("pending")
+	requireOneClusterAndNoWipe(t, s)
+}
+
+func TestNoOtherControlPlaneIsBootstrappedWhileTheFirstIsAway(t *testing.T) {
+	t.Parallel()
+	machines := withoutKubernetes(t, simtest.Machines(3))
+	s := newStack(t, machines)
+	const nodes = `nodes: {cp-1: {role: controlplane, address: @0}, cp-2: {role: controlplane, address: @1}, cp-3: {role: controlplane, address: @2}}`
+	s.declare(clusterOf(nodes, untilEtcd))
+	machines.At(1).Inject(sim.EtcdNeverJoins)
+	machines.At(2).Inject(sim.EtcdNeverJoins)
+	after(machines, sim.Method("Bootstrap"), s.killProvider)
+	s.up().fails()
+	machines.WaitForStage(sim.StageRunning, machines.At(0))
+	machines.At(0).PowerOff()
+	machines.At(1).Clear(sim.EtcdNeverJoins)
+	machines.At(2).Clear(sim.EtcdNeverJoins)
+
+	s.declare(clusterOf(nodes, untilEtcd, impatience))
+	s.up().fails("cp-1", machines.Address(0))
+
+	machines.At(0).PowerOn()
+	s.declare(clusterOf(nodes, untilEtcd))
+	s.up().succeeds()
+	require.Equal(t, []string{"cp-1", "cp-2", "cp-3"}, machines.Status().EtcdMembers)
+	require.Len(t, machines.Calls(sim.Method("Bootstrap")), 1)
+	machines.RequireNoViolations()
+}
+
+// cp-1 also advertises an IPv6 address. The first config moves w-1 off its
+// lease, and the reply to it is lost.
+func TestAStuckCreateSaysWhatItWaitsForAndThenFindsAMovedNode(t *testing.T) {
+	t.Parallel()
+	machines := withoutKubernetes(t, []sim.MachineOptions{{ExtraAddresses: []string{"2001:db8::1"}, Faults: []sim.Fault{sim.EtcdWaitsForTimeSync}}, {}})
+	s := newStack(t, machines)
+	lease, lasting := machines.Address(1), machines.SpareAddress()
+	properties := []string{untilEtcd, `controlPlanePatches: [{cluster: {etcd: {advertisedSubnets: ["2001:db8::/64", 127.0.0.0/8]}}}]`, `nodes:
+  cp-1: {role: controlplane, address: @0}
+  w-1:
+    role: worker
+    address: ` + lasting + `
+    maintenanceAddress: ` + lease + `
+    patches: [{apiVersion: v1alpha1, kind: LinkConfig, name: eth0, addresses: [{address: ` + lasting + `/24}]}]`}
+	machines.AddHook(sim.Hook{Match: sim.Method("ApplyConfiguration", lease), Times: 1, LoseReply: true})
+
+	s.declare(clusterOf(append(properties, `timeouts: {health: 5s}`)...))
+	progress, failure, _ := strings.Cut(s.up().fails().output, "Diagnostics:")
+	require.Regexp(t, `cp-1.*etcd.*time sync.*\(since \d\d:\d\d:\d\d\)`, progress)
+	require.Regexp(t, `cp-1.*etcd.*time sync`, failure)
+
+	machines.At(0).Clear(sim.EtcdWaitsForTimeSync)
+	s.declare(clusterOf(properties...))
+	s.up().succeeds()
+	require.Equal(t, lasting, machines.Address(1))
+	saved := s.state().of("ClusterNodes")
+	require.Equal(t, machines.At(1).Status().MachineID, saved.text("nodeStatus", "w-1", "machineId"))
+	require.Equal(t, "True", saved.condition("cp-1", "EtcdMemberHealthy"))
 	requireOneClusterAndNoWipe(t, s)
 }

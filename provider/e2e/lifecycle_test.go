@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,15 +21,7 @@ func TestTheExampleLivesItsWholeLife(t *testing.T) {
 	}
 	machines := simtest.Start(t, sim.Options{Machines: hardware})
 	s := newStack(t, machines)
-	example, err := os.ReadFile(filepath.Join(root, "examples/yaml/Pulumi.yaml"))
-	require.NoError(t, err)
-	s.useProject(string(example))
-	vip := machines.SpareAddress()
-	settings := []string{"config", "set-all", "--plaintext", "vip=" + vip}
-	for i, key := range []string{"cp1", "cp2", "cp3", "w1", "w2"} {
-		settings = append(settings, "--plaintext", key+"="+machines.Address(i))
-	}
-	s.pulumi(settings...).succeeds()
+	vip := s.useExample("yaml", "cp1", "cp2", "cp3", "w1", "w2")
 
 	offline(t, machines, func() { s.preview().succeeds("bootstrap").omits("warning") })
 
@@ -75,14 +64,11 @@ func TestTheExampleLivesItsWholeLife(t *testing.T) {
 
 func checkWithTalosctl(t *testing.T, s *stack, cluster savedResource) {
 	s.write("secrets.yaml", cluster.text("secretsYaml"))
-	s.write("ours", cluster.text("talosconfig"))
 	first := s.machines.Address(0)
 
 	s.talosctl(t, "gen", "config", "home", cluster.text("kubernetesEndpoint"), "--with-secrets", "secrets.yaml", "--output-types", "talosconfig", "--output", "theirs").succeeds()
 	s.talosctl(t, "--talosconfig", "theirs", "--endpoints", first, "--nodes", first, "version").succeeds(sim.DefaultTalosVersion)
-	s.talosctl(t, "--talosconfig", "ours", "--nodes", first, "health", "--server=false", "--wait-timeout", "2m",
-		"--control-plane-nodes", fmt.Sprintf("%s,%s,%s", first, s.machines.Address(1), s.machines.Address(2)),
-		"--worker-nodes", s.machines.Address(3)+","+s.machines.Address(4)).succeeds()
+	s.talosctlHealth(t, cluster.text("talosconfig"), []int{0, 1, 2}, []int{3, 4}).succeeds()
 	for _, i := range []int{0, 3} {
 		s.talosctl(t, "validate", "--mode", "metal", "--config", s.write("config.yaml", string(s.machines.At(i).ActiveConfig()))).succeeds()
 	}

@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -74,4 +76,35 @@ func (s *stack) talosctl(t *testing.T, args ...string) result {
 	command.Dir, command.Env = s.dir, s.env
 	output, err := command.CombinedOutput()
 	return result{t: t, command: "talosctl " + strings.Join(args, " "), output: string(output), err: err}
+}
+
+// useExample makes a folder of examples/ the program. Its config keys get the
+// addresses of the machines in turn, and vip a spare one, which is returned.
+func (s *stack) useExample(name string, keys ...string) (vip string) {
+	s.t.Helper()
+	example, err := os.ReadFile(filepath.Join(root, "examples", name, "Pulumi.yaml"))
+	require.NoError(s.t, err)
+	s.useProject(string(example))
+	vip = s.machines.SpareAddress()
+	settings := []string{"config", "set-all", "--plaintext", "vip=" + vip}
+	for i, key := range keys {
+		settings = append(settings, "--plaintext", key+"="+s.machines.Address(i))
+	}
+	s.pulumi(settings...).succeeds()
+	return vip
+}
+
+// talosctlHealth runs talosctl's own health check, on the machines with these numbers.
+func (s *stack) talosctlHealth(t *testing.T, talosconfig string, controlPlanes, workers []int) result {
+	t.Helper()
+	addresses := func(numbers []int) string {
+		var list []string
+		for _, i := range numbers {
+			list = append(list, s.machines.Address(i))
+		}
+		return strings.Join(list, ",")
+	}
+	first := s.machines.Address(controlPlanes[0])
+	return s.talosctl(t, "--talosconfig", s.write("talosconfig", talosconfig), "--nodes", first, "health", "--server=false", "--wait-timeout", "2m",
+		"--control-plane-nodes="+addresses(controlPlanes), "--worker-nodes="+addresses(workers))
 }

@@ -112,6 +112,7 @@ func (s *stack) pulumi(args ...string) result {
 	s.write("provider.pids", "")
 
 	s.mu.Lock()
+	began := time.Now()
 	err := command.Start()
 	s.cli = command.Process
 	s.mu.Unlock()
@@ -124,7 +125,7 @@ func (s *stack) pulumi(args ...string) result {
 	ran := result{t: s.t, command: "pulumi " + strings.Join(args, " "), output: output.String(), err: err}
 	require.NoError(s.t, ctx.Err(), "%s did not end:\n%s", ran.command, ran.output)
 	if os.Getenv("E2E_TRACE") != "" {
-		s.t.Logf("$ %s\n%s", ran.command, ran.output)
+		s.t.Logf("$ %s (%.1fs)\n%s", ran.command, time.Since(began).Seconds(), ran.output)
 	}
 	return ran
 }

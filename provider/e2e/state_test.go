@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"os"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 
@@ -11,7 +12,7 @@ import (
 
 // savedResource is a resource in exported state, with its secrets in the clear.
 type savedResource struct {
-	Type, ID        string
+	URN, Type, ID   string
 	Inputs, Outputs map[string]any
 	Dependencies    []string
 }
@@ -82,4 +83,33 @@ func (r savedResource) text(path ...string) string {
 func (s *stack) plainState() string {
 	s.t.Helper()
 	return s.pulumi("stack", "export").succeeds().output
+}
+
+// named is the provider's resource with a name in the program. Of a Cluster it
+// is the component.
+func (s state) named(name string) savedResource {
+	for _, saved := range s {
+		if strings.HasSuffix(saved.URN, "::"+name) {
+			return saved
+		}
+	}
+	return savedResource{}
+}
+
+// outputs is the stack's own resource, which holds the program's outputs.
+func (s state) outputs() savedResource { return s[0] }
+
+// condition is the status of one of a node's conditions.
+func (r savedResource) condition(node, conditionType string) string {
+	return r.text("nodeStatus", node, "conditions", conditionType, "status")
+}
+
+// conditions gives the statuses of all of a node's conditions.
+func (r savedResource) conditions(node string) map[string]string {
+	statuses := map[string]string{}
+	all, _ := r.output("nodeStatus", node, "conditions").(map[string]any)
+	for conditionType := range all {
+		statuses[conditionType] = r.condition(node, conditionType)
+	}
+	return statuses
 }

@@ -1,0 +1,67 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
+)
+
+func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
+	t.Parallel()
+	machines := withoutKubernetes(t, []sim.MachineOptions{{TalosVersion: "v1.12.6"}, {TalosVersion: "v1.12.6"}})
+	s := newStack(t, machines)
+	declare := func(talos, kubernetes string, more ...string) {
+		s.declare(clusterOf(append(more, twoNodes, untilEtcd, "talosVersion: "+talos, "kubernetesVersion: "+kubernetes)...))
+	}
+	registry := func(tier, password string) string {
+		return `patches: [{machine: {nodeLabels: {tier: ` + tier + `}}}, {"fn::secret": "{apiVersion: v1alpha1, kind: RegistryAuthConfig, name: registry.example, username: me, password: ` + password + `}"}]`
+	}
+	declare("v1.12.6", "v1.33.4", registry("gold", "hunter2"))
+	s.up().succeeds()
+
+	offline(t, machines, func() {
+		declare("v1.12.6", "v1.33.4", registry("silver", "swordfish"), `workerPatches: [{machine: {env: {MODE: strict}}}]`)
+		s.preview().succeeds("Config changes on cp-1:", "~ machine.nodeLabels.tier: gold -> silver", "].password", "machine.env.MODE", "reboot").
+			omits("hunter2", "swordfish", "LS0tLS1CRUdJTi")
+
+		declare("v1.13.9", "v1.34.1", registry("gold", "hunter2"))
+		require.Regexp(t, `(?s)upgrade cp-1 .*v1\.13\.9.*upgrade w-1 .*v1\.13\.9.*v1\.34\.1`, s.preview().succeeds().output)
+
+		declare("v1.14.0", "v1.35.2", registry("gold", "hunter2"))
+		s.preview().fails("talosVersion: cannot go from", "1.13", "kubernetesVersion: cannot go from", "1.34")
+	})
+
+	t.Log("An edit with talosctl is found and undone.")
+	declare("v1.12.6", "v1.33.4", registry("gold", "hunter2"))
+	s.talosctl(t, "--talosconfig", s.write("talosconfig", s.state().of("Cluster").text("talosconfig")), "--nodes", machines.Address(1),
+		"patch", "machineconfig", "--patch", `{"machine": {"sysctls": {"vm.swappiness": "7"}}}`).succeeds()
+	s.refresh().succeeds("The machine config was changed outside this program on w-1.")
+	offline(t, machines, func() { require.Regexp(t, `will:\s+1\. .*w-1`, s.preview().succeeds("to update").output) })
+	machines.ForgetCalls()
+	s.up().succeeds()
+	require.NotContains(t, string(machines.At(1).ActiveConfig()), "swappiness")
+	require.Empty(t, machines.Calls(sim.Method("ApplyConfiguration", machines.Address(0))))
+	s.preview("--expect-no-changes").succeeds()
+}
+
+func TestASchematicIsKnownInThePreviewAndInstalled(t *testing.T) {
+	t.Parallel()
+	machines := withoutKubernetes(t, simtest.Machines(1))
+	s := newStack(t, machines)
+	s.env = append(s.env, "TALOS_IMAGE_FACTORY_URL="+machines.ImageFactoryURL())
+	s.declare(clusterOf(oneNode, untilEtcd, `schematic: ${image.schematicId}`), resource("image", "Schematic", `extraKernelArgs: [noapic, nolapic]`),
+		`outputs: {id: "${image.schematicId}", urls: {"fn::invoke": {function: "talos-native:getImageUrls", arguments: {schematic: "${image.schematicId}", talosVersion: v1.13.9}}}}`)
+	// The Image Factory's documentation gives this ID for these arguments.
+	const id = "9cba8e32753f91a16c1837ab8abf356af021706ef284aef07380780177d9a06c"
+	offline(t, machines, func() { s.preview().succeeds(id) })
+	require.Empty(t, machines.Schematics()[id], "a preview registers nothing")
+
+	s.up().succeeds(machines.ImageFactoryURL() + "/image/" + id + "/v1.13.9/metal-amd64.iso")
+	require.Contains(t, machines.Schematics()[id], "nolapic")
+	require.Equal(t, id, machines.At(0).Status().Schematic)
+	require.Contains(t, string(machines.At(0).ActiveConfig()), strings.TrimPrefix(machines.ImageFactoryURL(), "http://")+"/metal-installer/"+id+":v1.13.9")
+}
