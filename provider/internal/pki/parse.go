@@ -129,7 +129,7 @@ func readDocuments(text string) ([]*yaml.Node, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, fmt.Errorf("the text is not valid YAML%s", lineOf(err))
+			return nil, fmt.Errorf("the text is not valid YAML%s%s", lineOf(err), pasteDamage(text))
 		}
 		if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
 			continue
@@ -148,6 +148,19 @@ func readDocuments(text string) ([]*yaml.Node, error) {
 		return nil, errors.New("the text holds no YAML mapping: give the file's contents, not its path or its base64")
 	}
 	return documents, nil
+}
+
+// pasteDamage names what a chat, a web page or an editor has done to a text.
+func pasteDamage(text string) string {
+	switch {
+	case strings.HasPrefix(strings.TrimSpace(text), "```"):
+		return " (it has a Markdown fence around it)"
+	case strings.Contains(text, "\u00a0"):
+		return " (it holds no-break spaces)"
+	case strings.Contains(text, "\n\t"):
+		return " (it is indented with tabs)"
+	}
+	return ""
 }
 
 func field(mapping *yaml.Node, name string) *yaml.Node {

@@ -86,6 +86,9 @@ func TestParseSaysWhatItWasGivenWithoutQuotingIt(t *testing.T) {
 		"another CA's key":     {text[:lastLine(text)] + other.YAML()[lastLine(other.YAML()):], "in certs.os, the Talos CA, the key does not match the certificate"},
 		"two clusters":         {text + "---\n" + other.YAML(), "two clusters"},
 		"a misplaced token":    {"trustdinfo: " + token, "near line 1"},
+		"a fence":              {"```yaml\ntrustdinfo: {}\n```", "Markdown fence"},
+		"tabs":                 {"trustdinfo:\n\ttoken: a", "indented with tabs"},
+		"no-break spaces":      {"trustdinfo:\u00a0\n  token: a", "no-break spaces"},
 		"broken YAML":          {"trustdinfo: *" + strings.ReplaceAll(token, ".", ""), "not valid YAML"},
 		"a mangled boot token": {strings.Replace(text, "bootstraptoken: ", "bootstraptoken: X", 1), "secrets.bootstraptoken"},
 	} {

@@ -62,6 +62,7 @@ func TestPatchesThatMeanTheSameRenderTheSame(t *testing.T) {
 }
 
 var mistakes = map[string]string{
+	"{\n// later\n\"machine\": {}}":                     "the text is not valid YAML (line 2): neither YAML nor JSON has // comments; start a comment with #",
 	"machine:\n\tnodeLabels: {}":                        "line 2 is indented with a tab, which YAML forbids; indent with spaces",
 	"machine: {nodeLabels: {tier: {$$patch: delete}}}":  "machine.nodeLabels.tier (line 1) has $$patch; write $patch with one dollar sign, since nothing is substituted here",
 	`machine: {install: {disk: "${DISK}"}}`:             "machine.install.disk (line 1) holds ${DISK}, but variables are not expanded; put the value in from your program",
@@ -133,6 +134,20 @@ func TestWhatWouldCrashTheAPIServerIsRefused(t *testing.T) {
 		`which would crash the API server; a patch's list is added to what is there, so leave out that duplicate`,
 		refusal(t, "cp", patches(fmt.Sprintf(exempt, "kube-system, tools"))))
 	require.Contains(t, refusal(t, "cp", patches("cluster: {apiServer: {extraArgs: {etcd-servers: x}}}")), "extraArgs.etcd-servers is an argument that Talos sets itself")
+}
+
+func TestWhatWouldKeepTheKubeletFromStartingIsRefused(t *testing.T) {
+	setting := func(text string) option { return patches("machine: {kubelet: {extraConfig: {" + text + "}}}") }
+	require.Contains(t, text(t, "w", setting(`maxPods: 250, serverTLSBootstrap: true, shutdownGracePeriod: 30s, memoryThrottlingFactor: 0.8, kubeReserved: {cpu: "1"}, featureGates: {A: true}`)), "maxPods: 250")
+	for written, want := range map[string]string{
+		`maxPods: "250"`:             "maxPods must be a number",
+		`serverTLSBootstrap: "true"`: "serverTLSBootstrap must be true or false",
+		`shutdownGracePeriod: 30`:    "shutdownGracePeriod must be a duration such as 30s",
+		`kubeReserved: {cpu: 1}`:     "kubeReserved must be a mapping whose values are each a string",
+		`maxpods: 250`:               "maxpods has a key that the kubelet does not know",
+	} {
+		require.Regexp(t, `^patches\[0\]: for node w, machine.kubelet.extraConfig.`+want, refusal(t, "w", setting(written)))
+	}
 }
 
 func TestADocumentThatTheNodeIsTooOldForIsRefused(t *testing.T) {

@@ -30,7 +30,7 @@ func (d *draft) problems(talos cluster.Version, mode metal) []string {
 	if slices.Contains(problems, errMalformed.Error()) {
 		return problems
 	}
-	return slices.Concat(problems, d.deniedArguments(), d.duplicates(), d.tooNew(talos))
+	return slices.Concat(problems, d.deniedArguments(), d.kubeletProblems(), d.duplicates(), d.tooNew(talos))
 }
 
 func (d *draft) validate(mode metal) (err error) {

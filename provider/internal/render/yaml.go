@@ -121,6 +121,7 @@ func dedent(text string) string {
 var (
 	lineInError   = regexp.MustCompile(`\bline (\d+)`)
 	causeInError  = regexp.MustCompile(`(?:did not find|could not find|found unexpected|found unknown|mapping values are|block sequence entries are|control characters are)[a-z <>'\]},:-]*$`)
+	slashComment  = regexp.MustCompile(`(?m)^\s*//`)
 	indentedByTab = regexp.MustCompile(`^ *\t`)
 )
 
@@ -146,6 +147,8 @@ func syntaxError(text string, err error) error {
 		cause = "take away the Markdown fence around it"
 	case strings.Contains(text, "\u00a0"):
 		cause = "it holds no-break spaces, as text copied from a web page can; use plain ones"
+	case slashComment.MatchString(text):
+		cause = "neither YAML nor JSON has // comments; start a comment with #"
 	case cause == "":
 		cause = "check its indentation and quotes"
 	}
