@@ -25,14 +25,15 @@ func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
 
 	offline(t, machines, func() {
 		declare("v1.12.6", "v1.33.4", registry("silver", "swordfish"), `workerPatches: [{machine: {env: {MODE: strict}}}]`)
-		s.preview().succeeds("Config changes on cp-1:", "~ machine.nodeLabels.tier: gold -> silver", "].password", "machine.env.MODE", "reboot").
+		s.preview().succeeds("Config changes on cp-1:", "~ machine.nodeLabels.tier: gold -> silver", "~ RegistryAuthConfig[secret].password",
+			"1. change the config of cp-1 without a reboot", "2. drain w-1, then change the config of w-1, with a reboot for machine.env.MODE").
 			omits("hunter2", "swordfish", "LS0tLS1CRUdJTi")
 
 		declare("v1.13.9", "v1.34.1", registry("gold", "hunter2"))
 		require.Regexp(t, `(?s)upgrade cp-1 .*v1\.13\.9.*upgrade w-1 .*v1\.13\.9.*v1\.34\.1`, s.preview().succeeds().output)
 
 		declare("v1.14.0", "v1.35.2", registry("gold", "hunter2"))
-		s.preview().fails("talosVersion: cannot go from", "1.13", "kubernetesVersion: cannot go from", "1.34")
+		s.preview().fails("talosVersion: cp-1 runs v1.12.6 and cannot go to v1.14.0", "Set a 1.13 release", "kubernetesVersion: cannot go from v1.33.4 to v1.35.2", "Set a 1.34 release")
 	})
 
 	t.Log("An edit with talosctl is found and undone.")

@@ -50,7 +50,7 @@ func TestWorkersComeAndGoWhileHealthIsChecked(t *testing.T) {
 
 	t.Log("The dead worker is dropped.")
 	s.declare(clusterOf(twoNodes), healthOf("health"))
-	s.up().succeeds("still holds the cluster's secrets")
+	s.up().succeeds("w-2 did not answer", "holds the cluster's secrets")
 	require.Equal(t, []string{"cp-1", "w-1"}, machines.Status().KubernetesNodes)
 	t.Run("talosctl finds it healthy", func(t *testing.T) {
 		s.talosctlHealth(t, grown.of("Cluster").text("talosconfig"), []int{0}, []int{1}).succeeds()

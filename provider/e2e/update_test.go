@@ -80,7 +80,7 @@ func TestARunningClusterTakesOnlyRealChanges(t *testing.T) {
 	patch := `patches: [{machine: {nodeLabels: {tier: ` + later("gold", "vm") + `}}}]`
 	declare(resource("vm", "Secrets"), oneNode, patch)
 	offline(t, machines, func() {
-		s.preview().succeeds("known: patches[0].machine.nodeLabels.tier", "revision: 1 => [unknown]").omits("replace", "~ kubeconfig")
+		s.preview().succeeds("known: patches[0].machine.nodeLabels.tier", "[0]: 1 => [unknown]").omits("replace", "~ kubeconfig")
 	})
 	s.up().succeeds()
 	require.Contains(t, string(machines.At(0).ActiveConfig()), "tier: gold")

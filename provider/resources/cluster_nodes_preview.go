@@ -107,7 +107,11 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 	if !job.Record.Bootstrapped {
 		lines = append(lines, "bootstrap etcd, once every control plane is configured")
 	}
-	lines = append(lines, fmt.Sprintf("plan the rest once these inputs are known: %s", some(unknownPaths(in))))
+	rest := "the rest"
+	if len(lines) == 0 {
+		rest = "its work"
+	}
+	lines = append(lines, fmt.Sprintf("plan %s once these inputs are known: %s", rest, some(unknownPaths(in))))
 	return "`pulumi up` will:\n  - " + strings.Join(lines, "\n  - ")
 }
 

@@ -62,8 +62,10 @@ func (p *planner) checkVersions() {
 	case target.Minor < all.Minor && target.Series() != p.record.UpgradingFrom.Series():
 		p.refuse("kubernetesVersion: the cluster runs %s, and Kubernetes cannot go back to %s. Set a %s release.", all, target, all.Short())
 	}
+	// One node speaks for all. A blank one would only echo a refusal from above.
+	before := len(p.refusals)
 	for _, n := range p.nodes {
-		if len(p.refusals) == 0 {
+		if len(p.refusals) == before && (before == 0 || !n.blank()) {
 			p.checkNodeVersions(n)
 		}
 	}
