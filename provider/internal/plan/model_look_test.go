@@ -1,0 +1,153 @@
+package plan_test
+
+import (
+	"slices"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+)
+
+const (
+	leaseLife = 40 * time.Second
+	refused   = "connection refused"
+)
+
+// look observes the model at the addresses that the planner asks for. last is
+// the run's previous look.
+func (c *model) look(goal plan.Goal, record cluster.Record, last cluster.Snapshot, endpoint string) cluster.Snapshot {
+	seen := cluster.Snapshot{Now: c.now, Machines: map[cluster.Address]*cluster.Machine{}, Kubernetes: c.kubernetes(last.Kubernetes, endpoint)}
+	// What one round finds can name further addresses.
+	for known, fresh := last, true; fresh; known = seen {
+		fresh = false
+		var targets []cluster.Target
+		for _, list := range plan.Targets(goal, record, known) {
+			targets = append(targets, list...)
+		}
+		gateway := c.gateway(targets)
+		for _, target := range targets {
+			if seen.Machines[target.Address] == nil {
+				seen.Machines[target.Address] = c.probe(target, gateway, last.Machines[target.Address])
+				fresh = fresh || last.Machines[target.Address] == nil
+			}
+		}
+	}
+	return seen
+}
+
+func (m *machine) answers() bool {
+	return m != nil && m.powered() && m.trouble != mute && m.stage != dark
+}
+
+// gateway is a control plane that can pass calls on.
+func (c *model) gateway(targets []cluster.Target) cluster.Address {
+	for _, m := range c.machines {
+		address := cluster.Address{Host: m.host}
+		dialled := slices.ContainsFunc(targets, func(t cluster.Target) bool { return t.Address == address && !t.Indirect })
+		if dialled && m.answers() && m.trouble != firewalled && m.controlPlane() && (m.working() || m.stage == booting) {
+			return address
+		}
+	}
+	return cluster.Address{}
+}
+
+func (c *model) probe(target cluster.Target, gateway cluster.Address, last *cluster.Machine) *cluster.Machine {
+	seen := &cluster.Machine{Address: target.Address}
+	m, peer := c.at(target.Address.Host), c.at(target.Peer)
+	switch {
+	case !target.Indirect && m.answers() && m.trouble != firewalled:
+		seen.Certificate = m.boot
+	case !gateway.IsZero() && peer.answers() && !peer.foreign && peer.stage > accepted:
+		m, seen.Via, seen.Peer = peer, gateway, target.Peer
+	default:
+		if seen.Problem, seen.SilentSince = refused, c.now; last != nil && last.Presence == cluster.Silent {
+			seen.SilentSince = last.SilentSince
+		}
+		return seen
+	}
+	if m.foreign {
+		seen.Presence, seen.Problem, seen.Certificate = cluster.Foreign, "a machine of another cluster", ""
+		return seen
+	}
+	seen.Presence = cluster.Blank
+	seen.Hardware = cluster.Hardware{Talos: m.talos, MACs: []string{m.mac}, Installer: cluster.Installer{Schematic: cluster.PlainSchematic}}
+	for _, path := range m.disks {
+		seen.Disks = append(seen.Disks, cluster.Disk{Path: path, Summary: "40 GB", Installable: true})
+	}
+	if m.stage > accepted {
+		c.read(m, seen)
+	}
+	return seen
+}
+
+var (
+	stageNames = map[stage]string{installing: "installing", told: "running", stopping: "rebooting", booting: "booting", running: "running"}
+	healthy    = cluster.Service{State: "Running", Healthy: true}
+	noEtcd     = map[string]cluster.Service{"kubelet": healthy}
+	leftEtcd   = map[string]cluster.Service{"kubelet": healthy, "etcd": {State: "Finished"}}
+	withEtcd   = map[bool]map[string]cluster.Service{true: {"kubelet": healthy, "etcd": healthy}, false: {"kubelet": healthy, "etcd": {State: "Running"}}}
+	staticPods = map[bool]map[cluster.Component]cluster.StaticPod{
+		true:  {cluster.APIServer: {Ready: true}, cluster.ControllerManager: {Ready: true}, cluster.Scheduler: {Ready: true}},
+		false: {cluster.APIServer: {Detail: "CrashLoopBackOff"}, cluster.ControllerManager: {Ready: true}, cluster.Scheduler: {Ready: true}},
+	}
+)
+
+func (c *model) read(m *machine, seen *cluster.Machine) {
+	seen.Presence, seen.ID, seen.BootID, seen.Stage, seen.Config = cluster.Ours, m.id, m.boot, stageNames[m.stage], m.config
+	seen.Hostname, seen.NodeName, seen.IPs = m.name(), m.name(), []string{m.host}
+	if m.staged != nil && m.staged.Hash != m.config.Hash {
+		seen.StagedHash = m.staged.Hash
+	}
+	if !m.working() {
+		return
+	}
+	if seen.Services = noEtcd; !m.controlPlane() {
+		return
+	}
+	seen.StaticPods = staticPods[c.servesAPI(m)]
+	if seen.Etcd.HasData = cluster.No; m.member != 0 {
+		seen.Etcd.HasData = cluster.Yes
+	}
+	if m.left {
+		seen.Services = leftEtcd
+	}
+	if !c.runsEtcd(m) {
+		return
+	}
+	serves := c.votes(m) && c.quorum()
+	seen.Services, seen.Etcd.MemberID, seen.Etcd.Problem = withEtcd[serves], m.member, "it has no leader"
+	if serves {
+		seen.Etcd.Members, seen.Etcd.Leader, seen.Etcd.Problem = c.members, c.leader(), ""
+	}
+}
+
+// leader is the oldest member that votes.
+func (c *model) leader() (id uint64) {
+	for _, m := range c.machines {
+		if c.votes(m) && (id == 0 || m.member < id) {
+			id = m.member
+		}
+	}
+	return id
+}
+
+func (c *model) kubernetes(last cluster.Kubernetes, endpoint string) cluster.Kubernetes {
+	seen := cluster.Kubernetes{Endpoint: endpoint, EndpointReady: c.apiAt(endpoint), EndpointProblem: refused, Problem: refused}
+	if !c.api() {
+		return seen
+	}
+	seen.Listed, seen.Answered, seen.Manifests, seen.Nodes = true, true, c.manifests, make(map[string]cluster.KubeNode, len(c.nodes))
+	for name, stored := range c.nodes {
+		node := stored.KubeNode
+		if node.LeaseFresh = c.now.Sub(node.Renewed) < leaseLife; node.LeaseFresh {
+			node.Ready = cluster.Yes
+		}
+		if before, ok := last.Nodes[name]; ok {
+			if node.LastBeat = before.LastBeat; !before.Renewed.Equal(node.Renewed) {
+				node.LastBeat = c.now
+			}
+		}
+		seen.Nodes[name] = node
+	}
+	return seen
+}

@@ -1,0 +1,403 @@
+package plan_test
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+)
+
+// stack is a program and its state over a model. It drives the planner as the
+// reconciler does, and keeps state between runs as the resources do.
+type stack struct {
+	*model
+	configs func(cluster.Spec) plan.Configs
+
+	spec   cluster.Spec
+	record cluster.Record
+	// saved is the spec of the last update that succeeded, and former every node
+	// that an update has been begun with since.
+	saved  *cluster.Spec
+	former []cluster.Stray
+}
+
+func newStack(configs func(cluster.Spec) plan.Configs) *stack {
+	const timeout = time.Minute
+	return &stack{
+		model:   &model{now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), nodes: map[string]*kubeNode{}, lag: func() int { return 1 }},
+		configs: configs, record: cluster.Record{Owner: "owner", IntentToken: "intent"},
+		spec: cluster.Spec{
+			TalosVersion: version("v1.13.9"), KubernetesVersion: version("v1.35.2"), Nodes: map[string]cluster.Node{},
+			Rollout: cluster.DefaultRollout(), Timeouts: cluster.Timeouts{Reach: timeout, Boot: 2 * timeout, Drain: timeout, Health: 2 * timeout},
+		},
+	}
+}
+
+func (s *stack) clone() *stack {
+	clone := *s
+	clone.model, clone.record, clone.former, clone.spec.Nodes = s.model.clone(), s.record.Clone(), slices.Clone(s.former), maps.Clone(s.spec.Nodes)
+	return &clone
+}
+
+// declare adds a node, whose name gives its role. If there is no machine at the
+// address, a blank one appears.
+func (s *stack) declare(name, host string) {
+	node := cluster.Node{Role: cluster.Worker, Address: cluster.Address{Host: host}}
+	if strings.HasPrefix(name, "cp") {
+		node.Role = cluster.ControlPlane
+	}
+	if s.spec.Nodes[name] = node; s.at(host) == nil {
+		s.plug(host, s.spec.TalosVersion)
+	}
+}
+
+// home is the usual address of a node: 192.0.2.11 for cp-1, 192.0.2.21 for w-1.
+func home(name string) string {
+	role, number, _ := strings.Cut(name, "-")
+	return "192.0.2." + map[string]string{"cp": "1", "w": "2"}[role] + number
+}
+
+func (s *stack) edit(name string, change func(*cluster.Node)) {
+	node := s.spec.Nodes[name]
+	change(&node)
+	s.spec.Nodes[name] = node
+}
+
+func (s *stack) goal() plan.Goal {
+	spec := s.spec
+	spec.Nodes = maps.Clone(spec.Nodes)
+	former := slices.DeleteFunc(slices.Clone(s.former), func(f cluster.Stray) bool { return spec.Nodes[f.Name].Address == f.Address })
+	return plan.Goal{Spec: spec, Configs: s.configs(spec), DefaultName: "home", Former: former}
+}
+
+func (s *stack) preview() plan.Plan {
+	if s.saved == nil {
+		return plan.Forecast(s.goal(), nil, s.record)
+	}
+	return plan.Forecast(s.goal(), &plan.Goal{Spec: *s.saved, Configs: s.configs(*s.saved)}, s.record)
+}
+
+func (s *stack) refresh() {
+	if s.saved != nil {
+		goal := plan.Goal{Spec: *s.saved}
+		s.record, _ = plan.Observe(goal, s.record, s.look(goal, s.record, cluster.Snapshot{}, s.record.Pins.Endpoint))
+	}
+}
+
+func (s *stack) up(weather weather) *run {
+	for _, name := range slices.Sorted(maps.Keys(s.spec.Nodes)) {
+		node := s.spec.Nodes[name]
+		if stray := (cluster.Stray{Name: name, Role: node.Role, Address: node.Address, MaintenanceAddress: node.MaintenanceAddress}); !slices.Contains(s.former, stray) {
+			s.former = append(s.former, stray)
+		}
+	}
+	r := &run{stack: s, goal: s.goal(), record: s.record.Clone(), weather: weather}
+	if r.record.NodesToken == "" {
+		r.record.NodesToken = s.next("token-")
+	}
+	switch r.loop(); {
+	case r.end == converged:
+		s.record, s.saved = plan.Conclude(r.record), &r.goal.Spec
+		s.former = slices.DeleteFunc(s.former, func(f cluster.Stray) bool { return s.spec.Nodes[f.Name].Address != f.Address })
+	case r.end != killed && r.steps > 0:
+		s.record, s.record.Unfinished = r.record, true
+	}
+	return r
+}
+
+func (s *stack) destroy(weather weather) *run {
+	r := &run{stack: s, goal: s.goal(), record: s.record.Clone(), weather: weather}
+	r.goal.Destroy = true
+	r.loop()
+	return r
+}
+
+// weather is what befalls a run. Each function may be nil.
+type weather struct {
+	// kills ends the run, and loses its state, once a step has acted.
+	kills      func(plan.Step) bool
+	losesReply func() bool
+	// meddles is called between looks.
+	meddles func()
+}
+
+type ending string
+
+const (
+	converged  ending = "converged"
+	wasRefused ending = "refused"
+	gaveUp     ending = "gave up"
+	killed     ending = "killed"
+	// The rest are faults of the planner.
+	harmed     ending = "did harm"
+	deadlocked ending = "deadlocked"
+	endless    ending = "never ended"
+)
+
+// run is one update or destroy.
+type run struct {
+	*stack
+	weather
+	goal     plan.Goal
+	record   cluster.Record
+	snapshot cluster.Snapshot
+	progress plan.Progress
+	plan     plan.Plan
+
+	flights []flight
+	waited  map[wait]time.Duration
+	// stalled is for how long nothing could be done.
+	stalled time.Duration
+	repeats map[string]int
+
+	end ending
+	// log has the steps, numbered so that those which began together share a number.
+	log           []string
+	rounds, steps int
+}
+
+type flight struct {
+	step plan.Step
+	left int
+	err  error
+}
+
+type wait struct {
+	who      plan.Who
+	kind     plan.Kind
+	patience plan.Patience
+}
+
+func (r *run) say(format string, args ...any) {
+	if line := fmt.Sprintf(format, args...); !strings.HasPrefix(line, "warning") || !slices.Contains(r.log, line) {
+		r.log = append(r.log, line)
+	}
+}
+
+func (r *run) String() string { return strings.Join(r.log, "\n") }
+
+func (r *run) loop() {
+	const mostLooks = 2000
+	r.progress, r.waited, r.repeats = plan.NewProgress(), map[wait]time.Duration{}, map[string]int{}
+	// A program takes longer to start than a machine to act on its last call.
+	for r.pass(tick); slices.ContainsFunc(r.machines, (*machine).aboutToStop); {
+		r.pass(tick)
+	}
+	for elapsed, looks := time.Duration(0), 0; r.end == ""; looks++ {
+		if r.replan(); looks == 0 {
+			r.warn()
+		}
+		if looks == mostLooks {
+			r.end = endless
+		} else if len(r.flights) == 0 && r.plan.Refusal == nil && len(r.plan.Steps) == 0 && r.snapshot.Kubernetes.Endpoint == r.endpoint() {
+			r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
+			r.learn()
+			r.end = converged
+		} else if r.judge(elapsed); r.end == "" {
+			r.startReady()
+			elapsed = r.await()
+		}
+	}
+	if r.end != killed {
+		r.warn()
+		r.conclude()
+	}
+}
+
+func (r *run) endpoint() string {
+	return cmp.Or(r.goal.Spec.KubeconfigEndpoint, r.plan.Pins.Endpoint, r.goal.Spec.KubernetesEndpoint, r.record.Pins.Endpoint)
+}
+
+func (r *run) learn() {
+	if r.goal.Destroy {
+		r.record, _ = plan.Observe(r.goal, r.record, r.snapshot)
+	} else {
+		r.record = plan.Learn(r.goal, r.record, r.snapshot, r.progress)
+	}
+}
+
+func (r *run) replan() {
+	r.snapshot = r.look(r.goal, r.record, r.snapshot, r.endpoint())
+	r.learn()
+	r.plan = plan.Make(r.goal, r.record, r.snapshot, r.progress)
+}
+
+func (r *run) warn() {
+	for _, warning := range r.plan.Warnings {
+		r.say("warning: %s", warning)
+	}
+}
+
+// judge gives up on the nodes whose time has run out, and on the run once
+// nothing else can be done.
+func (r *run) judge(elapsed time.Duration) {
+	timeouts := r.goal.Spec.Timeouts
+	limits := map[plan.Patience]time.Duration{plan.ReachTimeout: timeouts.Reach, plan.BootTimeout: timeouts.Boot, plan.HealthTimeout: timeouts.Health}
+	moving, awaited := len(r.flights) > 0, map[plan.Who]bool{}
+	for _, step := range r.plan.Steps {
+		awaited[step.Who] = awaited[step.Who] || step.Kind == plan.Await
+		if step.Blocked != nil && step.Blocked.Patience == plan.Queued {
+			continue
+		}
+		if moving = true; step.Blocked != nil && step.Blocked.Patience != plan.Moment {
+			key := wait{step.Who, step.Kind, step.Blocked.Patience}
+			if r.waited[key] += elapsed; r.waited[key] >= limits[key.patience] {
+				r.progress.Failed[step.Who] = step
+			}
+		}
+	}
+	maps.DeleteFunc(r.progress.Failed, func(who plan.Who, step plan.Step) bool {
+		late := r.plan.Refusal == nil && step.Kind == plan.Await && step.Blocked.Patience != plan.Stuck && !awaited[who]
+		moving = moving || late
+		return late
+	})
+	if r.stalled += elapsed; moving {
+		r.stalled = 0
+		return
+	}
+	switch refusal := r.plan.Refusal; {
+	case refusal != nil && (r.steps == 0 && !refusal.Passing || r.stalled > timeouts.Health):
+		r.end = wasRefused
+	case refusal == nil && len(r.plan.Steps) > 0 && len(r.progress.Failed) > 0:
+		r.end = gaveUp
+	case r.stalled > timeouts.Health:
+		r.end = deadlocked
+	}
+}
+
+func (r *run) startReady() {
+	const mostRepeats = 12
+	before := r.steps
+	for _, step := range r.plan.Steps {
+		if _, failed := r.progress.Failed[step.Who]; step.Blocked != nil || failed || r.end != "" {
+			continue
+		}
+		if r.steps++; r.steps == before+1 {
+			r.rounds++
+		}
+		if step.Warning != "" {
+			r.say("warning: %s", step.Warning)
+		}
+		r.say("%d. %s", r.rounds, step.Text)
+		if harm := r.harm(step, r.goal.Destroy); harm != "" {
+			r.say("HARM: %s", harm)
+			r.end = harmed
+		} else if r.repeats[step.Text]++; r.repeats[step.Text] > mostRepeats {
+			r.end = endless
+		} else {
+			r.start(step)
+		}
+	}
+}
+
+func (r *run) start(step plan.Step) {
+	r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
+	if step.Begin != nil {
+		step.Begin(&r.record)
+	}
+	r.progress.Running[step.Who] = step
+	f := flight{step: step, err: r.act(step), left: max(r.lag()-1, int(step.Settle/tick)-1)}
+	if f.err == nil && r.losesReply != nil && r.losesReply() {
+		f.err = fmt.Errorf("the reply was lost")
+	}
+	if r.flights = append(r.flights, f); f.err != nil {
+		r.say("   failed: %v", f.err)
+	}
+	if r.kills != nil && r.kills(step) {
+		r.say("killed, and state is lost")
+		r.end = killed
+	}
+}
+
+// await lets a tick pass, or several if the model is at rest, and ends the steps that are due.
+func (r *run) await() (elapsed time.Duration) {
+	if r.end != "" {
+		return 0
+	}
+	if r.meddles != nil {
+		r.meddles()
+	}
+	if elapsed = tick; !r.pass(tick) && len(r.flights) == 0 {
+		r.pass(3 * tick)
+		elapsed += 3 * tick
+	}
+	flying := r.flights[:0]
+	for _, f := range r.flights {
+		if f.left--; f.left >= 0 {
+			flying = append(flying, f)
+			continue
+		}
+		if delete(r.progress.Running, f.step.Who); f.err != nil {
+			continue
+		}
+		if f.step.Finish != nil {
+			f.step.Finish(&r.record)
+		}
+		r.progress.Succeed(f.step, r.now)
+		maps.DeleteFunc(r.waited, func(key wait, _ time.Duration) bool { return key.who == f.step.Who })
+	}
+	r.flights = flying
+	return elapsed
+}
+
+// conclude says why the run ended, unless it reached its goal.
+func (r *run) conclude() {
+	if r.end == wasRefused {
+		for _, reason := range r.plan.Refusal.Reasons {
+			r.say("refused: %s", reason)
+		}
+	}
+	if r.end == wasRefused || r.end == converged || r.end == harmed {
+		return
+	}
+	if r.end != gaveUp {
+		r.say("%s", strings.ToUpper(string(r.end)))
+	}
+	for _, step := range slices.SortedFunc(maps.Values(r.progress.Failed), func(a, b plan.Step) int { return cmp.Compare(a.Text, b.Text) }) {
+		r.say("%s", strings.TrimSpace(fmt.Sprintf("gave up: %s: %s. %s", step.Text, strings.TrimSuffix(step.Blocked.Reason, "."), step.Blocked.Remedy)))
+	}
+	for _, step := range r.plan.Steps {
+		if r.end != gaveUp && step.Blocked != nil {
+			r.say("blocked: %s: %s", step.Text, step.Blocked.Reason)
+		} else if step.Kind != plan.Await && step.Kind != plan.AwaitHealth && step.Kind != plan.Forget {
+			r.say("not done: %s", step.Text)
+		}
+	}
+}
+
+// unsettled says what is amiss after an update that succeeded, or is empty.
+func (s *stack) unsettled() string {
+	again := s.clone().up(weather{})
+	if again.end != converged || again.steps > 0 {
+		return "the next update is not empty:\n" + again.String()
+	}
+	if forecast := s.preview(); forecast.Refusal != nil || len(forecast.Work()) > 0 {
+		return fmt.Sprintf("the next preview is not empty: %v\n%s", forecast.Refusal, forecast.Describe())
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.spec.Nodes)) {
+		node := s.spec.Nodes[name]
+		switch m := s.at(node.Address.Host); {
+		case node.Paused || s.spec.WaitFor != cluster.LevelNone:
+		case !m.working() || m.config.Mark.Node != name || s.nodes[m.name()] == nil || m.controlPlane() && !s.votes(m):
+			return name + " is not a working member"
+		case s.nodes[m.name()].Cordon.State != "":
+			return name + " is still cordoned"
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
+		if node := s.nodes[name]; !node.outsider && s.spec.Nodes[node.Mark.Node].Role == "" {
+			return "the Node " + name + " is left over"
+		}
+	}
+	for _, member := range s.members {
+		if !slices.ContainsFunc(s.machines, func(m *machine) bool { return m.outsider && m.member == member.ID }) && s.spec.Nodes[member.Name].Role != cluster.ControlPlane {
+			return "the etcd member " + member.Name + " is left over"
+		}
+	}
+	return ""
+}
