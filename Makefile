@@ -5,6 +5,7 @@
 BIN := $(CURDIR)/bin
 export PATH := $(BIN):$(PATH)
 
+VERSION := $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' provider/provider.go)
 EXAMPLE ?= yaml
 LDFLAGS := -s -w
 GO_TEST := go test -ldflags '$(LDFLAGS)' -timeout 30m $(TESTFLAGS)
@@ -48,8 +49,18 @@ bench: build ## Measure the speed targets, and print the ratios (about 20 minute
 lint: ## Run golangci-lint, which must be on PATH or in bin/
 	env golangci-lint run --build-tags slow,bench ./...
 
-generate: provider ## Write schema.json
-	bin/pulumi-resource-talos-native schema > bin/schema.json && mv bin/schema.json schema.json
+# $(call generate,DIR) writes every generated file under DIR.
+define generate
+@bin/pulumi-resource-talos-native schema > bin/schema.json && mv bin/schema.json '$(1)/schema.json'
+@go run -C .tools/pulumi -ldflags '-s -w' ./generate -schema '$(1)/schema.json' -version $(VERSION) -out '$(1)'
+endef
+
+generate: provider ## Write schema.json, the SDKs and docs/reference.md
+	$(call generate,$(CURDIR))
 
 check-generated: provider ## Fail if a generated file is out of date
-	@bin/pulumi-resource-talos-native schema | diff -u schema.json - || { echo "schema.json is out of date: run make generate"; exit 1; }
+	@rm -rf bin/.generated && mkdir bin/.generated
+	$(call generate,$(BIN)/.generated)
+	@for path in schema.json docs/reference.md sdk; do \
+		diff -ru -x go.mod -x go.sum $$path bin/.generated/$$path || { echo "$$path is out of date: run make generate"; exit 1; }; \
+	done
