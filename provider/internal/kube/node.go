@@ -77,6 +77,12 @@ func (c *Client) DeleteNode(ctx context.Context, node cluster.KubeNode) error {
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil
 	}
+	if err == nil {
+		// Kubernetes collects a deleted Node's pods after about a minute, so this
+		// may fail. Until then its system pods fail `talosctl health`.
+		_ = c.api.CoreV1().Pods(metav1.NamespaceSystem).DeleteCollection(ctx,
+			*metav1.NewDeleteOptions(0), metav1.ListOptions{FieldSelector: "spec.nodeName=" + node.Name})
+	}
 	return err
 }
 
