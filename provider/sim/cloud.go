@@ -5,7 +5,8 @@ import (
 	"slices"
 
 	"github.com/siderolabs/talos/pkg/machinery/config/config"
-	"k8s.io/client-go/rest"
+
+	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/kube"
 )
 
 // This file holds what a fake cloud needs of the machines that are its servers.
@@ -27,18 +28,15 @@ func (m *Machine) Shield(admits func(port uint16) bool) {
 	m.host.Drop(func(to netip.AddrPort) bool { return to.Addr() == public && !admits(to.Port()) })
 }
 
-// RESTConfigs is RESTConfig for every cluster whose API works, by an ID that
-// stays the same for as long as the cluster lasts.
-func (s *Simulator) RESTConfigs() map[string]*rest.Config {
-	return read(s, func() map[string]*rest.Config {
-		configs := map[string]*rest.Config{}
+// Sessions returns the Kubernetes of each cluster whose API works now.
+func (s *Simulator) Sessions() []*kube.Session {
+	return read(s, func() (sessions []*kube.Session) {
 		for _, c := range s.clusters {
 			if c.session != nil {
-				access := c.server.RESTConfig()
-				configs[access.Host] = access
+				sessions = append(sessions, c.session)
 			}
 		}
-		return configs
+		return sessions
 	})
 }
 

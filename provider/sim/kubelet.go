@@ -91,6 +91,7 @@ func (b *boot) node() kube.Node {
 
 	node := kube.Node{
 		Name: b.nodeName(), Addresses: b.nodeIPs(), ClockSkew: b.hardware.ClockSkew,
+		Capacity: kube.Capacity(b.hardware.Cores, b.hardware.MemoryGiB),
 		Info: corev1.NodeSystemInfo{
 			KubeletVersion: version, OSImage: "Talos (" + b.image.version.tag + ")", BootID: b.id, SystemUUID: b.hardware.UUID,
 			OperatingSystem: "linux", Architecture: b.hardware.Arch, ContainerRuntimeVersion: "simulated://0",

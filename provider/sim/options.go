@@ -67,6 +67,8 @@ type MachineOptions struct {
 	Platform string
 	// Arch is "amd64", the default, or "arm64".
 	Arch string
+	// Cores and MemoryGiB are what its Node offers to pods. Default: 4 and 8.
+	Cores, MemoryGiB int
 	// SecureBoot makes the firmware refuse images that are not signed.
 	SecureBoot bool
 	// Installed means that Talos came as a disk image, on the first writable
@@ -125,6 +127,7 @@ func newHardware(o MachineOptions) (hardware, error) {
 	o.Platform = cmp.Or(o.Platform, platformMetal)
 	o.Installed = o.Installed || o.Platform != platformMetal
 	o.Arch = cmp.Or(o.Arch, "amd64")
+	o.Cores, o.MemoryGiB = cmp.Or(o.Cores, 4), cmp.Or(o.MemoryGiB, 8)
 	o.UUID = cmp.Or(o.UUID, uuid.NewString())
 	o.MAC = cmp.Or(o.MAC, randomMAC())
 	o.Disks = withDiskDefaults(o.Disks)

@@ -17,6 +17,7 @@ type Node struct {
 	Name      string
 	Addresses []netip.Addr
 	Info      corev1.NodeSystemInfo
+	Capacity  corev1.ResourceList
 	ClockSkew time.Duration
 
 	// KubeletRun tells one start of the kubelet from the next. It is zero while

@@ -9,7 +9,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -44,11 +43,7 @@ func postStatus(ctx context.Context, s *Session, node Node, current *corev1.Node
 }
 
 func nodeStatus(node Node, old corev1.NodeStatus) corev1.NodeStatus {
-	capacity := corev1.ResourceList{
-		corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourceMemory: resource.MustParse("8Gi"),
-		corev1.ResourcePods: resource.MustParse("110"),
-	}
-	status := corev1.NodeStatus{NodeInfo: node.Info, Capacity: capacity, Allocatable: capacity, Conditions: slices.Clone(old.Conditions)}
+	status := corev1.NodeStatus{NodeInfo: node.Info, Capacity: node.Capacity, Allocatable: node.Capacity, Conditions: slices.Clone(old.Conditions)}
 
 	for _, address := range node.Addresses {
 		status.Addresses = append(status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: address.String()})

@@ -11,8 +11,8 @@ import (
 )
 
 // schedule binds each waiting pod to the emptiest Node that may take it. It
-// knows taints, cordons, node selectors and required node affinity, and
-// nothing of resources or of other pods.
+// knows taints, cordons, node selectors, required node affinity and requests of
+// CPU and memory, and nothing of affinity between pods.
 func (s *Session) schedule(ctx context.Context) {
 	bound := map[types.UID]string{} // what the cache does not show yet
 
@@ -59,7 +59,7 @@ func (s *Session) pickNode(pod *corev1.Pod, bound map[types.UID]string) string {
 
 	for _, object := range s.nodes.GetStore().List() {
 		node := object.(*corev1.Node)
-		if !Fits(pod, node) {
+		if !Fits(pod, node) || !HasRoom(pod, node, s.tenants(node.Name, bound)) {
 			continue
 		}
 		load := len(slices.DeleteFunc(s.cachedPods(node.Name), func(other *corev1.Pod) bool {
@@ -77,7 +77,13 @@ func (s *Session) pickNode(pod *corev1.Pod, bound map[types.UID]string) string {
 	return best
 }
 
-// Fits reports whether the scheduler would let the pod onto the Node.
+// tenants are a Node's pods, with those that the cache does not show there yet.
+func (s *Session) tenants(node string, bound map[types.UID]string) []*corev1.Pod {
+	arriving := slices.DeleteFunc(s.cachedPods(""), func(pod *corev1.Pod) bool { return bound[pod.UID] != node })
+	return append(arriving, s.cachedPods(node)...)
+}
+
+// Fits reports whether the scheduler would let the pod onto the Node, room apart.
 func Fits(pod *corev1.Pod, node *corev1.Node) bool { return selects(pod, node) && tolerates(pod, node) }
 
 func tolerates(pod *corev1.Pod, node *corev1.Node) bool {

@@ -3,6 +3,8 @@ package kube
 import (
 	"context"
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-logr/logr"
@@ -118,6 +120,9 @@ func (s *Session) announce(object any) {
 		s.announce(object.Obj)
 	case *corev1.Pod:
 		wake(object.Spec.NodeName)
+		if object.DeletionTimestamp != nil { // its room is about to be free
+			wake("")
+		}
 	case *corev1.Node:
 		wake(object.Name)
 		wake("")
@@ -138,6 +143,28 @@ func (s *Session) NodeNames(ctx context.Context) []string {
 		names = append(names, node.Name)
 	}
 	return names
+}
+
+// Nodes returns shared objects from the cache, by name.
+func (s *Session) Nodes() []*corev1.Node { return cached[*corev1.Node](s.nodes) }
+
+// Pods returns shared objects from the cache, by name.
+func (s *Session) Pods() []*corev1.Pod { return cached[*corev1.Pod](s.pods) }
+
+func cached[T metav1.Object](informer cache.SharedIndexInformer) []T {
+	var objects []T
+	for _, object := range informer.GetStore().List() {
+		objects = append(objects, object.(T))
+	}
+	slices.SortFunc(objects, func(a, b T) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return objects
+}
+
+// ClientAs has the rights of a user, or with no name an administrator's.
+func (s *Session) ClientAs(user string) (kubernetes.Interface, error) {
+	config := rest.CopyConfig(s.config)
+	config.Impersonate.UserName = user
+	return kubernetes.NewForConfig(config)
 }
 
 // cachedNode returns a shared object, or nil.
