@@ -20,6 +20,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/internal/controllers"
 )
 
 // The project's API tokens. Any other is refused.
@@ -115,6 +116,11 @@ func Start(simulator *sim.Simulator, options Options) (*Cloud, error) {
 	c.url = "http://" + listener.Addr().String() + apiPrefix
 	c.server = &http.Server{Handler: http.StripPrefix(apiPrefix, c.routes), ReadHeaderTimeout: time.Minute}
 	c.tasks.Go(func() { _ = c.server.Serve(listener) })
+
+	if !options.RecordsOnly {
+		world := controllers.World{Clusters: simulator.Sessions, NodeRuns: c.runs, Endpoint: c.url, Speed: options.Speed}
+		c.tasks.Go(func() { world.Run(c.ctx) })
+	}
 
 	simulator.ReportCloud(c.Holdings)
 	return c, simulator.ForwardThroughProxy(listener.Addr().String(), listener.Addr().String())

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/internal/controllers"
 )
 
 const (
@@ -80,7 +82,7 @@ func (c *Cloud) handle(route string, serve handler) {
 		}
 		request.ID, _ = strconv.ParseInt(r.PathValue("id"), 10, 64)
 		request.Body, _ = io.ReadAll(io.LimitReader(r.Body, 8<<20))
-		if name, ok := strings.CutPrefix(r.UserAgent(), controllerAgent); ok {
+		if name, ok := strings.CutPrefix(r.UserAgent(), controllers.AgentPrefix); ok {
 			request.Controller, _, _ = strings.Cut(name, " ")
 		}
 
@@ -102,9 +104,6 @@ func (c *Cloud) handle(route string, serve handler) {
 		}
 	})
 }
-
-// controllerAgent starts the User-Agent of the controllers' stand-ins.
-const controllerAgent = "talos-sim-"
 
 // answer does a request's work, and fills in its entry in the record.
 func (c *Cloud) answer(header http.Header, entry int, request Request, injected Code, serve handler) (status int, body []byte) {

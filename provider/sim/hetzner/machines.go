@@ -45,6 +45,16 @@ func (c *Cloud) Machine(server string) *sim.Machine {
 	return nil
 }
 
+// runs reports whether the server of that name runs Talos with a config.
+func (c *Cloud) runs(server string) bool {
+	m := c.Machine(server)
+	if m == nil {
+		return false
+	}
+	status := m.Status()
+	return status.Stage != sim.StageOff && status.Role != ""
+}
+
 // UserData returns a server's, which the API never shows.
 func (c *Cloud) UserData(server string) string {
 	c.mu.Lock()
@@ -115,7 +125,8 @@ func (c *Cloud) buildMachine(s *server) (err error) {
 	network, private := s.privateAddresses()
 	options := sim.MachineOptions{
 		TalosVersion: s.disk.Version, Schematic: s.disk.Schematic, Platform: s.disk.Platform, Arch: s.disk.Arch, Installed: true,
-		Disks:    []sim.Disk{{Name: "sda", Size: uint64(s.diskSize) * 1e9, Model: "QEMU HARDDISK"}},
+		Disks: []sim.Disk{{Name: "sda", Size: uint64(s.diskSize) * 1e9, Model: "QEMU HARDDISK"}},
+		Cores: s.kind.cores, MemoryGiB: s.kind.memory,
 		Hostname: s.name, ProviderID: fmt.Sprintf("hcloud://%d", s.id), UserData: unwrap(s.userData),
 		PrivateNetwork: network, ExtraAddresses: texts(private),
 	}

@@ -85,22 +85,24 @@ var loadSpec = sync.OnceValues(func() (*openapi3.T, error) {
 	for _, item := range spec.Paths.Map() {
 		if item.Post != nil && item.Post.RequestBody != nil {
 			if body := item.Post.RequestBody.Value.Content.Get("application/json"); body != nil {
-				allowIDs(body.Schema.Value)
+				allowOwnClient(body.Schema.Value)
 			}
 		}
 	}
 	return spec, nil
 })
 
-// allowIDs mends the fields that take an ID or a name. The description types
-// them as strings, and Hetzner's own client sends an ID as a number.
-func allowIDs(body *openapi3.Schema) {
+// allowOwnClient lets through what Hetzner's own client sends: an ID as a number
+// where the description has a string, and null for an image's missing description.
+func allowOwnClient(body *openapi3.Schema) {
 	either := openapi3.NewOneOfSchema(openapi3.NewStringSchema(), openapi3.NewIntegerSchema())
 
 	for name := range body.Properties {
 		switch name {
 		case "server_type", "image", "load_balancer_type", "location":
 			body.Properties[name] = either.NewRef()
+		case "description":
+			body.Properties[name].Value.Nullable = true
 		case "ssh_keys":
 			body.Properties[name] = openapi3.NewArraySchema().WithItems(either).NewRef()
 		}

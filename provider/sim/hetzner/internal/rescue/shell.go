@@ -9,6 +9,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"mvdan.cc/sh/v3/expand"
@@ -22,9 +23,9 @@ const (
 	statusNotFound = 127
 
 	// These bound what a script can cost.
-	maxRunTime = time.Minute
-	maxShells  = 100
-	maxData    = 1 << 20
+	maxRunTime  = time.Minute
+	maxCommands = 1000
+	maxData     = 1 << 20
 )
 
 type streams struct {
@@ -38,8 +39,7 @@ type shell struct {
 
 	files *files
 
-	mu      sync.Mutex
-	started int
+	commands atomic.Int64
 }
 
 // run is bash with these arguments. It returns the exit status.
@@ -53,7 +53,7 @@ func (sh *shell) run(ctx context.Context, args []string, std streams, env expand
 		return statusUsage
 	}
 
-	variables := []string{"HOME=/root", "USER=root", "UID=0", "EUID=0", "GID=0", "PATH=/dev/null"}
+	variables := []string{"HOME=/root", "USER=root", "UID=0", "EUID=0", "GID=0", "PATH=/dev/null", "TMPDIR=/dev/null"}
 	if env != nil {
 		for name, variable := range env.Each {
 			if variable.Exported {
@@ -65,7 +65,7 @@ func (sh *shell) run(ctx context.Context, args []string, std streams, env expand
 	runner, err := interp.New(
 		interp.Dir("/"), interp.Env(expand.ListEnviron(variables...)), interp.Params(params...),
 		interp.StdIO(std.in, &lockedWriter{w: std.out}, &lockedWriter{w: std.err}),
-		interp.CallHandler(keepOffTheHost),
+		interp.CallHandler(sh.call),
 		interp.ExecHandlers(func(interp.ExecHandlerFunc) interp.ExecHandlerFunc { return sh.exec }),
 		interp.OpenHandler(sh.open),
 		interp.StatHandler(func(_ context.Context, name string, _ bool) (fs.FileInfo, error) { return sh.files.stat(name) }),
@@ -83,14 +83,6 @@ func (sh *shell) run(ctx context.Context, args []string, std streams, env expand
 
 // load finds the script: after -c, in a file, or on standard input.
 func (sh *shell) load(args []string, in io.Reader) (program *syntax.File, params []string, err error) {
-	sh.mu.Lock()
-	sh.started++
-	exhausted := sh.started > maxShells
-	sh.mu.Unlock()
-	if exhausted {
-		return nil, nil, errors.New("fork: resource temporarily unavailable")
-	}
-
 	var inline, piped bool
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") {
 		letters := args[0][1:]
@@ -132,25 +124,32 @@ func (sh *shell) load(args []string, in io.Reader) (program *syntax.File, params
 	return program, append(append(params, "--"), args...), err
 }
 
+func (sh *shell) call(_ context.Context, args []string) ([]string, error) {
+	if sh.commands.Add(1) > maxCommands {
+		return nil, fmt.Errorf("the simulator runs at most %d commands in a session", maxCommands)
+	}
+	return keepOffTheHost(args), nil
+}
+
 // keepOffTheHost turns the builtins that would look at this machine's files, or
 // parse text that load has not seen, into imitated programs.
-func keepOffTheHost(_ context.Context, args []string) ([]string, error) {
+func keepOffTheHost(args []string) []string {
 	switch args[0] {
 	case "command", "builtin", "type":
 		if args[0] == "type" || (len(args) > 1 && args[1] == "-v") {
-			return []string{"which", args[len(args)-1]}, nil
+			return []string{"which", args[len(args)-1]}
 		}
 		if len(args) > 1 {
-			return keepOffTheHost(context.Background(), args[1:])
+			return keepOffTheHost(args[1:])
 		}
 	case "eval":
-		return []string{"bash", "-c", strings.Join(args[1:], " ")}, nil
+		return []string{"bash", "-c", strings.Join(args[1:], " ")}
 	case "source", ".":
-		return append([]string{"bash"}, args[1:]...), nil
+		return append([]string{"bash"}, args[1:]...)
 	case "cd", "pushd", "popd": // there is one directory
-		return []string{"true"}, nil
+		return []string{"true"}
 	}
-	return args, nil
+	return args
 }
 
 func (sh *shell) exec(ctx context.Context, args []string) error {
