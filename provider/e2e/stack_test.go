@@ -37,7 +37,12 @@ type stack struct {
 // newStack makes an empty stack. machines is nil for a test that needs none.
 func newStack(t *testing.T, machines *simtest.Sim) *stack {
 	t.Helper()
-	s := &stack{t: t, machines: machines, dir: t.TempDir(), patience: simtest.Patience}
+	return newStackIn(t, machines, t.TempDir())
+}
+
+func newStackIn(t *testing.T, machines *simtest.Sim, dir string) *stack {
+	t.Helper()
+	s := &stack{t: t, machines: machines, dir: dir, patience: simtest.Patience}
 	s.env = []string{
 		"PATH=/usr/bin:/bin", "HOME=" + s.dir, "USER=test", "PULUMI_HOME=" + s.path("home"),
 		"PULUMI_BACKEND_URL=file://" + s.dir, "PULUMI_CONFIG_PASSPHRASE=test",
