@@ -184,7 +184,7 @@ func jobOf(ctx context.Context, req nodesRequest) (job reconcile.Job, err error)
 	}
 
 	former, err := decodeFormerNodes(in.Get("formerNodes").TextOr("[]"))
-	job.Former = former.strays()
+	job.Former = former
 	return job, err
 }
 

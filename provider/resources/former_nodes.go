@@ -13,13 +13,8 @@ import (
 // that joined is found through etcd or Kubernetes for ever.
 const rememberedGenerations = 3
 
-// formerNode is a node that was declared until a generation.
-type formerNode struct {
-	cluster.Stray
-	DroppedIn int `json:"droppedIn"`
-}
-
-type formerNodes []formerNode
+// formerNodes were each declared until a generation.
+type formerNodes []cluster.Stray
 
 func decodeFormerNodes(text string) (formerNodes, error) {
 	var former formerNodes
@@ -35,18 +30,9 @@ func (f formerNodes) advance(generation int, before, after map[string]cluster.No
 	next := append(formerNodes{}, f...)
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		node := before[name]
-		stray := cluster.Stray{Name: name, Role: node.Role, Address: node.Address, MaintenanceAddress: node.MaintenanceAddress}
-		next = append(next, formerNode{Stray: stray, DroppedIn: generation})
+		next = append(next, cluster.Stray{Name: name, Role: node.Role, Address: node.Address, MaintenanceAddress: node.MaintenanceAddress, DroppedIn: generation})
 	}
-	return slices.DeleteFunc(next, func(former formerNode) bool {
+	return slices.DeleteFunc(next, func(former cluster.Stray) bool {
 		return after[former.Name].Address == former.Address || generation-former.DroppedIn >= rememberedGenerations
 	})
-}
-
-func (f formerNodes) strays() []cluster.Stray {
-	var strays []cluster.Stray
-	for _, former := range f {
-		strays = append(strays, former.Stray)
-	}
-	return strays
 }

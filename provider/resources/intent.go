@@ -116,7 +116,7 @@ func (intentResource) Delete(ctx context.Context, req inferx.Request[IntentState
 	spec := readTeardown(req.Inputs)
 	spec.Nodes = readNodes(req.Inputs.Get("nodes"))
 	_, err = reconcile.Destroy(ctx, envOf(ctx), reconcile.Job{
-		Spec: spec, Secrets: secrets, DefaultName: req.Name, Former: former.strays(),
+		Spec: spec, Secrets: secrets, DefaultName: req.Name, Former: former,
 		Record: cluster.Record{Owner: req.State.Owner, IntentToken: req.State.Token, Adopted: req.State.MayAdopt},
 	})
 	return err

@@ -118,12 +118,12 @@ func TestADroppedNodeIsRememberedForAFewGenerations(t *testing.T) {
 	at := func(host string) map[string]cluster.Node {
 		return map[string]cluster.Node{"w": {Role: cluster.Worker, Address: cluster.Address{Host: host}}}
 	}
-	old := []cluster.Stray{{Name: "w", Role: cluster.Worker, Address: cluster.Address{Host: "192.0.2.1"}}}
+	old := formerNodes{{Name: "w", Role: cluster.Worker, Address: cluster.Address{Host: "192.0.2.1"}, DroppedIn: 2}}
 
 	require.Empty(t, formerNodes{}.advance(2, at("192.0.2.1"), at("192.0.2.1")))
-	require.Equal(t, old, formerNodes{}.advance(2, at("192.0.2.1"), at("192.0.2.2")).strays(), "moved")
+	require.Equal(t, old, formerNodes{}.advance(2, at("192.0.2.1"), at("192.0.2.2")), "moved")
 	dropped := formerNodes{}.advance(2, at("192.0.2.1"), nil)
-	require.Equal(t, old, dropped.advance(1+rememberedGenerations, nil, nil).strays())
+	require.Equal(t, old, dropped.advance(1+rememberedGenerations, nil, nil))
 	require.Empty(t, dropped.advance(2+rememberedGenerations, nil, nil), "long ago")
 	require.Empty(t, dropped.advance(3, nil, at("192.0.2.1")), "declared again")
 }

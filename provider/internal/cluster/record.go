@@ -35,6 +35,8 @@ type Record struct {
 	Manifests string `json:"manifests,omitempty"`
 	// SpentRestores lists the digests of the restore IDs that can never fire again.
 	SpentRestores []string `json:"spentRestores,omitempty"`
+	// Swept is the last Stray.DroppedIn for which an update has succeeded.
+	Swept int `json:"swept,omitempty"`
 
 	Nodes map[string]NodeRecord `json:"nodes,omitempty"`
 	// Strays are marked nodes that were seen but are neither declared nor in Nodes.
@@ -105,6 +107,8 @@ type Stray struct {
 	// Indirect is set if Address came from the cluster and not from the user.
 	// It may be private, so it is only ever reached through a control plane.
 	Indirect bool `json:"indirect,omitempty"`
+	// DroppedIn is the generation of the inputs that first did not declare it.
+	DroppedIn int `json:"droppedIn,omitempty"`
 }
 
 // Clone copies the record, so that changing one leaves the other alone.

@@ -27,7 +27,7 @@ func (j judge) cluster(subjects []Subject, nodes map[string]NodeReport) map[stri
 		}
 	}
 	conditions := map[string]Condition{
-		EtcdHasQuorum:      j.etcd.quorumCondition(controlPlanes),
+		EtcdHasQuorum:      j.etcd.QuorumCondition(controlPlanes),
 		EtcdHasNoAlarm:     j.etcd.alarmCondition(),
 		KubernetesAPIReady: j.api(),
 	}

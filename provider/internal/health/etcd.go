@@ -75,7 +75,8 @@ func (e Etcd) Has(id uint64) bool {
 // Quorum is the number of healthy voters that so many voters need.
 func Quorum(voters int) int { return voters/2 + 1 }
 
-func (e Etcd) quorumCondition(controlPlanes int) Condition {
+// QuorumCondition says whether etcd has a quorum, in a cluster of so many control planes.
+func (e Etcd) QuorumCondition(controlPlanes int) Condition {
 	switch {
 	case e.Split:
 		return fails("SplitCluster", "the control planes belong to different etcd clusters")

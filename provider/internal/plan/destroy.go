@@ -10,8 +10,8 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 )
 
-// installAfter is how long a destroy waits for a machine that a killed create
-// may have sent into its installation.
+// installAfter is how long a silent machine is waited for, if a killed run may
+// have sent it into its installation.
 const installAfter = time.Minute
 
 // destroy resets what bears our mark, with no gate and no drain. Workers go
@@ -25,6 +25,7 @@ func (p *planner) destroy() {
 		p.warn("No machine is reset: %s at %s has been taken over by a resource that replaces this one.", l.Name, l.machine.Address)
 		return
 	}
+	p.awaitFormer()
 	var left []string
 	for _, l := range victims {
 		var blocker *Blocker

@@ -38,6 +38,17 @@ func (s *survey) servingPeer(except *cluster.Machine) *cluster.Machine {
 	return nil
 }
 
+// noQuorum says what is wrong with etcd. Unlike health, it counts the leavers.
+func (s *survey) noQuorum() string {
+	count := len(s.controlPlanes())
+	for _, l := range s.leavingControlPlanes() {
+		if l.successor == nil {
+			count++
+		}
+	}
+	return s.etcd.QuorumCondition(count).Message
+}
+
 // tally counts etcd's voters. Learners count for nothing.
 type tally struct {
 	voters, healthy int
@@ -133,7 +144,7 @@ func (p *planner) gate(n *node) (blocker *Blocker, warning string) {
 		if p.repairing(n) && p.etcd.Answering >= len(p.spec.Names(cluster.ControlPlane)) {
 			return nil, ""
 		}
-		return &Blocker{HealthTimeout, p.health.Conditions[health.EtcdHasQuorum].Message, remedy}, ""
+		return &Blocker{HealthTimeout, p.noQuorum(), remedy}, ""
 	}
 	t := p.tally()
 	left := t.healthy
@@ -158,7 +169,7 @@ func (p *planner) removalGate(l *leaver) *Blocker {
 	}
 	remedy := "Bring back the control planes that are down, or drop them too."
 	if !p.etcd.HasQuorum() {
-		return &Blocker{HealthTimeout, p.health.Conditions[health.EtcdHasQuorum].Message, remedy}
+		return &Blocker{HealthTimeout, p.noQuorum(), remedy}
 	}
 	if after := p.tally().without(l.member, p.voter(l.machine)); l.member != nil && !after.quorate() {
 		return &Blocker{HealthTimeout, after.shortfall(), remedy}
@@ -187,7 +198,7 @@ func (p *planner) admission() *Blocker {
 	}
 	remedy := "Bring back the control planes that are down, or drop them from nodes."
 	if !p.etcd.HasQuorum() {
-		return &Blocker{HealthTimeout, p.health.Conditions[health.EtcdHasQuorum].Message, remedy}
+		return &Blocker{HealthTimeout, p.noQuorum(), remedy}
 	}
 	if t := p.tally(); t.healthy < len(p.etcd.Members) {
 		return &Blocker{HealthTimeout, fmt.Sprintf("etcd admits a member only while all are healthy voters, and %d of %d are.%s", t.healthy, len(p.etcd.Members), t.blame()), remedy}
@@ -199,7 +210,7 @@ func (p *planner) admission() *Blocker {
 func (p *planner) behindNewVoters() *Blocker {
 	for _, n := range p.nodes {
 		_, configured := p.progress.did(n.who(), Configure)
-		if n.controlPlane() && p.joining(n) && !p.voter(n.machine) && (configured || n.recorded && !n.blank()) {
+		if n.controlPlane() && p.joining(n) && !p.voter(n.machine) && (configured || n.recorded && !n.blank()) && !p.leftEtcd(n) {
 			return p.behindJoin(n)
 		}
 	}
@@ -220,7 +231,7 @@ func (p *planner) forecastQuorum() string {
 	}
 	if !p.etcd.HasQuorum() {
 		return fmt.Sprintf("cannot remove %s: %s. Bring back a majority of the control planes; if they are lost for good, %s. The cluster is never bootstrapped a second time.",
-			leaving[0].title(), p.health.Conditions[health.EtcdHasQuorum].Message, p.wayBack())
+			leaving[0].title(), p.noQuorum(), p.wayBack())
 	}
 	t := p.tally()
 	var healthy []*leaver

@@ -131,6 +131,17 @@ func (p *planner) configure(n *node) Step {
 	if n.predecessor != nil {
 		step.Text = fmt.Sprintf("configure the new %s at %s as a %s", n.name, n.machine.Address, n.spec.Role.Noun())
 	}
+	p.giveJoiningConfig(&step, n, p.joinVersions(n))
+	rec := cluster.NodeRecord{
+		Role: n.spec.Role, Address: n.spec.Address, MaintenanceAddress: n.spec.MaintenanceAddress, PrivateAddress: n.spec.PrivateAddress,
+		InstanceID: n.spec.InstanceID, InstallDisk: n.disk, Installer: n.installer,
+		Owes: p.joinedLevel(), Aim: aimJoin,
+	}
+	step.Begin = func(r *cluster.Record) { r.Nodes[n.name] = rec }
+	return step
+}
+
+func (p *planner) giveJoiningConfig(step *Step, n *node, components cluster.Components) {
 	pins := p.plan.Pins
 	// A control plane finds etcd through the endpoint, so that must not be itself.
 	if n.controlPlane() && cluster.EndpointHost(pins.Endpoint) == n.spec.PeerHost() {
@@ -139,17 +150,52 @@ func (p *planner) configure(n *node) Step {
 		}
 	}
 	var err error
-	if step.Config, err = p.goal.Configs.Render(p.rendering(n, pins, p.joinVersions(n))); err != nil {
-		step.Blocked = &Blocker{Patience: Stuck, Reason: err.Error()}
+	if step.Config, err = p.goal.Configs.Render(p.rendering(n, pins, components)); err != nil {
+		step.Config, step.Blocked = n.final, &Blocker{Patience: Stuck, Reason: err.Error()}
 	}
 	step.Mark = n.mark
-	rec := cluster.NodeRecord{
-		Role: n.spec.Role, Address: n.spec.Address, MaintenanceAddress: n.spec.MaintenanceAddress, PrivateAddress: n.spec.PrivateAddress,
-		InstanceID: n.spec.InstanceID, InstallDisk: n.disk, Installer: n.installer,
-		Owes: max(cmp.Or(p.spec.WaitFor, defaultLevel(p.nodes[0].final)), cluster.LevelRegistered), Aim: aimJoin,
+}
+
+// joinedLevel is the health at which a node has joined.
+func (p *planner) joinedLevel() cluster.Level {
+	return max(cmp.Or(p.spec.WaitFor, defaultLevel(p.nodes[0].final)), cluster.LevelRegistered)
+}
+
+// leftEtcd reports whether a declared control plane was taken out of etcd, as by
+// a removal that was killed and then reverted.
+func (p *planner) leftEtcd(n *node) bool {
+	return n.controlPlane() && p.usable(n) && p.etcd.HasQuorum() && n.member == nil &&
+		n.machine.Etcd.HasData == cluster.No && n.machine.Services["etcd"].State == "Finished"
+}
+
+// rejoin reboots such control planes: Talos joins etcd only when it boots.
+func (p *planner) rejoin() {
+	for _, n := range p.nodes {
+		if !p.leftEtcd(n) {
+			continue
+		}
+		n.listed, n.keepsCordon = true, true
+		step := n.step(Reboot, "reboot "+n.name+", so that it joins etcd again")
+		// It is no trial of a config, for other nodes to rely on.
+		step.Change.Harmless = true
+		p.giveJoiningConfig(&step, n, n.machine.Config.Components)
+		owes := p.joinedLevel()
+		step.Begin = func(r *cluster.Record) {
+			rec := r.Nodes[n.name]
+			rec.Owes, rec.Aim = owes, aimJoin
+			r.Nodes[n.name] = rec
+		}
+		blocker := p.admission()
+		if !p.spec.Rollout.AllowReboot {
+			blocker = &Blocker{Stuck, "it has left etcd, and rollout.allowReboot is false", "Reboot it, or set rollout.allowReboot to true."}
+		}
+		if drain := n.step(Drain, "drain "+n.name); p.drainable(n) && !drained(n.kube) {
+			drain.Evict = n.machine.Services["kubelet"].Healthy
+			p.add(blocker, drain, step)
+		} else {
+			p.add(blocker, step)
+		}
 	}
-	step.Begin = func(r *cluster.Record) { r.Nodes[n.name] = rec }
-	return step
 }
 
 func (p *planner) peerHost(machine *cluster.Machine) string {
@@ -166,7 +212,7 @@ func (p *planner) joining(n *node) bool {
 	switch {
 	case n.spec.Paused:
 		return false
-	case n.blank() || n.rec.MachineID == "" && !n.machine.Up():
+	case n.blank() || n.rec.MachineID == "" && !n.machine.Up() || p.leftEtcd(n):
 		return true
 	}
 	return n.rec.Aim == aimJoin && p.level(n) < n.rec.Owes

@@ -126,8 +126,11 @@ func (s *survey) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 }
 
 // Conclude returns the record of an update that has reached its goal.
-func Conclude(record cluster.Record) cluster.Record {
+func Conclude(goal Goal, record cluster.Record) cluster.Record {
 	record = record.Clone()
+	for _, former := range goal.Former {
+		record.Swept = max(record.Swept, former.DroppedIn)
+	}
 	record.Unfinished, record.Adopting, record.UpgradingFrom = false, false, cluster.Version{}
 	for name, rec := range record.Nodes {
 		rec.Owes, rec.Aim = cluster.LevelNone, ""

@@ -104,8 +104,10 @@ func (p *planner) converge() {
 
 	p.skipRestore()
 	p.awaitNodes()
+	p.awaitFormer()
 	p.claim()
 	p.retireBroken()
+	p.rejoin()
 	p.join()
 	p.bootstrap()
 	if passes[0].early {

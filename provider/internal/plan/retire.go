@@ -45,6 +45,28 @@ func (p *planner) checkRemovals() {
 	}
 }
 
+// awaitFormer waits for the nodes that were dropped before state knew of them.
+// One that a killed run configured would otherwise join once this run is over.
+func (p *planner) awaitFormer() {
+	for _, former := range p.goal.Former {
+		l := &leaver{Stray: former}
+		_, forgotten := p.progress.did(l.who(), Forget)
+		_, wasReset := p.progress.did(l.who(), Reset)
+		known := slices.ContainsFunc(p.leavers, func(other *leaver) bool { return other.Name == l.Name }) ||
+			slices.ContainsFunc(p.nodes, func(n *node) bool { return n.name == l.Name || n.spec.Address == l.Address })
+		if former.DroppedIn <= p.record.Swept || forgotten || wasReset || known || p.progress.Offline {
+			continue
+		}
+		step := l.step(Await, "wait for "+l.Name)
+		switch there := p.snapshot.At(l.Address); {
+		case there.Presence == cluster.Ours && there.ID == "":
+			p.add(&Blocker{BootTimeout, "it is " + cmp.Or(there.Stage, "starting"), "Look at its console."}, step)
+		case there.Presence == cluster.Silent && p.snapshot.Now.Sub(there.SilentSince) < min(installAfter, p.spec.Timeouts.Reach):
+			p.add(&Blocker{Patience: Moment, Reason: fmt.Sprintf("an earlier update may have configured it, and Talos does not answer at %s yet", l.Address)}, step)
+		}
+	}
+}
+
 // retireBroken removes the leavers that do no work. They go first, since a dead
 // member only makes quorum harder to keep.
 func (p *planner) retireBroken() {

@@ -20,10 +20,12 @@ type stack struct {
 
 	spec   cluster.Spec
 	record cluster.Record
-	// saved is the spec of the last update that succeeded, and former every node
-	// that an update has been begun with since.
-	saved  *cluster.Spec
-	former []cluster.Stray
+	// saved is the spec of the last update that succeeded.
+	saved *cluster.Spec
+	// intended are the nodes of the last that was begun, and former those of earlier ones.
+	intended   map[string]cluster.Node
+	former     []cluster.Stray
+	generation int
 }
 
 func newStack(configs func(cluster.Spec) plan.Configs) *stack {
@@ -71,8 +73,7 @@ func (s *stack) edit(name string, change func(*cluster.Node)) {
 func (s *stack) goal() plan.Goal {
 	spec := s.spec
 	spec.Nodes = maps.Clone(spec.Nodes)
-	former := slices.DeleteFunc(slices.Clone(s.former), func(f cluster.Stray) bool { return spec.Nodes[f.Name].Address == f.Address })
-	return plan.Goal{Spec: spec, Configs: s.configs(spec), DefaultName: "home", Former: former}
+	return plan.Goal{Spec: spec, Configs: s.configs(spec), DefaultName: "home", Former: slices.Clone(s.former)}
 }
 
 func (s *stack) preview() plan.Plan {
@@ -89,21 +90,27 @@ func (s *stack) refresh() {
 	}
 }
 
-func (s *stack) up(weather weather) *run {
-	for _, name := range slices.Sorted(maps.Keys(s.spec.Nodes)) {
-		node := s.spec.Nodes[name]
-		if stray := (cluster.Stray{Name: name, Role: node.Role, Address: node.Address, MaintenanceAddress: node.MaintenanceAddress}); !slices.Contains(s.former, stray) {
-			s.former = append(s.former, stray)
+// begin notes the declared nodes before anything is touched, as Intent does.
+func (s *stack) begin(weather weather) *run {
+	s.generation++
+	for _, name := range slices.Sorted(maps.Keys(s.intended)) {
+		if node := s.intended[name]; s.spec.Nodes[name].Address != node.Address {
+			s.former = append(s.former, cluster.Stray{Name: name, Role: node.Role, Address: node.Address, DroppedIn: s.generation})
 		}
 	}
-	r := &run{stack: s, goal: s.goal(), record: s.record.Clone(), weather: weather}
+	s.former = slices.DeleteFunc(s.former, func(f cluster.Stray) bool { return s.spec.Nodes[f.Name].Address == f.Address })
+	s.intended = maps.Clone(s.spec.Nodes)
+	return &run{stack: s, goal: s.goal(), record: s.record.Clone(), weather: weather}
+}
+
+func (s *stack) up(weather weather) *run {
+	r := s.begin(weather)
 	if r.record.NodesToken == "" {
 		r.record.NodesToken = s.next("token-")
 	}
 	switch r.loop(); {
 	case r.end == converged:
-		s.record, s.saved = plan.Conclude(r.record), &r.goal.Spec
-		s.former = slices.DeleteFunc(s.former, func(f cluster.Stray) bool { return s.spec.Nodes[f.Name].Address != f.Address })
+		s.record, s.saved = plan.Conclude(r.goal, r.record), &r.goal.Spec
 	case r.end != killed && r.steps > 0:
 		s.record, s.record.Unfinished = r.record, true
 	}
@@ -123,7 +130,7 @@ type weather struct {
 	kills      func(plan.Step) bool
 	losesReply func() bool
 	// meddles is called between looks.
-	meddles func()
+	meddles func(*run)
 }
 
 type ending string
@@ -320,7 +327,7 @@ func (r *run) await() (elapsed time.Duration) {
 		return 0
 	}
 	if r.meddles != nil {
-		r.meddles()
+		r.meddles(r)
 	}
 	if elapsed = tick; !r.pass(tick) && len(r.flights) == 0 {
 		r.pass(3 * tick)

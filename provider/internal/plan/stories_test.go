@@ -112,6 +112,8 @@ func (s *story) do(command string) (output string) {
 		s.refresh()
 	case "preview":
 		return describe(s.preview())
+	case "plan":
+		return s.firstPlan()
 	case "up":
 		return s.tell(s.up(killer(rest)))
 	case "destroy":
@@ -122,6 +124,21 @@ func (s *story) do(command string) (output string) {
 		s.t.Fatalf("unknown command %q", command)
 	}
 	return ""
+}
+
+func (s *story) firstPlan() string {
+	r := s.begin(weather{})
+	r.record.NodesToken, r.progress = cmp.Or(r.record.NodesToken, "token"), plan.NewProgress()
+	r.replan()
+	r.replan() // The first plan names the endpoint to look at.
+	var lines []string
+	for _, step := range r.plan.Steps {
+		if step.Blocked != nil {
+			step.Text += " (" + step.Blocked.Reason + ")"
+		}
+		lines = append(lines, step.Text)
+	}
+	return cmp.Or(strings.Join(lines, "\n"), "nothing to do")
 }
 
 func killer(clause string) weather {
@@ -223,6 +240,7 @@ func (s *story) befall(place, event string) {
 	if strings.Contains(place, "-") {
 		place = cmp.Or(s.spec.Nodes[place].Address.Host, home(place))
 	}
+	s.rest()
 	m := s.at(place)
 	words := strings.Fields(event)
 	last := words[len(words)-1]

@@ -60,7 +60,7 @@ func Targets(goal Goal, record cluster.Record, snapshot cluster.Snapshot) map[Wh
 		}
 	}
 	for _, former := range goal.Former {
-		add(Who{}, cluster.Target{Address: former.Address, ControlPlane: former.Role == cluster.ControlPlane})
+		add(Who{Name: former.Name, Former: former.Address}, cluster.Target{Address: former.Address, ControlPlane: former.Role == cluster.ControlPlane})
 	}
 	for _, member := range s.otherMembers() {
 		if len(member.PeerHosts) > 0 {

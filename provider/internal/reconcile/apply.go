@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -41,7 +42,7 @@ func sendAndReadBack(ctx context.Context, c *talos.Client, step plan.Step, mode 
 			return false, err
 		}
 		if mode == talos.Staged {
-			return staged == step.Config.Hash, nil
+			return cmp.Or(staged, active.Hash) == step.Config.Hash, nil
 		}
 		return active.Hash == step.Config.Hash && active.Mark == step.Mark, nil
 	})

@@ -17,7 +17,7 @@ func Up(ctx context.Context, env Env, job Job) (Result, error) {
 	}
 	result, err := converge(ctx, env, job, goal)
 	if err == nil {
-		result.Record = plan.Conclude(result.Record)
+		result.Record = plan.Conclude(goal, result.Record)
 	} else if result.Changed {
 		result.Record.Unfinished = true
 	}
