@@ -6,11 +6,17 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/talos-native/pulumi-talos-native/provider"
 )
 
 func main() {
+	// A large cluster's connections stay open for a whole run, and by default Go
+	// would let garbage grow to match them.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
 	if err := run(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
 		os.Exit(1)

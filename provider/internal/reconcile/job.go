@@ -66,21 +66,8 @@ func (j Job) renderingGoal() (plan.Goal, error) {
 	}
 	renderer, err := render.New(j.Spec, secrets)
 	goal := j.goal()
-	goal.Configs = configs{renderer}
+	goal.Configs = configs{renderer, map[[2]string]cluster.Change{}}
 	return goal, err
-}
-
-type configs struct{ *render.Renderer }
-
-func (configs) Diff(have, want *cluster.Config) cluster.Change { return render.Diff(have, want) }
-func (configs) AsPatch(have, want *cluster.Config) string      { return render.AsPatch(have, want) }
-
-func (configs) Faults(err error) []string {
-	var lines []string
-	for _, fault := range render.Faults(err) {
-		lines = append(lines, fault.Error())
-	}
-	return lines
 }
 
 // connect mints fresh credentials, so no stored certificate can be too old.

@@ -19,6 +19,9 @@ const (
 	longestTick  = 2 * time.Second
 )
 
+// mostSteps bounds the steps under way, each of which has a connection of its own.
+const mostSteps = 64
+
 // run is one update or destroy. Only its loop touches it; a step gets a copy of
 // itself and reports back through ended.
 type run struct {
@@ -185,6 +188,7 @@ func (r *run) startReady(ctx context.Context) (unseen bool) {
 	for _, step := range r.plan.Steps {
 		switch {
 		case step.Blocked != nil || !r.patience.mayStart(step, r.snapshot.Now):
+		case len(r.progress.Running) >= max(mostSteps, r.goal.Spec.Rollout.MaxUnavailableWorkers):
 		case r.stale[step.Who]:
 			unseen = true
 		default:

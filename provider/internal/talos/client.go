@@ -44,6 +44,9 @@ func newClient(conn net.Conn, address cluster.Address, server identity) (*Client
 			return conn, nil
 		}),
 		grpc.WithIdleTimeout(0),
+		// There is a connection to every node, and TLS has buffers of its own.
+		grpc.WithReadBufferSize(0),
+		grpc.WithWriteBufferSize(4<<10),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(constants.GRPCMaxMessageSize)),
 	)
 	if err != nil {
