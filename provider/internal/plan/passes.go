@@ -189,6 +189,8 @@ func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
 		step.Kind, step.Text = Stage, fmt.Sprintf("stage %s, pending a reboot for %s", what, reboot)
 	case step.Change.Network:
 		step.Kind, step.Text = Try, fmt.Sprintf("change %s without a reboot, keeping it only if the node answers again", what)
+	case len(step.Change.Lines) == 1 && have.InstallerImage != want.InstallerImage:
+		step.Text = "name the new installer in " + what
 	default:
 		step.Text = fmt.Sprintf("change %s without a reboot", what)
 	}
