@@ -107,6 +107,8 @@ func (p *planner) checkAdoption() {
 		case p.spec.Adopt == cluster.AdoptIfUnchanged && have.Hash != n.final.Hash:
 			p.refuse("%s: its config differs from the one that this program gives it. Add this to its patches, or set adopt to overwrite:\n%s",
 				n.name, indent(p.goal.Configs.AsPatch(have, n.final), "    "))
+		case n.final.Hostname != "" && n.final.Hostname != n.machine.Hostname && have.Hostname != n.final.Hostname:
+			p.warn("The machine %s is renamed to %s, and gets a new Node. To keep a machine's name, set its hostname.", n.machine.Hostname, n.final.Hostname)
 		}
 	}
 }

@@ -299,6 +299,15 @@ func (p *planner) recover(wait *Blocker) {
 	n := p.founder()
 	step := n.step(Recover, "restore etcd on "+n.name+" from the snapshot")
 	step.Finish = func(r *cluster.Record) { r.Bootstrapped = true }
+	var unseen []string
+	for _, l := range p.leavingControlPlanes() {
+		if _, reset := p.progress.did(l.who(), Reset); !reset && p.snapshot.At(l.Address).Presence == cluster.Silent {
+			unseen = append(unseen, l.title())
+		}
+	}
+	if len(unseen) > 0 {
+		step.Warning = health.List(unseen) + " may still hold the old etcd. Wipe each one's disk before it boots again, or two clusters will run."
+	}
 	p.add(wait, step)
 }
 

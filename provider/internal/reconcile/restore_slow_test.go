@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
@@ -53,13 +54,14 @@ func TestASurvivorsDatabaseIsRestoredOntoOtherControlPlanes(t *testing.T) {
 	t.Parallel()
 	w, v := running(t, 3, 1, 2), newVault(t)
 	requireKept := w.valuables()
-	// etcd writes its file a moment after its log, and a snapshot waits for that.
-	w.snapshot(v)
-	time.Sleep(time.Second)
+	// The survivor has to have these writes.
+	_, err := w.client(w.Address(2)).CoreV1().ConfigMaps("default").List(w.Context(), metav1.ListOptions{})
+	require.NoError(t, err)
+	w.swap("cp-1 cp-2")
 	w.machine("cp-1").PowerOff()
 	w.machine("cp-2").PowerOff()
 
-	_, err := w.takeSnapshot(v, "os:reader", time.Second)
+	_, err = w.takeSnapshot(v, "os:reader", time.Second)
 	require.ErrorContains(t, err, "a copy without quorum os:admin")
 	taken, err := w.takeSnapshot(v, "os:admin", time.Second)
 	require.NoError(t, err)
@@ -71,15 +73,12 @@ func TestASurvivorsDatabaseIsRestoredOntoOtherControlPlanes(t *testing.T) {
 	w.declare("cp-4", 5)
 	w.restoreIsRefused(v.restore("copy", taken.URL), "it would wipe the etcd data on cp-3", "Set backup.to")
 	w.spec.Backup = &v.Backup
-	require.NoError(t, w.up())
+	w.mustUp()
 
 	requireKept()
 	w.requireCluster(names("cp-0 cp-3 cp-4"), names("cp-0 cp-3 cp-4 w-1"))
 	require.Equal(t, names("cp-3"), w.callers(sim.Method("Reset")))
-	require.False(t, w.preview().Pending)
-	// The simulator cannot know that the two dead machines stay off.
-	require.Len(t, w.Violations(), 1)
-	require.Contains(t, w.Violations()[0], "second etcd cluster")
+	require.Contains(t, w.said.String(), "cp-1 and cp-2 may still hold the old etcd")
 }
 
 func TestASoleControlPlaneIsRestoredWithOrWithoutItsState(t *testing.T) {
