@@ -32,14 +32,26 @@ func fieldsOf(t reflect.Type) []field {
 // property, or a value of the wrong type.
 func readInputs[I any](inputs property.Map) Input {
 	t := reflect.TypeFor[I]()
-	for _, f := range fieldsOf(t) {
-		if value := inputs.Get(f.name); f.secret && !value.IsNull() {
-			inputs = inputs.Set(f.name, value.WithSecret(true))
-		}
-	}
-	in := NewInput(inputs)
+	in := NewInput(markSecrets(inputs, t))
 	checkShape(in, t)
 	return in
+}
+
+// markSecrets also descends into objects, where Pulumi YAML ignores the schema's mark.
+func markSecrets(inputs property.Map, t reflect.Type) property.Map {
+	for _, f := range fieldsOf(t) {
+		inner := f.Type
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
+		switch value := inputs.Get(f.name); {
+		case f.secret && !value.IsNull():
+			inputs = inputs.Set(f.name, value.WithSecret(true))
+		case inner.Kind() == reflect.Struct && value.IsMap():
+			inputs = inputs.Set(f.name, property.WithGoValue(value, markSecrets(value.AsMap(), inner)))
+		}
+	}
+	return inputs
 }
 
 func checkShape(in Input, t reflect.Type) {
