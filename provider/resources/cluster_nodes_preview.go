@@ -104,7 +104,9 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 			lines = append(lines, "drain, reset and remove "+some(dropped))
 		}
 	}
-	if !job.Record.Bootstrapped {
+	if job.Record.Unspent(job.Spec.Restore) != "" {
+		lines = append(lines, "if etcd has no quorum, wipe its data on every control plane and restore it from restore.from")
+	} else if !job.Record.Bootstrapped {
 		lines = append(lines, "bootstrap etcd, once every control plane is configured")
 	}
 	rest := "the rest"

@@ -27,12 +27,16 @@ type Mark struct {
 	Trial string
 	// Restore names the last restore that this machine took part in, and how far that got.
 	Restore string
+	// Adopted is set on a machine that was taken over, so that a run whose state
+	// was lost still knows not to reset it by default.
+	Adopted string
 }
 
 func (m *Mark) fields() map[string]*string {
 	return map[string]*string{
 		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
+		"adopted": &m.Adopted,
 	}
 }
 

@@ -111,6 +111,15 @@ type Stray struct {
 	DroppedIn int `json:"droppedIn,omitempty"`
 }
 
+// Unspent is the digest of a restore's ID, or empty if there is no restore or
+// it can never fire.
+func (r Record) Unspent(restore *Restore) string {
+	if restore == nil || slices.Contains(r.SpentRestores, Digest(restore.ID)) {
+		return ""
+	}
+	return Digest(restore.ID)
+}
+
 // Clone copies the record, so that changing one leaves the other alone.
 func (r Record) Clone() Record {
 	nodes := make(map[string]NodeRecord, len(r.Nodes))

@@ -65,6 +65,9 @@ func (s *survey) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	if n.controlPlane() {
 		mark.KubeconfigEndpoint = s.spec.KubeconfigEndpoint
 	}
+	if n.machine != nil && n.machine.Config != nil && (s.stranger(n) || n.machine.Config.Mark.Adopted != "") {
+		mark.Adopted = "true"
+	}
 	return mark
 }
 

@@ -25,6 +25,9 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 			continue
 		}
 		record.Bootstrapped = record.Bootstrapped || s.bootstrapped
+		if n.machine.Config.Mark.Adopted != "" && !record.Adopted {
+			record.Adopted, record.Adopting = true, true
+		}
 		n.rec = s.identify(n)
 		record.Nodes[n.name] = n.rec
 		if record.Manifests == "" && n.controlPlane() {

@@ -39,15 +39,7 @@ const quorumDoubt = 20 * time.Second
 
 // restoreID stands for the restore's ID in marks and in the record. It is empty
 // if there is none, or if it is spent.
-func (s *survey) restoreID() string {
-	if s.spec.Restore == nil {
-		return ""
-	}
-	if id := cluster.Digest(s.spec.Restore.ID); !slices.Contains(s.record.SpentRestores, id) {
-		return id
-	}
-	return ""
-}
+func (s *survey) restoreID() string { return s.record.Unspent(s.spec.Restore) }
 
 func restoreMark(machine *cluster.Machine) string {
 	if machine == nil || machine.Config == nil {
@@ -120,11 +112,13 @@ func (p *planner) checkRestore() {
 			holders = append(holders, l.title())
 		}
 	}
-	if len(holders) > 0 && p.spec.Backup == nil && !p.progress.Offline && !p.recovered() {
+	// This one passes if the quorum turns out to be there.
+	unsaved := len(holders) > 0 && p.spec.Backup == nil && !p.progress.Offline && !p.recovered()
+	if unsaved {
 		p.refuse("restore: it would wipe the etcd data on %s, which may be newer than the snapshot. Set backup.to, and that data is saved there first.", health.List(holders))
 	}
 	if len(p.refusals) > 0 {
-		p.plan.Refusal = &Refusal{Reasons: p.refusals, Passing: len(holders) > 0}
+		p.plan.Refusal = &Refusal{Reasons: p.refusals, Passing: unsaved}
 	}
 }
 

@@ -82,10 +82,13 @@ func TestAClusterBuiltByTalosctlIsAdoptedThenScaledAndUpgraded(t *testing.T) {
 	require.Empty(t, w.Calls(sim.Changing))
 	w.spec.ControlPlanePatches = patches(suggestedPatch(t, refusal, "cp-1"))
 	w.spec.WorkerPatches = patches(suggestedPatch(t, refusal, "w-1"))
+	// The run that adopts loses its state, and the next must still know of it.
+	_, _, err := w.attempt(t.Context())
+	require.NoError(t, err)
+	require.Len(t, w.Calls(sim.Changing), 2, "one mark for each node")
 	w.mustUp()
 	require.Equal(t, boots, w.boots())
 	require.Equal(t, nodes, w.Status().KubernetesNodes)
-	require.Len(t, w.Calls(sim.Changing), 2, "one mark for each node")
 
 	w.spec.Adopt, w.spec.Backup = cluster.AdoptNever, &v.Backup
 	w.declare("w-2", 2)

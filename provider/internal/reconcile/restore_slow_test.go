@@ -101,11 +101,16 @@ func TestASoleControlPlaneIsRestoredWithOrWithoutItsState(t *testing.T) {
 	// Only the secrets and the snapshot are left.
 	w.swap("cp-1")
 	w.record, w.saved = cluster.Record{Owner: "another", IntentToken: rand.Text()}, nil
+	w.killAfter(sim.Method("ApplyConfiguration"))
+	restore := w.spec.Restore
+	w.spec.Restore = nil
+	w.upFails("its data is gone from cp-1", "never bootstrapped a second time")
+	w.spec.Restore = restore
 	w.mustUp()
 	requireKept()
 }
 
-func TestARestoreStandsDownIfTheQuorumComesBack(t *testing.T) {
+func TestARestoreStandsDownIfTheQuorumComesBackAndWhatItSavedRestores(t *testing.T) {
 	t.Parallel()
 	w, v := running(t, 3, 0, 0), newVault(t)
 	from := w.snapshot(v)
@@ -130,4 +135,18 @@ func TestARestoreStandsDownIfTheQuorumComesBack(t *testing.T) {
 	require.Len(t, v.files("before-restore"), 3)
 	require.Empty(t, w.Calls(sim.Changing))
 	requireKept()
+
+	// Now it is lost for good, and the survivor is not wanted.
+	w.swap("cp-1 cp-2")
+	survivor := w.machine("cp-3")
+	w.drop("cp-3")
+	w.spec.Restore = v.restore("meant", v.files("cp-1-before-restore")[0])
+	w.edit("cp-2", func(n *cluster.Node) { n.Paused = true })
+	w.upIsRefused("cp-2 is paused, and a restore wipes every control plane")
+	w.edit("cp-2", func(n *cluster.Node) { n.Paused = false })
+	w.mustUp()
+	requireKept()
+	require.Len(t, v.files("cp-3-before-restore"), 2)
+	w.WaitForStage(sim.StageMaintenance, survivor)
+	w.requireCluster(names("cp-1 cp-2"), names("cp-1 cp-2"))
 }
