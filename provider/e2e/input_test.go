@@ -27,6 +27,9 @@ func TestBadInputFailsWithEveryFaultBeforeAnythingIsMade(t *testing.T) {
 		)
 	})
 	require.Zero(t, s.state().of("Secrets"))
+
+	s.declare(clusterOf(`talosVersion: latest`, `nodes: {w-1: {role: worker, address: @0}}`))
+	s.preview().fails(`talosVersion: "latest"`, "nodes: there is no control plane")
 }
 
 func TestAPatchThatOnlyWorkersRejectTouchesNoNode(t *testing.T) {

@@ -88,7 +88,7 @@ func TestCtrlCKeepsTheStateReached(t *testing.T) {
 	s.declare(clusterOf(twoNodes, untilEtcd))
 	release := holdConfig(machines, 1)
 	after(machines, sim.Method("Bootstrap"), func() { s.signalCLI(os.Interrupt) })
-	s.up().fails("w-1")
+	s.up().fails("w-1", "interrupted").omits("rpc error")
 	require.Contains(t, s.state().of("ClusterNodes").text("record"), machines.At(0).Status().MachineID)
 
 	release()
@@ -96,11 +96,15 @@ func TestCtrlCKeepsTheStateReached(t *testing.T) {
 	requireOneClusterAndNoWipe(t, s)
 }
 
+// The members also advertise IPv6 addresses, and must still match their nodes.
 func TestNoOtherControlPlaneIsBootstrappedWhileTheFirstIsAway(t *testing.T) {
 	t.Parallel()
-	machines := withoutKubernetes(t, simtest.Machines(3))
+	machines := withoutKubernetes(t, []sim.MachineOptions{
+		{ExtraAddresses: []string{"2001:db8::1"}}, {ExtraAddresses: []string{"2001:db8::2"}}, {ExtraAddresses: []string{"2001:db8::3"}},
+	})
 	s := newStack(t, machines)
-	const nodes = `nodes: {cp-1: {role: controlplane, address: @0}, cp-2: {role: controlplane, address: @1}, cp-3: {role: controlplane, address: @2}}`
+	const nodes = `nodes: {cp-1: {role: controlplane, address: @0}, cp-2: {role: controlplane, address: @1}, cp-3: {role: controlplane, address: @2}}
+controlPlanePatches: [{cluster: {etcd: {advertisedSubnets: ["2001:db8::/64", 127.0.0.0/8]}}}]`
 	s.declare(clusterOf(nodes, untilEtcd))
 	machines.At(1).Inject(sim.EtcdNeverJoins)
 	machines.At(2).Inject(sim.EtcdNeverJoins)
@@ -122,14 +126,13 @@ func TestNoOtherControlPlaneIsBootstrappedWhileTheFirstIsAway(t *testing.T) {
 	machines.RequireNoViolations()
 }
 
-// cp-1 also advertises an IPv6 address. The first config moves w-1 off its
-// lease, and the reply to it is lost.
+// The first config moves w-1 off its lease, and the reply to it is lost.
 func TestAStuckCreateSaysWhatItWaitsForAndThenFindsAMovedNode(t *testing.T) {
 	t.Parallel()
-	machines := withoutKubernetes(t, []sim.MachineOptions{{ExtraAddresses: []string{"2001:db8::1"}, Faults: []sim.Fault{sim.EtcdWaitsForTimeSync}}, {}})
+	machines := withoutKubernetes(t, []sim.MachineOptions{{Faults: []sim.Fault{sim.EtcdWaitsForTimeSync}}, {}})
 	s := newStack(t, machines)
 	lease, lasting := machines.Address(1), machines.SpareAddress()
-	properties := []string{untilEtcd, `controlPlanePatches: [{cluster: {etcd: {advertisedSubnets: ["2001:db8::/64", 127.0.0.0/8]}}}]`, `nodes:
+	properties := []string{untilEtcd, `nodes:
   cp-1: {role: controlplane, address: @0}
   w-1:
     role: worker

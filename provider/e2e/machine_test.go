@@ -15,7 +15,9 @@ func TestTheMachineByMachineExampleLivesItsWholeLife(t *testing.T) {
 	machines := simtest.Start(t, sim.Options{Machines: simtest.Machines(4)})
 	s := newStack(t, machines)
 	s.useExample("machine-by-machine", "cp1", "cp2", "cp3", "w1")
-	offline(t, machines, func() { s.preview().succeeds().omits("warning") })
+	offline(t, machines, func() {
+		s.preview().succeeds("will bring the machine at " + machines.Address(3) + " to its config").omits("warning")
+	})
 
 	s.up().succeeds().omits("warning")
 	require.Equal(t, []string{"cp-1", "cp-2", "cp-3"}, machines.Status().EtcdMembers)

@@ -136,6 +136,10 @@ func awaitHealth(ctx context.Context, req healthRequest) (healthResponse, error)
 	}
 	gate := readHealthGate(req.Inputs)
 	report, err := reconcile.AwaitHealth(ctx, envOf(ctx), gate.Check)
+	if err == nil {
+		// The last status stays on the resource's row.
+		inferx.Log(ctx).Status(report.Summary)
+	}
 	if err != nil && gate.WarnOnly && ctx.Err() == nil {
 		inferx.Log(ctx).Warn(err.Error())
 		err = nil

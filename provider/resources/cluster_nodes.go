@@ -116,6 +116,10 @@ func (clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodes
 	}
 
 	result, failure := reconcile.Up(ctx, envOf(ctx), job)
+	if failure == nil {
+		// The last status stays on the resource's row.
+		inferx.Log(ctx).Status(result.Health.Summary)
+	}
 	state, err := observed(req.State, result)
 	if err != nil {
 		return nodesResponse{}, errors.Join(failure, err)

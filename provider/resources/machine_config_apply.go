@@ -91,7 +91,11 @@ func previewApply(ctx context.Context, req applyRequest, spec machine.Spec) (app
 				unknown = append(unknown, name)
 			}
 		}
-		inferx.Log(ctx).Info("`pulumi up` will bring the machine to its config, once these inputs are known: " + some(unknown))
+		subject := "the machine"
+		if !spec.Address.IsZero() && !req.Inputs.Get("address").HasSecret() {
+			subject += " at " + spec.Address.String()
+		}
+		inferx.Log(ctx).Info(fmt.Sprintf("`pulumi up` will bring %s to its config, once these inputs are known: %s", subject, some(unknown)))
 		return applyResponse{}, nil
 	}
 	previous := readApply(req.OldInputs).Config

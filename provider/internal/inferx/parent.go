@@ -1,6 +1,8 @@
 package inferx
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -8,6 +10,8 @@ import (
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/internals"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 // Parent is a component under construction.
@@ -74,16 +78,23 @@ func (p *Parent) Child(token, name string, inputs map[string]property.Value) (Ch
 	}
 	urn, err := await[pulumi.URN](p.program, made.URN())
 	if err != nil {
-		return Child{}, fmt.Errorf("%s %s did not finish: %w", token, name, err)
+		return Child{}, unfinished(token, name, err)
 	}
 	outputs, err := await[resource.PropertyMap](p.program, pulumi.InternalGetRawOutputs(&made.ResourceState))
 	if err != nil {
-		return Child{}, fmt.Errorf("%s %s did not finish: %w", token, name, err)
+		return Child{}, unfinished(token, name, err)
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.children = append(p.children, resource.URN(urn))
 	return Child{urn: resource.URN(urn), outputs: resource.FromResourcePropertyMap(outputs), preview: p.program.DryRun()}, nil
+}
+
+func unfinished(token, name string, err error) error {
+	if errors.Is(err, context.Canceled) || status.Code(err) == codes.Canceled {
+		return errors.New("it was interrupted")
+	}
+	return fmt.Errorf("%s %s did not finish: %w", token, name, err)
 }
 
 func await[T any](program *pulumi.Context, output pulumi.Output) (T, error) {
