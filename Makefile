@@ -1,12 +1,14 @@
 # Run `make` for the list of targets. CI calls the same ones.
 .DEFAULT_GOAL := help
 .PHONY: help build provider simulator demo demo-down test test-slow bench lint generate check-generated
+.PHONY: install packages package-nodejs package-python archive release test-real lint-sdks demo-svg
 
 BIN := $(CURDIR)/bin
 export PATH := $(BIN):$(PATH)
 
 VERSION := $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' provider/provider.go)
 EXAMPLE ?= yaml
+DIST := $(CURDIR)/dist
 LDFLAGS := -s -w
 GO_TEST := go test -ldflags '$(LDFLAGS)' -timeout 30m $(TESTFLAGS)
 
@@ -29,6 +31,9 @@ demo: build ## Run examples/yaml on simulated machines; KEEP=1 leaves it up, EXA
 	@go build -o bin/ ./provider/e2e/cmd/nodetable
 	@KEEP='$(KEEP)' sh examples/demo.sh up '$(EXAMPLE)'
 
+demo-svg: build $(PYTHON_TOOLS) ## Record `make demo` as docs/demo.svg
+	@$(PYTHON_BIN)/python .tools/python/record.py docs/demo.svg make demo
+
 demo-down: ## Stop what `make demo KEEP=1` left up
 	@sh examples/demo.sh down
 
@@ -43,11 +48,26 @@ slow_tests = $(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(slow_files)
 test-slow: build ## Run the long tests, which are behind the build tag `slow`
 	@$(GO_TEST) -tags slow -run '^($(slow_tests))$$' $(addprefix ./,$(sort $(dir $(slow_files))))
 
+test-real: provider bin/pulumi bin/pulumi-language-yaml ## WIPE the blank Talos machines at ADDRESSES=a,b,... to test on them
+	@test -n '$(ADDRESSES)' || { echo "Give two or more machines in maintenance mode: make test-real ADDRESSES=192.0.2.11,192.0.2.12"; exit 2; }
+	@echo "This installs Talos on these machines and WIPES them: $(ADDRESSES)"
+	@if [ -t 0 ]; then printf 'Type "wipe" to go on: '; read -r answer; [ "$$answer" = wipe ] || { echo "Nothing was changed."; exit 1; }; fi
+	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 0 -tags real -v -run '^TestOnProvidedMachines$$' \
+		-addresses '$(ADDRESSES)' -talos-version '$(TALOS)' -kubernetes-version '$(KUBERNETES)' -install-disk '$(DISK)'
+
 bench: build ## Measure the speed targets, and print the ratios (about 20 minutes)
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 2h -tags bench -run '^TestSpeed' $(TESTFLAGS)
 
 lint: ## Run golangci-lint, which must be on PATH or in bin/
-	env golangci-lint run --build-tags slow,bench ./...
+	env golangci-lint run --build-tags slow,bench,real ./...
+
+lint-sdks: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Check the examples, the generator and .goreleaser.yml; needs Node.js and Python
+	$(NODE_BIN)/tsc --strict --project .tools/node
+	$(PYTHON_BIN)/ruff check --config .tools/python/ruff.toml $(PYTHON_SOURCES)
+	$(PYTHON_BIN)/ruff format --diff --config .tools/python/ruff.toml $(PYTHON_SOURCES)
+	$(PYTHON_BIN)/mypy --config-file .tools/python/mypy.ini $(PYTHON_SOURCES)
+	for module in examples/go examples/automation .tools/pulumi; do (cd $$module && golangci-lint run ./...) || exit; done
+	env goreleaser check
 
 # $(call generate,DIR) writes every generated file under DIR.
 define generate
@@ -64,3 +84,30 @@ check-generated: provider ## Fail if a generated file is out of date
 	@for path in schema.json docs/reference.md sdk; do \
 		diff -ru -x go.mod -x go.sum $$path bin/.generated/$$path || { echo "$$path is out of date: run make generate"; exit 1; }; \
 	done
+
+install: provider ## Install the plugin for your Pulumi CLI
+	@command -v pulumi >/dev/null || { echo "The Pulumi CLI is not on PATH. Install it, or build one with: make bin/pulumi"; exit 1; }
+	env pulumi plugin install resource talos-native $(VERSION) --reinstall --file bin/pulumi-resource-talos-native
+
+packages: package-nodejs package-python ## Put the npm package and the Python wheel in dist/
+
+# Both are built from a copy, so that sdk/ holds only what was generated.
+package-nodejs: $(NODE_TOOLS)
+	@rm -rf .tools/node/build && cp -R sdk/nodejs .tools/node/build && mkdir -p '$(DIST)'
+	@$(NODE_BIN)/tsc --project .tools/node/build
+	@cp LICENSE sdk/nodejs/package.json sdk/nodejs/README.md .tools/node/build/bin/
+	@npm pack --loglevel warn --pack-destination '$(DIST)' ./.tools/node/build/bin
+
+package-python: $(PYTHON_TOOLS)
+	@rm -rf .tools/python/build && cp -R sdk/python .tools/python/build && cp LICENSE .tools/python/build/
+	@$(PYTHON_BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir '$(DIST)' .tools/python/build
+
+# $(call goreleaser,EDITS) runs .goreleaser.yml, as sed edits it. It publishes nothing.
+goreleaser = @sed -e 's|^dist: .*|dist: $(DIST)/plugin|' $(1) .goreleaser.yml | VERSION=$(VERSION) goreleaser release --snapshot --clean --timeout 6h --config -
+
+# Without the release's compiler settings, it reuses what `make provider` has compiled.
+archive: ## Put the plugin's archive for this machine in dist/plugin/; needs goreleaser
+	$(call goreleaser,-e "s|targets: .*|targets: [$$(go env GOOS)_$$(go env GOARCH)]|" -e '/CGO_ENABLED=0/d' -e '/-trimpath/d')
+
+release: packages ## Put the packages and the static archives for all six platforms in dist/
+	$(call goreleaser)

@@ -24,3 +24,17 @@ bin/kube-%: .tools/kubernetes/go.mod
 	@go build -C .tools/kubernetes -o $(CURDIR)/$@ \
 		-ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES_VERSION)' \
 		k8s.io/kubernetes/cmd/kube-$*
+
+# What checks and packs the TypeScript and the Python. `make test` needs neither.
+NODE_BIN       := .tools/node/node_modules/.bin
+NODE_TOOLS     := .tools/node/node_modules/.package-lock.json
+PYTHON_BIN     := .tools/python/venv/bin
+PYTHON_TOOLS   := .tools/python/venv/installed
+PYTHON_SOURCES := examples/python provider/e2e/testdata/python .tools/python/record.py
+
+$(NODE_TOOLS): .tools/node/package-lock.json
+	@cd .tools/node && npm ci --no-audit --no-fund --loglevel error
+
+$(PYTHON_TOOLS): .tools/python/requirements.txt
+	@python3 -m venv --clear .tools/python/venv
+	@$(PYTHON_BIN)/pip install --quiet --requirement $< && touch $@
