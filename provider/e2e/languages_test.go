@@ -1,0 +1,159 @@
+//go:build slow
+
+package e2e
+
+import (
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/talos-native/pulumi-talos-native/provider"
+	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
+)
+
+// Each test installs as the example's README says, and then runs the example's
+// own files. Pulumi's hosts for these languages cannot be built from Go modules,
+// so the programs run inline, through the Automation API: see testdata/*/inline.*.
+
+// inline gives the command "preview" or "up" to a program.
+type inline func(command string) result
+
+func TestTheGoSDK(t *testing.T) {
+	t.Parallel()
+	u := userOfExample(t, "go")
+	u.useGoSDK()
+	u.run("go", "list", "-export", ".").succeeds()
+
+	u.copy("provider/e2e/testdata/go")
+	build := func(name string) inline {
+		// -mod=mod adds the modules that the Automation API needs.
+		u.run("go", "build", "-mod=mod", "-ldflags", "-s -w", "-o", name, name+".go", "inline.go").succeeds()
+		return func(command string) result { return u.run("./"+name, command) }
+	}
+	u.runExample(build("main"))
+	u.feedOutputsToInputs(build("outputs"))
+}
+
+func TestTheNodeSDK(t *testing.T) {
+	t.Parallel()
+	simtest.Program(t, "npm")
+	u := userOfExample(t, "typescript")
+	u.make("package-nodejs").succeeds()
+	u.run("npm", "install", "--prefer-offline", "--no-audit", "./dist/pulumi-talos-native-"+provider.Version+".tgz").succeeds()
+
+	u.copy("provider/e2e/testdata/typescript")
+	u.run("node_modules/.bin/tsc").succeeds()
+	program := func(module string) inline {
+		return func(command string) result { return u.run("node", "bin/inline.js", command, module) }
+	}
+	u.runExample(program("./index"))
+	u.feedOutputsToInputs(program("./outputs"))
+}
+
+func TestThePythonSDK(t *testing.T) {
+	t.Parallel()
+	simtest.Program(t, "python3")
+	u := userOfExample(t, "python")
+	u.make("package-python").succeeds()
+	u.run("python3", "-m", "venv", "venv").succeeds()
+	u.run("venv/bin/pip", "install", "--no-compile", "-r", "requirements.txt", "dist/pulumi_talos_native-"+provider.Version+"-py3-none-any.whl").succeeds()
+
+	u.copy("provider/e2e/testdata/python")
+	program := func(path string) inline {
+		return func(command string) result { return u.run("venv/bin/python", "inline.py", command, path) }
+	}
+	u.runExample(program("__main__.py"))
+	u.feedOutputsToInputs(program("outputs.py"))
+}
+
+func TestTheAutomationExampleCreatesScalesAndDestroys(t *testing.T) {
+	t.Parallel()
+	machines := simtest.Start(t, sim.Options{Machines: simtest.Machines(3)})
+	u := newUser(t, machines)
+	u.make("install").succeeds()
+	u.copy("examples/automation")
+	u.useGoSDK()
+
+	u.run("go", "run", "-ldflags", "-s -w", ".", machines.Address(0), machines.Address(1), machines.Address(2)).
+		succeeds("bootstrap", "health: map[cp-1:ready]", "health: map[cp-1:ready w-1:ready w-2:ready]")
+	machines.WaitForStage(sim.StageMaintenance)
+	require.Len(t, machines.Calls(sim.Method("Reset")), 3)
+	machines.RequireNoViolations()
+	u.pulumi("stack", "ls", "--all").succeeds().omits("talos-automation")
+}
+
+// userOfExample has the plugin installed, a copy of an example, and three machines.
+func userOfExample(t *testing.T, name string) user {
+	t.Helper()
+	u := newUser(t, simtest.Start(t, sim.Options{Machines: simtest.Machines(3)}))
+	u.make("install").succeeds()
+	u.copy("examples/" + name)
+	u.pulumi("stack", "init", "test").succeeds()
+	return u
+}
+
+func (u user) useGoSDK() {
+	u.t.Helper()
+	u.run("go", "mod", "edit", "-replace", "github.com/talos-native/pulumi-talos-native/sdk/go="+filepath.Join(root, "sdk/go")).succeeds()
+}
+
+func (u user) runExample(program inline) {
+	t, machines := u.t, u.machines
+	vip := machines.SpareAddress()
+	u.pulumi("config", "set-all", "--path", "--plaintext", "vip="+vip,
+		"--plaintext", "controlPlanes.cp-1="+machines.Address(0), "--plaintext", "workers.w-1="+machines.Address(1)).succeeds()
+
+	program("up").succeeds().omits("warning", "BEGIN", "LS0tLS1")
+	require.Equal(t, []string{"cp-1", "w-1"}, machines.Status().KubernetesNodes)
+	require.Equal(t, vip, machines.At(0).Status().VIP)
+	u.pulumi("stack", "output", "kubeconfig").succeeds("[secret]")
+	u.pulumi("stack", "output", "kubeconfig", "--show-secrets").succeeds("server: https://" + vip + ":6443")
+	u.destroyCluster()
+}
+
+// feedOutputsToInputs runs testdata/*/outputs.*, whose addresses are unknown at
+// preview and whose first patch is secret.
+func (u user) feedOutputsToInputs(program inline) {
+	t, machines := u.t, u.machines
+	const secret = "hunter2-of-the-patch"
+	u.pulumi("config", "set-all",
+		"--plaintext", "cp1="+machines.Address(0), "--plaintext", "w1="+machines.Address(1), "--plaintext", "w2="+machines.Address(2),
+		"--secret", fmt.Sprintf("patch=machine: {files: [{path: /var/token, op: create, permissions: 384, content: %s}]}", secret)).succeeds()
+
+	offline(t, machines, func() { program("preview").succeeds("[unknown]", "to create").omits(secret) })
+	program("up").succeeds().omits(secret, "warning")
+	machines.WaitForReady()
+	require.Equal(t, []string{"cp-1", "w-1", "w-2"}, machines.Status().KubernetesNodes)
+	for _, worker := range machines.Machines()[1:] {
+		require.Contains(t, string(worker.ActiveConfig()), secret)
+		require.Contains(t, string(worker.ActiveConfig()), "podPidsLimit: 1000000")
+	}
+	require.NotContains(t, u.plainState(), secret)
+
+	created := u.state()
+	require.Equal(t, "True", created.of("ClusterHealth").text("status"))
+	require.Equal(t, map[string]any{
+		"cp-1": map[string]any{"role": "controlplane", "address": machines.Address(0)},
+		"w-1": map[string]any{
+			"role": "worker", "address": machines.Address(1), "installDisk": "/dev/sda",
+			"labels": map[string]any{"diskType": "ssd"},
+			"taints": []any{map[string]any{"key": "slow", "effect": "PreferNoSchedule"}},
+		},
+	}, created.of("ClusterHealth").Inputs["nodes"])
+	require.Subset(t, created.of("ClusterNodes").Inputs["rollout"], map[string]any{"maxUnavailableWorkers": 2.0})
+
+	offline(t, machines, func() {
+		program("preview").succeeds("unchanged").omits("to create", "to update", "to replace", "to delete")
+	})
+	u.destroyCluster()
+}
+
+func (u user) destroyCluster() {
+	u.t.Helper()
+	u.machines.RequireNoViolations()
+	u.destroy().succeeds()
+	u.machines.WaitForStage(sim.StageMaintenance)
+}
