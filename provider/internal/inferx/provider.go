@@ -20,6 +20,7 @@ func Provider(options infer.Options) p.Provider {
 	// https://github.com/pulumi/pulumi-go-provider/issues/409
 	provider.DiffConfig = nil
 
+	provider.CheckConfig = guard(provider.CheckConfig)
 	provider.Check = guard(provider.Check)
 	provider.Diff = guard(provider.Diff)
 	provider.Create = guard(provider.Create)

@@ -120,6 +120,17 @@ func TestAPanicBecomesAnError(t *testing.T) {
 	require.ErrorContains(t, err, "the provider has a bug; please report it: boom")
 }
 
+// With no partial state and no ID in the answer, the engine keeps the state that it has.
+func TestAPanicOnAResourceThatExistsLeavesItsState(t *testing.T) {
+	server := serveThing(t, thing{act: func(request) (response, error) { panic("boom") }})
+	stored := object(values{"key": secret("old")})
+	updated, err := server.Update(p.UpdateRequest{ID: "id", Urn: thingURN, State: stored})
+	require.ErrorContains(t, err, "boom")
+	require.Nil(t, updated.PartialState)
+	_, err = server.Read(p.ReadRequest{ID: "id", Urn: thingURN, Properties: stored})
+	require.ErrorContains(t, err, "boom")
+}
+
 func TestAChangeOfConfigIsLeftToTheEngineWhichReplacesNothing(t *testing.T) {
 	type config struct {
 		Proxy string `pulumi:"proxy"`

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubectl/pkg/drain"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 func (c *Client) drainer(ctx context.Context) *drain.Helper {
@@ -28,7 +30,7 @@ func (c *Client) drainer(ctx context.Context) *drain.Helper {
 func (c *Client) Evict(ctx context.Context, name string) error {
 	done := make(chan error, 1)
 	// The library sleeps between tries without looking at the context.
-	go func() { done <- drain.RunNodeDrain(c.drainer(ctx), name) }()
+	go func() { done <- safely.Call(func() error { return drain.RunNodeDrain(c.drainer(ctx), name) }) }()
 	select {
 	case err := <-done:
 		return err

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/siderolabs/talos/pkg/machinery/constants"
-	"golang.org/x/sync/errgroup"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 const systemPods = "k8s-app in (kube-apiserver,kube-controller-manager,kube-scheduler,kube-proxy,kube-dns)"
@@ -24,7 +24,7 @@ func (c *Client) Read(ctx context.Context) (nodes map[string]cluster.KubeNode, m
 		leases   *coordinationv1.LeaseList
 		pods     *corev1.PodList
 	)
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := safely.WithContext(ctx)
 	group.Go(func() (err error) {
 		nodeList, err = c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 		return err

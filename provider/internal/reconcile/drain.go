@@ -8,6 +8,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 // drain marks the cordon as ours before the first eviction, so that whatever
@@ -52,7 +53,8 @@ func (w *worker) evict(ctx context.Context, step plan.Step) (blockers string) {
 	defer cancel()
 	// The API server may be another by the next try.
 	ended := make(chan error, 1)
-	attempt := func() { ended <- w.api(func(c *kube.Client) error { return c.Evict(inTime, name) }) }
+	evict := func() error { return w.api(func(c *kube.Client) error { return c.Evict(inTime, name) }) }
+	attempt := func() { ended <- safely.Call(evict) }
 	look := func() {
 		err := w.api(func(c *kube.Client) (err error) { blockers, err = c.DrainBlockers(ctx, name); return err })
 		if err != nil {

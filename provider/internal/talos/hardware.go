@@ -9,16 +9,16 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 // hardware uses only resources that Talos 1.12 also serves in maintenance
 // mode, where it has no Version call.
 func (c *Client) hardware(ctx context.Context) (cluster.Hardware, error) {
 	var seen cluster.Hardware
-	group, ctx := errgroup.WithContext(ctx)
+	group, ctx := safely.WithContext(ctx)
 	group.Go(func() error {
 		return get(ctx, c, "version", func(r *runtime.Version) {
 			// A development build has no release number, and stays unknown.

@@ -19,13 +19,13 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 // Inspector reads the facts of a machine config.
@@ -44,7 +44,7 @@ func (c *Client) Read(ctx context.Context, last *cluster.Machine, inspect Inspec
 		return seen, err
 	}
 
-	group, together := errgroup.WithContext(ctx)
+	group, together := safely.WithContext(ctx)
 	group.Go(func() error { return c.readBoot(together, seen, last) })
 	group.Go(func() error { return c.readNames(together, seen) })
 	group.Go(func() error { return c.readConfigs(together, seen, last.Config, inspect) })
@@ -53,7 +53,7 @@ func (c *Client) Read(ctx context.Context, last *cluster.Machine, inspect Inspec
 		return nil, err
 	}
 	if seen.Config != nil && seen.Config.Role == cluster.ControlPlane {
-		group, together := errgroup.WithContext(ctx)
+		group, together := safely.WithContext(ctx)
 		group.Go(func() (err error) { seen.StaticPods, err = c.staticPods(together); return err })
 		seen.Etcd = c.etcd(together, seen.Services)
 		err = group.Wait()
