@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/fuzztest"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
@@ -165,12 +166,10 @@ func TestTalosctlAndTheProviderReadEachOthersFiles(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	secrets := newSecrets(f)
-	for _, seed := range []string{
+	fuzztest.Seed(f, 300,
 		secrets.YAML(), machineConfig(f, secrets, machine.TypeControlPlane), "certs: {os: null}", "machine: []",
 		"certs: &a {os: *a}", "metadata: {}\nspec: 'spec: x'", "contexts: {a: {crt: x}}",
-	} {
-		f.Add(seed)
-	}
+	)
 	f.Fuzz(func(t *testing.T, text string) {
 		_, _ = pki.ParseTalosconfig(text)
 		parsed, err := pki.Parse(text)

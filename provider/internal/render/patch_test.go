@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/fuzztest"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 )
 
@@ -191,14 +192,17 @@ func TestAliasBombsAreRefused(t *testing.T) {
 }
 
 func FuzzPatch(f *testing.F) {
+	seeds := []string{
+		"machine: {network: {interfaces: [null]}, kubelet: {extraConfig: {a: {1: 2024-01-01, b: .inf}}}}",
+		"cluster: {apiServer: {admissionControl: [null], extraArgs: {a: '', b: [c]}}}",
+	}
 	for _, test := range sameMeaning {
-		f.Add(strings.Join(test.written, "\n---\n"))
+		seeds = append(seeds, strings.Join(test.written, "\n---\n"))
 	}
 	for patch := range mistakes {
-		f.Add(patch)
+		seeds = append(seeds, patch)
 	}
-	f.Add("machine: {network: {interfaces: [null]}, kubelet: {extraConfig: {a: {1: 2024-01-01, b: .inf}}}}")
-	f.Add("cluster: {apiServer: {admissionControl: [null], extraArgs: {a: '', b: [c]}}}")
+	fuzztest.Seed(f, 2000, seeds...)
 	plain := rendered(f, "cp")
 
 	f.Fuzz(func(t *testing.T, patch string) {
