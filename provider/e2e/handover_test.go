@@ -32,6 +32,8 @@ func TestAClusterIsReplacedRenamedLeftAndAdoptedWithNoReset(t *testing.T) {
 	s.up("--replace", child+"Intent::cluster").succeeds("1 replaced", "No machine is reset")
 	s.up("--replace", "**::cluster").succeeds("replaced")
 
+	s.declare(program("aliased"), "    options: {aliases: ['urn:pulumi:test::test::talos-native:index:Cluster::cluster']}")
+	s.up().succeeds().omits("deleted", "created")
 	s.declare(program("renamed"))
 	s.up().fails("belongs to another Cluster resource", "set adopt")
 	s.declare(program("renamed", "adopt: if-unchanged", "onDestroy: leave"))

@@ -66,6 +66,9 @@ const wayOn = "If it is gone for good, drop it from nodes; to go on without it, 
 func (p *planner) silence(n *node) *Blocker {
 	blocker := &Blocker{ReachTimeout, fmt.Sprintf("Talos does not answer at %s (%s)", n.machine.Address, n.machine.Problem),
 		"Check the address, the machine's power and that port 50000 is open. " + wayOn}
+	if n.controlPlane() && p.bootstrapped && !p.etcd.HasQuorum() {
+		blocker.Remedy = "Check the address, the machine's power and that port 50000 is open. If a majority of the control planes is lost for good, " + p.wayBack() + "."
+	}
 	if waiting := p.snapshot.At(n.spec.MaintenanceAddress); waiting.Presence == cluster.Blank {
 		blocker.Remedy = fmt.Sprintf("A blank machine with another MAC address answers at %s. If it is meant to replace %s, set macAddress or change instanceId.", waiting.Address, n.name)
 	}
@@ -142,6 +145,9 @@ func (p *planner) configure(n *node) Step {
 }
 
 func (p *planner) giveJoiningConfig(step *Step, n *node, components cluster.Components) {
+	if p.progress.Offline && p.spec.Adopt.Allowed() && n.predecessor == nil {
+		step.Text = fmt.Sprintf("adopt %s at %s, or configure it as a %s if it is blank", n.name, n.spec.Address, n.spec.Role.Noun())
+	}
 	pins := p.plan.Pins
 	// A control plane finds etcd through the endpoint, so that must not be itself.
 	if n.controlPlane() && cluster.EndpointHost(pins.Endpoint) == n.spec.PeerHost() {

@@ -16,16 +16,18 @@ import (
 )
 
 // buildWithTalosctl makes a cluster of the declared nodes as Talos's own guide
-// does, and takes its secrets from one of the files.
+// does, and takes its secrets from one of talosctl's files, or from live.yaml:
+// the config that a control plane shows.
 func (w *world) buildWithTalosctl(secretsFile string, flags ...string) {
 	w.t.Helper()
 	program, dir := simtest.Talosctl(w.t), w.t.TempDir()
-	talosctl := func(line string, more ...string) {
+	talosctl := func(line string, more ...string) []byte {
 		w.t.Helper()
 		command := exec.CommandContext(w.Context(), program, append(strings.Fields(line), more...)...)
 		command.Dir, command.Env = dir, []string{"HOME=" + dir, "TALOSCONFIG=" + dir + "/talosconfig"}
 		output, err := command.CombinedOutput()
 		require.NoError(w.t, err, "talosctl %s\n%s", line, output)
+		return output
 	}
 	first := w.Address(0)
 	talosctl("gen secrets")
@@ -40,6 +42,8 @@ func (w *world) buildWithTalosctl(secretsFile string, flags ...string) {
 	talosctl("bootstrap --endpoints " + first + " --nodes " + first)
 	w.WaitForReady(machines...)
 
+	live := talosctl("get machineconfig v1alpha1 -o yaml --endpoints " + first + " --nodes " + first)
+	require.NoError(w.t, os.WriteFile(filepath.Join(dir, "live.yaml"), live, 0o600))
 	text, err := os.ReadFile(filepath.Join(dir, secretsFile))
 	require.NoError(w.t, err)
 	w.secrets, err = pki.Parse(string(text))
@@ -78,6 +82,7 @@ func TestAClusterBuiltByTalosctlIsAdoptedThenScaledAndUpgraded(t *testing.T) {
 
 	w.upIsRefused("has this cluster's secrets but bears no mark of this resource", "set adopt to if-unchanged or overwrite")
 	w.spec.Adopt = cluster.AdoptIfUnchanged
+	require.Contains(t, w.preview().Text, "adopt cp-1 at "+w.Address(0)+", or configure it as a control plane if it is blank")
 	refusal := w.upFails("vm.swappiness", "Nothing was changed.")
 	require.Empty(t, w.Calls(sim.Changing))
 	w.spec.ControlPlanePatches = patches(suggestedPatch(t, refusal, "cp-1"))
