@@ -10,7 +10,6 @@ builds:
     env: [CGO_ENABLED=0]
     flags: [-trimpath]
     ldflags: ["-s -w -X github.com/talos-native/pulumi-talos-native/provider.Version={{ .Version }}"]
-    mod_timestamp: "{{ .CommitTimestamp }}"
 
 # Pulumi downloads a plugin by this name, and as a .tar.gz on Windows too.
 archives:

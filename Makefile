@@ -66,7 +66,10 @@ lint-sdks: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Check the examples, the generator an
 	$(PYTHON_BIN)/ruff check --config .tools/python/ruff.toml $(PYTHON_SOURCES)
 	$(PYTHON_BIN)/ruff format --diff --config .tools/python/ruff.toml $(PYTHON_SOURCES)
 	$(PYTHON_BIN)/mypy --config-file .tools/python/mypy.ini $(PYTHON_SOURCES)
-	for module in examples/go examples/automation .tools/pulumi; do (cd $$module && golangci-lint run ./...) || exit; done
+	@# The other linters would analyse all of Pulumi again for each module, a minute each.
+	for module in examples/go examples/automation .tools/pulumi; do \
+		(cd $$module && golangci-lint run --allow-parallel-runners --enable-only errcheck,ineffassign,misspell,revive ./...) || exit; \
+	done
 	env goreleaser check
 
 # $(call generate,DIR) writes every generated file under DIR.
