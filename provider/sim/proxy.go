@@ -13,7 +13,8 @@ import (
 
 // SOCKSProxyURL and HTTPProxyURL name one loopback proxy, which speaks SOCKS5
 // and HTTP CONNECT. It reaches the machines and load balancers on any of their
-// addresses, and what AddName and ForwardThroughProxy add. It refuses all else.
+// addresses, the Image Factory, and what AddName and ForwardThroughProxy add. It
+// refuses all else.
 func (s *Simulator) SOCKSProxyURL() string { return "socks5://" + s.proxy.Address() }
 
 // HTTPProxyURL is the same proxy as SOCKSProxyURL.

@@ -102,6 +102,9 @@ func (s *Simulator) open() error {
 		return err
 	}
 	s.factory = factory.Serve(listener)
+	if err := s.proxy.Forward(s.factory.Host(), s.factory.Host()); err != nil {
+		return err
+	}
 
 	for _, options := range s.options.Machines {
 		if _, err := s.addMachine(options, 0); err != nil {
