@@ -94,3 +94,15 @@ func (b *boot) onOwnNetwork(host string) string {
 func (m *Machine) ServesKubernetes() bool {
 	return read(m.sim, func() bool { return m.boot != nil && m.boot.online() && m.boot.kubeAPI != nil })
 }
+
+// JudgeDeletion records the violations of a client that is about to destroy the
+// machine through its cloud, which to the cluster is a reset with no warning.
+func (m *Machine) JudgeDeletion() {
+	b := read(m.sim, func() *boot { return m.boot })
+	if b == nil {
+		return
+	}
+	cause := disruption{verb: "deleted", wipes: true}
+	b.judgeDrain(b.ctx, cause)
+	b.update(func() { b.judgeQuorum(cause) })
+}

@@ -90,7 +90,9 @@ func (s served) status() (status map[string]any) {
 	return status
 }
 
-func (s served) firstMachine() map[string]any { return s.status()["machines"].([]any)[0].(map[string]any) }
+func (s served) firstMachine() map[string]any {
+	return s.status()["machines"].([]any)[0].(map[string]any)
+}
 
 func TestServeStatusAndDo(t *testing.T) {
 	s := startServing(t, "--machines", "2", "--talos-version", "1.12.6")
@@ -150,10 +152,17 @@ func TestServeWithHetznerWritesTheEnvironmentForIt(t *testing.T) {
 	require.True(t, created.Server.PublicNet.IPv4.IP.IsLoopback())
 	require.Subset(t, s.status()["cloud"], map[string]any{"servers": []any{"web"}, "networks": []any{}})
 
-	// The control port listens, but is not among what the proxy maps.
 	address, _ := url.Parse(env["TALOS_NATIVE_PROXY"])
 	dialer, err := proxy.FromURL(address, proxy.Direct)
 	require.NoError(t, err)
+	for _, name := range []string{"HCLOUD_ENDPOINT", "TALOS_IMAGE_FACTORY_URL"} {
+		mapped, _ := url.Parse(env[name])
+		conn, err := dialer.Dial("tcp", mapped.Host)
+		require.NoError(t, err, name)
+		require.NoError(t, conn.Close())
+	}
+
+	// The control port listens, but is not among what the proxy maps.
 	control, err := os.ReadFile(filepath.Join(s.dir, controlFile))
 	require.NoError(t, err)
 	unmapped, _ := url.Parse(string(control))

@@ -117,3 +117,23 @@ func TestTwoNetworksCanUseTheSameAddresses(t *testing.T) {
 		require.NoError(t, err, "%s forwards to its own network", name)
 	}
 }
+
+func TestDeletingAServerThatEtcdNeedsIsAViolationUntilAllAreGone(t *testing.T) {
+	p := withMachines(t, hetzner.Options{})
+	cluster, image := p.Sim.NewCluster(p.Sim.SpareAddress()), &hcloud.Image{ID: p.AddSnapshot(hetzner.Snapshot{})}
+	for _, name := range []string{"cp-1", "cp-2"} {
+		p.AddServer(hcloud.ServerCreateOpts{Name: name, Image: image, UserData: string(cluster.ControlPlane(name))})
+	}
+	cluster.Bootstrap(p.Machine("cp-1"))
+	p.Sim.WaitFor("two voters", func() bool {
+		status := p.Sim.Status()
+		return status.Machines[1].EtcdHealthy && len(status.EtcdMembers) == 2 && len(status.EtcdLearners) == 0
+	})
+
+	p.Await(got(p.api.Server.DeleteWithResult(p.ctx, p.Server("cp-2"))).Action)
+	require.Len(t, p.Sim.Violations(), 1)
+	require.Contains(t, p.Sim.Violations()[0], "was deleted, which cost etcd its quorum")
+
+	p.Await(got(p.api.Server.DeleteWithResult(p.ctx, p.Server("cp-1"))).Action)
+	p.Sim.RequireNoViolations()
+}

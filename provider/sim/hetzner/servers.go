@@ -76,16 +76,29 @@ func (c *Cloud) routeServers() {
 	c.servers.route(c, "server", func(r *call, s *server) bool { return r.asksFor("status", s.currentStatus()) })
 	c.servers.routeUpdate(c, func(s *server, change edit) error { return checkHostname(or(change.Name, s.name)) })
 	c.handle("POST /servers", withBody(c.createServer))
+	c.handle("DELETE /servers/{id}", c.deleteServer)
+}
 
-	c.servers.routeDelete(c, func(s *server) (reply, error) {
-		if err := c.idle(s); err != nil {
-			return nil, err
+// deleteServer judges only a client's deletion. A test's own is a disaster, and
+// the autoscaler has its own idea of a drain.
+func (c *Cloud) deleteServer(r *call) (reply, error) {
+	s, err := c.servers.get(r.ID)
+	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.servers.unprotected(s), c.idle(s)); err != nil {
+		return nil, err
+	}
+
+	before := s.status
+	s.status = statusDeleting
+	a := c.act("delete_server", s, func() {
+		if s.machine != nil && r.Token != OwnerToken && r.Controller == "" {
+			s.machine.JudgeDeletion()
 		}
-		before := s.status
-		s.status = statusDeleting
-		a := c.act("delete_server", s, func() { c.removeServer(s) }).orUndo(func() { s.status = before })
-		return reply{"action": a.view()}, nil
-	})
+		c.removeServer(s)
+	}).orUndo(func() { s.status = before })
+	return reply{"action": a.view()}, nil
 }
 
 func checkHostname(name string) error {

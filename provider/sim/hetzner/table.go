@@ -132,11 +132,18 @@ func (t *table[T]) routeUpdate(c *Cloud, more func(T, edit) error) {
 // routeDelete serves deleting what is not protected.
 func (t *table[T]) routeDelete(c *Cloud, remove func(T) (reply, error)) {
 	c.handle("DELETE /"+t.kind+"s/{id}", onRow(t, func(row T, _ struct{}) (reply, error) {
-		if row.meta().protected {
-			return nil, failure(Protected, "%s is delete protected", t.kind)
+		if err := t.unprotected(row); err != nil {
+			return nil, err
 		}
 		return remove(row)
 	}))
+}
+
+func (t *table[T]) unprotected(row T) error {
+	if row.meta().protected {
+		return failure(Protected, "%s is delete protected", t.kind)
+	}
+	return nil
 }
 
 func (t *table[T]) routeProtection(c *Cloud) {
