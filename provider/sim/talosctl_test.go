@@ -4,6 +4,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -15,7 +16,10 @@ func TestTalosctlAloneBuildsAndRunsACluster(t *testing.T) {
 	t.Parallel()
 
 	program, dir := simtest.Talosctl(t), t.TempDir()
-	s := simtest.Start(t, sim.Options{Machines: simtest.Machines(2)})
+	// talosctl misses the end of an upgrade unless it finds the machine down once.
+	delays := sim.Fast()
+	delays.Boot = 4 * time.Second
+	s := simtest.Start(t, sim.Options{Machines: simtest.Machines(2), Delays: delays})
 	cp, worker := s.Address(0), s.Address(1)
 
 	talosctl := func(line string) string {
