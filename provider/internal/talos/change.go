@@ -2,11 +2,13 @@ package talos
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -64,7 +66,23 @@ func (c *Client) Reset(ctx context.Context, graceful bool) error {
 	return c.wipe(ctx, graceful, constants.StatePartitionLabel, constants.EphemeralPartitionLabel)
 }
 
+// WipeEtcd starts wiping EPHEMERAL. The machine then reboots with its config and
+// its identity.
+func (c *Client) WipeEtcd(ctx context.Context) error {
+	return c.wipe(ctx, false, constants.EphemeralPartitionLabel)
+}
+
+// partsOfEphemeral can have partitions of their own from Talos 1.14 on.
+var partsOfEphemeral = []string{"ETCD", "CRI", "KUBELET", "LOG"}
+
 func (c *Client) wipe(ctx context.Context, graceful bool, partitions ...string) error {
+	if err := each(ctx, c, func(volume *block.VolumeStatus) {
+		if id := volume.Metadata().ID(); slices.Contains(partsOfEphemeral, id) && volume.TypedSpec().Location != "" {
+			partitions = append(partitions, id)
+		}
+	}); err != nil {
+		return verdict(err)
+	}
 	request := &machine.ResetRequest{Graceful: graceful, Reboot: true, Mode: machine.ResetRequest_SYSTEM_DISK}
 	for _, label := range partitions {
 		request.SystemPartitionsToWipe = append(request.SystemPartitionsToWipe, &machine.ResetPartitionSpec{Label: label, Wipe: true})

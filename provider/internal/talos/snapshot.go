@@ -7,11 +7,9 @@ import (
 	"path"
 	"strings"
 
-	"github.com/cosi-project/runtime/pkg/safe"
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
-	"github.com/siderolabs/talos/pkg/machinery/resources/block"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -69,22 +67,6 @@ func (r *streamReader) Read(p []byte) (int, error) {
 	n := copy(p, r.rest)
 	r.rest = r.rest[n:]
 	return n, nil
-}
-
-// WipeEtcd starts wiping EPHEMERAL, and etcd's own partition if it has one. The
-// machine then reboots with its config and its identity.
-func (c *Client) WipeEtcd(ctx context.Context) error {
-	volumes, err := safe.StateListAll[*block.VolumeStatus](ctx, c.cosi)
-	if err != nil {
-		return verdict(err)
-	}
-	partitions := []string{constants.EphemeralPartitionLabel}
-	for volume := range volumes.All() {
-		if volume.Metadata().ID() == constants.EtcdDataVolumeID && volume.TypedSpec().Location != "" {
-			partitions = append(partitions, constants.EtcdDataVolumeID)
-		}
-	}
-	return c.wipe(ctx, false, partitions...)
 }
 
 // Recover uploads a snapshot and starts a new etcd cluster from it. As with
