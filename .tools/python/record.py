@@ -10,6 +10,7 @@ import html
 import itertools
 import os
 import pty
+import re
 import select
 import shlex
 import struct
@@ -89,26 +90,31 @@ def record(command: list[str]) -> list[Frame]:
 
 
 def animate(frames: list[Frame], title: str) -> str:
-    """Lays the frames side by side, and slides them past. Still, it shows the last."""
+    """Lays the frames side by side, and slides them past. Still, it shows the fullest."""
     width, height = round(COLUMNS * CELL_WIDTH) + 2 * MARGIN, ROWS * CELL_HEIGHT + 2 * MARGIN
     rows = {row: f"r{i}" for i, row in enumerate(dict.fromkeys(itertools.chain(*frames))) if row}
     last = len(frames) - 1
     duration = (last + FRAMES_AT_THE_END) * SECONDS_PER_FRAME
+    fullest = max(
+        range(len(frames)), key=lambda i: len(re.sub(r"<.*?>|\s", "", "".join(frames[i])))
+    )
     end = f"transform:translateX({-last * width}px)"
     lines = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}">',
         f"<title>{html.escape(title)}</title>",
         "<style>",
         "text{font:13px ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace;white-space:pre}",
-        f"#film{{{end};animation:play {duration}s steps({last}) infinite}}",
-        f"@keyframes play{{0%{{transform:none}}{last / (last + FRAMES_AT_THE_END):.2%}{{{end}}}}}",
+        f"#film{{animation:play {duration}s steps({last}) infinite}}",
+        "@keyframes play{0%{transform:translateX(0)}",
+        f"{last / (last + FRAMES_AT_THE_END):.2%},100%{{{end}}}}}",
         "@media (prefers-reduced-motion){#film{animation:none}}",
         "</style>",
         f'<rect width="{width}" height="{height}" rx="6" fill="{BACKGROUND}"/>',
         "<defs>",
         *(f'<text id="{name}" xml:space="preserve">{row}</text>' for row, name in rows.items()),
         "</defs>",
-        f'<svg width="{width}" height="{height}"><g id="film">',
+        f'<svg width="{width}" height="{height}">',
+        f'<g id="film" transform="translate({-fullest * width})">',
     ]
     for i, frame in enumerate(frames):
         uses = (
