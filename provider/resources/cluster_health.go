@@ -71,7 +71,7 @@ type healthGate struct {
 
 func readHealthGate(in inferx.Input) healthGate {
 	check := reconcile.HealthCheck{
-		Talosconfig: inferx.Parse(in.Get("talosconfig"), pki.ParseTalosconfig),
+		Talosconfig: inferx.Parse(in.Get("talosconfig"), pki.ParseAdminTalosconfig),
 		Nodes:       readNodes(in.Get("nodes")),
 		Level:       cmp.Or(inferx.Parse(in.Get("waitFor"), cluster.ParseLevel), cluster.LevelReady),
 		Timeout:     cmp.Or(inferx.Parse(in.Get("timeout"), parseDuration), defaultHealthTimeout),

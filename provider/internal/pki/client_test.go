@@ -156,3 +156,15 @@ func TestParseTalosconfigSaysWhatItWasGiven(t *testing.T) {
 		require.ErrorContains(t, err, want)
 	}
 }
+
+func TestOnlyAnAdministratorsTalosconfigCanReadMachines(t *testing.T) {
+	secrets := newSecrets(t)
+	parse := func(role string) error {
+		text, err := secrets.Talosconfig(pki.TalosconfigOptions{Role: role}, now)
+		require.NoError(t, err)
+		_, err = pki.ParseAdminTalosconfig(text)
+		return err
+	}
+	require.NoError(t, parse("os:admin"))
+	require.ErrorContains(t, parse("os:reader"), "its role is not os:admin")
+}

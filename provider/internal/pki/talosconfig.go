@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/siderolabs/talos/pkg/machinery/role"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -120,6 +121,19 @@ func ParseTalosconfig(text string) (Talosconfig, error) {
 	}
 	if config.Nodes, err = parseAddresses(context.Nodes); err != nil {
 		return Talosconfig{}, fmt.Errorf("in the talosconfig's nodes, %w", err)
+	}
+	return config, nil
+}
+
+// ParseAdminTalosconfig is ParseTalosconfig for a caller that reads machine
+// configs, which Talos shows to no lesser role.
+func ParseAdminTalosconfig(text string) (Talosconfig, error) {
+	config, err := ParseTalosconfig(text)
+	if err != nil {
+		return Talosconfig{}, err
+	}
+	if certificate, err := parseCertificate(config.Client.Cert); err != nil || !slices.Contains(certificate.Subject.Organization, string(role.Admin)) {
+		return Talosconfig{}, fmt.Errorf("its role is not %s, which reading a machine's config and boot ID needs; issue one with that role", role.Admin)
 	}
 	return config, nil
 }
