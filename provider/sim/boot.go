@@ -76,6 +76,7 @@ type boot struct {
 	report                      kube.Report
 
 	podSpecs     map[string]podSpec
+	fetchedPods  map[string]podSpec // podSpecs as the kubelet last saw them
 	pods         map[string]kube.StaticPod
 	kubeAPI      *wire.Port
 	manifests    []manifests.Manifest

@@ -27,6 +27,12 @@ const (
 	// APIServerDown crashes this control plane's API server pod, which closes
 	// its port.
 	APIServerDown Fault = "api-server-down"
+	// APIServerUnready fails its readiness check, as while it starts. Its pod
+	// stays Ready, since Talos gives it no probe.
+	APIServerUnready Fault = "api-server-unready"
+	// StaticPodsNotFetched keeps the old static pods running after a change, as
+	// a kubelet does for up to 20 seconds.
+	StaticPodsNotFetched Fault = "static-pods-not-fetched"
 	// KubeletStopped stops the kubelet. Pods run on, and the lease goes stale.
 	KubeletStopped Fault = "kubelet-stopped"
 	// KubeletNeverRegisters leaves the kubelet healthy, but away from the API.

@@ -20,6 +20,10 @@ func (b *boot) serveKubernetes(c *cluster, w http.ResponseWriter, r *http.Reques
 	defer cancel()
 	b.m.sim.await(restarting, func() bool { return c.apiRun != 0 })
 
+	if r.URL.Path == "/readyz" && read(b.m.sim, func() bool { return b.m.faults[APIServerUnready] }) {
+		http.Error(w, "[-]informer-sync failed: reason withheld", http.StatusInternalServerError)
+		return
+	}
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		next.ServeHTTP(w, r)
 		return

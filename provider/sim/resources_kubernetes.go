@@ -1,6 +1,10 @@
 package sim
 
 import (
+	"maps"
+
+	"github.com/cosi-project/runtime/pkg/resource"
+	"github.com/cosi-project/runtime/pkg/resource/typed"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 
@@ -54,6 +58,42 @@ func (b *boot) listComponents(list *resourceList) {
 	add(list, k8s.NewSchedulerConfig(), k8s.SchedulerConfigSpec{
 		Enabled: scheduler.enabled, Image: scheduler.image, ExtraArgs: argValues(scheduler.args),
 	})
+	if b.image.version.minor < 14 {
+		return
+	}
+
+	final := func(c component) resource.Metadata {
+		return resource.NewMetadata(k8s.ControlPlaneNamespaceName, c.resourceType, b.podConfigID(c), resource.VersionUndefined)
+	}
+	*list = append(*list,
+		typed.NewResource[k8s.APIServerConfigSpec, k8s.APIServerConfigExtension](final(api), k8s.APIServerConfigSpec{
+			Image: api.image, ExtraArgs: argValues(withDefaults(api.args)), ControlPlaneEndpoint: cluster.Endpoint().String(),
+			LocalPort: cluster.LocalAPIServerPort(), ServiceCIDRs: cluster.Network().ServiceCIDRs(),
+		}),
+		typed.NewResource[k8s.ControllerManagerConfigSpec, k8s.ControllerManagerConfigExtension](final(manager), k8s.ControllerManagerConfigSpec{
+			Enabled: manager.enabled, Image: manager.image, ExtraArgs: argValues(withDefaults(manager.args)),
+		}),
+		typed.NewResource[k8s.SchedulerConfigSpec, k8s.SchedulerConfigExtension](final(scheduler), k8s.SchedulerConfigSpec{
+			Enabled: scheduler.enabled, Image: scheduler.image, ExtraArgs: argValues(withDefaults(scheduler.args)),
+		}),
+	)
+}
+
+// podConfigID names the resource from which a component's pod is rendered. Talos
+// 1.14 adds one with its defaults merged in, which an argument that repeats a
+// default leaves as it is.
+func (b *boot) podConfigID(c component) resource.ID {
+	if b.image.version.minor < 14 {
+		return c.name
+	}
+	return "final-" + c.name
+}
+
+// withDefaults adds the one default that all three components share.
+func withDefaults(args map[string][]string) map[string][]string {
+	merged := map[string][]string{"profiling": {"false"}}
+	maps.Copy(merged, args)
+	return merged
 }
 
 func argValues(args map[string][]string) map[string]k8s.ArgValues {

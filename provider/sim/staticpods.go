@@ -64,12 +64,15 @@ func (b *boot) renderStaticPods() bool {
 			}
 		}
 	}
+	if !b.m.faults[StaticPodsNotFetched] {
+		b.fetchedPods = b.podSpecs
+	}
 	return !maps.EqualFunc(before, b.podSpecs, func(a, b podSpec) bool { return a.pod.Hash == b.pod.Hash })
 }
 
 func (b *boot) renderStaticPod(c component) podSpec {
 	spec := podSpec{
-		pod:    kube.StaticPod{Component: c.name, Image: c.image, ConfigVersion: b.store.Version(c.resourceType, c.name)},
+		pod:    kube.StaticPod{Component: c.name, Image: c.image, ConfigVersion: b.store.Version(c.resourceType, b.podConfigID(c))},
 		config: b.config, flagNames: slices.Sorted(maps.Keys(c.args)),
 	}
 	for _, name := range spec.flagNames {
@@ -78,7 +81,7 @@ func (b *boot) renderStaticPod(c component) podSpec {
 		}
 	}
 
-	inputs := fmt.Sprint(spec.pod, b.config.kubernetesRoots)
+	secrets := fmt.Sprint(b.config.kubernetesRoots)
 	if c.name == k8s.APIServerID {
 		cluster := b.config.Cluster()
 		spec.hosts = slices.Concat(
@@ -88,11 +91,20 @@ func (b *boot) renderStaticPod(c component) podSpec {
 		if b.config.vip.IsValid() {
 			spec.hosts = append(spec.hosts, b.config.vip.String())
 		}
-		inputs += fmt.Sprint(spec.hosts, apiServerSettings(b.config))
+		secrets += fmt.Sprint(spec.hosts, apiServerSettings(b.config))
+
+		files := fmt.Sprint(cluster.APIServer().AuditPolicy())
+		for _, plugin := range cluster.APIServer().AdmissionControl() {
+			files += fmt.Sprint(plugin.Name(), plugin.Configuration())
+		}
+		spec.pod.ConfigFileVersion = digest(files)
 	}
-	spec.pod.Hash = fmt.Sprintf("%.16x", sha256.Sum256([]byte(inputs)))
+	spec.pod.SecretsVersion = digest(secrets)
+	spec.pod.Hash = digest(fmt.Sprint(spec.pod))
 	return spec
 }
+
+func digest(text string) string { return fmt.Sprintf("%.16x", sha256.Sum256([]byte(text))) }
 
 func apiServerSettings(cfg *machineConfig) kube.Settings {
 	cluster := cfg.Cluster()
@@ -119,13 +131,13 @@ type podKey struct {
 
 func (b *boot) superviseStaticPod(ctx context.Context, name string) {
 	supervise(ctx, b.m.await, func() (podKey, bool) {
-		spec, rendered := b.podSpecs[name]
+		spec, rendered := b.fetchedPods[name]
 		key := podKey{hash: spec.pod.Hash, broken: name == k8s.APIServerID && b.m.faults[APIServerDown]}
 		return key, rendered && b.kubeletConfig != nil && b.stopped < podsStopped
 	}, func(ctx context.Context, key podKey) {
 		defer b.update(func() { delete(b.pods, name) })
 
-		spec := read(b.m.sim, func() podSpec { return b.podSpecs[name] })
+		spec := read(b.m.sim, func() podSpec { return b.fetchedPods[name] })
 		if spec.pod.Hash == key.hash {
 			b.update(func() { b.reportPod(spec, kube.Creating, "") })
 			if err := b.runStaticPod(ctx, spec, key.broken); err != nil {

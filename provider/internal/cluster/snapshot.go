@@ -3,6 +3,8 @@ package cluster
 import (
 	"slices"
 	"time"
+
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 )
 
 // Snapshot is what was seen of the machines and of Kubernetes.
@@ -126,6 +128,17 @@ type StaticPod struct {
 	// ConfigVersion is what the pod's annotation reads once it has restarted
 	// with the current config.
 	ConfigVersion string
+	// FilesVersion is the PodFilesVersion of the pod as Talos has rendered it.
+	FilesVersion string
+	// Disabled is set if the machine's config turns the pod off.
+	Disabled bool
+}
+
+// PodFilesVersion reads from a control plane pod's annotations the versions of
+// the files that it mounts. A new admission config, audit policy or certificate
+// restarts the pod, and leaves its config version as it is.
+func PodFilesVersion(annotations map[string]string) string {
+	return annotations[constants.AnnotationStaticPodSecretsVersion] + "/" + annotations[constants.AnnotationStaticPodConfigFileVersion]
 }
 
 // Fact is an answer that may not have been available.
@@ -177,6 +190,9 @@ type Kubernetes struct {
 	Endpoint        string
 	EndpointReady   bool
 	EndpointProblem string
+	// Lapsed says, by URL, why a control plane's own API server that was ready
+	// at an earlier look is not now. One that never was may just be out of reach.
+	Lapsed map[string]string
 
 	Nodes map[string]KubeNode
 	// Manifests is the Config.Manifests of the last sync, if there was one.
@@ -214,6 +230,7 @@ type KubeNode struct {
 type Pod struct {
 	Ready         bool
 	ConfigVersion string
+	FilesVersion  string
 }
 
 // Cordon is our own cordon of a Node. It is zero for anybody else's.

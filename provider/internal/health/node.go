@@ -153,6 +153,8 @@ func describeService(name string, service cluster.Service) string {
 func (j judge) staticPod(machine *cluster.Machine, component cluster.Component) Condition {
 	pod, exists := machine.StaticPods[component]
 	switch {
+	case pod.Disabled:
+		return holds("Disabled")
 	case !machine.Services["kubelet"].Healthy:
 		// Talos has the pods' state from the kubelet, so what it holds now is old.
 		return unseen("KubeletUnhealthy", "")
@@ -162,8 +164,13 @@ func (j judge) staticPod(machine *cluster.Machine, component cluster.Component) 
 		return fails("PodNotReady", fmt.Sprintf("its %s pod is not ready (%s)", component, pod.Detail))
 	}
 	node, registered := j.snapshot.Kubernetes.Nodes[machine.NodeName]
-	if mirror := node.Pods[component.String()]; registered && (!mirror.Ready || mirror.ConfigVersion != pod.ConfigVersion) {
+	// The kubelet looks for a new pod only every 20 seconds, and until then the old one is Ready.
+	if current := (cluster.Pod{Ready: true, ConfigVersion: pod.ConfigVersion, FilesVersion: pod.FilesVersion}); registered && node.Pods[component.String()] != current {
 		return fails("PodOutdated", fmt.Sprintf("its %s pod has not yet restarted with the current config", component))
+	}
+	// The API server has no probe, so its pod is Ready even while it starts or is about to crash.
+	if problem := j.snapshot.Kubernetes.Lapsed[cluster.Endpoint(machine.Address.Host, machine.Config.APIPort)]; component == cluster.APIServer && problem != "" {
+		return fails("PodNotReady", fmt.Sprintf("its %s pod runs, but does not serve (%s)", component, problem))
 	}
 	return holds("PodReady")
 }

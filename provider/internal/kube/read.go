@@ -58,7 +58,11 @@ func (c *Client) Read(ctx context.Context) (nodes map[string]cluster.KubeNode, m
 		pod := &pods.Items[i]
 		node, ok := nodes[pod.Spec.NodeName]
 		if app := pod.Labels["k8s-app"]; ok && pod.DeletionTimestamp == nil && !node.Pods[app].Ready {
-			node.Pods[app] = cluster.Pod{Ready: podReady(pod), ConfigVersion: pod.Annotations[constants.AnnotationStaticPodConfigVersion]}
+			node.Pods[app] = cluster.Pod{
+				Ready:         podReady(pod),
+				ConfigVersion: pod.Annotations[constants.AnnotationStaticPodConfigVersion],
+				FilesVersion:  cluster.PodFilesVersion(pod.Annotations),
+			}
 		}
 	}
 	return nodes, manifests, nil

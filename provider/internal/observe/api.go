@@ -15,12 +15,14 @@ import (
 )
 
 // apiProbe is the state of the look at Kubernetes. Observer.mu guards done,
-// last, failed and working; the rest belongs to the one probe that runs.
+// last, failed, working and served; the rest belongs to the one probe that runs.
 type apiProbe struct {
 	done    chan struct{}
 	last    cluster.Kubernetes
 	failed  bool
 	working *kube.Client
+	// served holds the latest check to end of each server that was ever ready.
+	served map[kube.Server]*check
 
 	clients     map[kube.Server]*kube.Client
 	credentials *pki.Client
@@ -97,7 +99,32 @@ func (o *Observer) probeAPI(request Request) (cluster.Kubernetes, *kube.Client) 
 	} else if seen.EndpointReady = atEndpoint.err == nil; !seen.EndpointReady {
 		seen.EndpointProblem = kube.Explain(atEndpoint.err)
 	}
+	seen.Lapsed = o.lapsed(checks[1:])
 	return seen, working
+}
+
+// lapsed says which of the servers have stopped being ready. It does not wait
+// for a check under way, but goes by the one before. Silence says nothing, since
+// a new firewall rule looks the same.
+func (o *Observer) lapsed(checks []*check) map[string]string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	problems := map[string]string{}
+	for _, c := range checks {
+		if last := o.api.served[c.server]; last != nil && last.err != nil && !errors.Is(last.err, context.DeadlineExceeded) {
+			problems[c.server.URL] = kube.Explain(last.err)
+		}
+	}
+	return problems
+}
+
+// noteCheck keeps a check that has ended, unless a later one was faster.
+func (o *Observer) noteCheck(c *check) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if last := o.api.served[c.server]; last == nil && c.err == nil || last != nil && c.began.After(last.began) {
+		o.api.served[c.server] = c
+	}
 }
 
 // checkEndpoint starts a check of the endpoint, unless the last is still under
@@ -151,12 +178,13 @@ func (o *Observer) locateAPI(ctx context.Context, endpoint string) (string, int,
 type check struct {
 	server kube.Server
 	client *kube.Client
+	began  time.Time
 	done   chan struct{}
 	err    error
 }
 
 func (o *Observer) check(server kube.Server) *check {
-	c := &check{server: server, client: o.api.clients[server]}
+	c := &check{server: server, client: o.api.clients[server], began: time.Now()}
 	if c.client == nil {
 		if c.client, c.err = kube.New(o.options.Dial, *o.api.credentials, server); c.err == nil {
 			if o.api.clients == nil {
@@ -172,6 +200,7 @@ func (o *Observer) check(server kube.Server) *check {
 			if c.err == nil {
 				c.err = c.client.Ready(ctx)
 			}
+			o.noteCheck(c)
 		},
 		func(panicked any) { c.err = fmt.Errorf("the probe failed: %v", panicked) },
 	)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
@@ -66,6 +67,7 @@ func New(ctx context.Context, options Options) *Observer {
 	return &Observer{
 		options: options, life: life, end: end,
 		slots: make(chan struct{}, fanOut), machines: map[cluster.Address]*machineProbe{},
+		api: apiProbe{served: map[kube.Server]*check{}},
 	}
 }
 

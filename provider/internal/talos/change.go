@@ -36,20 +36,11 @@ func (c *Client) Apply(ctx context.Context, config []byte, mode Mode) error {
 		request.TryModeTimeout = durationpb.New(TryWindow)
 	}
 	_, err := c.machine.ApplyConfiguration(ctx, request)
-	if status.Code(err) == codes.InvalidArgument {
-		return &RejectedError{Reason: withoutDiff(Explain(err))}
+	// In maintenance mode, Talos 1.12 gives a config that it cannot parse no code.
+	if status.Code(err) == codes.InvalidArgument || strings.HasPrefix(status.Convert(err).Message(), "failed to parse config") {
+		return &RejectedError{Reason: withoutValues(Explain(err))}
 	}
 	return verdict(err)
-}
-
-// withoutDiff cuts off the config diff that Talos appends, secrets and all,
-// when a change needs a reboot.
-func withoutDiff(message string) string {
-	const refusal = "can't be applied in immediate mode"
-	if head, _, found := strings.Cut(message, refusal); found {
-		return head + refusal
-	}
-	return strings.Join(strings.Fields(message), " ")
 }
 
 // Reboot starts a reboot. It does not drain.

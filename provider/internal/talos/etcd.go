@@ -109,9 +109,11 @@ func (c *Client) Bootstrap(ctx context.Context) error {
 // LeaveEtcd hands over the leadership, if the machine has it, then removes its
 // member and deletes its data.
 func (c *Client) LeaveEtcd(ctx context.Context) error {
-	if _, err := c.machine.EtcdForfeitLeadership(ctx, &machine.EtcdForfeitLeadershipRequest{}); err != nil {
-		return verdict(err)
-	}
+	// The handover only saves an election, so it may fail. It always does if the
+	// first other member is down: Talos tries no second one.
+	handover, cancel := context.WithTimeout(ctx, etcdDeadline)
+	defer cancel()
+	_, _ = c.machine.EtcdForfeitLeadership(handover, &machine.EtcdForfeitLeadershipRequest{})
 	_, err := c.machine.EtcdLeaveCluster(ctx, &machine.EtcdLeaveClusterRequest{})
 	return verdict(err)
 }

@@ -1,7 +1,9 @@
 package talos
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -54,7 +56,7 @@ func (c *Client) Read(ctx context.Context, last *cluster.Machine, inspect Inspec
 	}
 	if seen.Config != nil && seen.Config.Role == cluster.ControlPlane {
 		group, together := safely.WithContext(ctx)
-		group.Go(func() (err error) { seen.StaticPods, err = c.staticPods(together); return err })
+		group.Go(func() (err error) { seen.StaticPods, err = c.staticPods(together, seen.NodeName); return err })
 		seen.Etcd = c.etcd(together, seen.Services)
 		err = group.Wait()
 	}
@@ -77,7 +79,11 @@ func (c *Client) readBoot(ctx context.Context, seen, last *cluster.Machine) (err
 	if err != nil {
 		return err
 	}
-	seen.BootID = strings.TrimSpace(string(bootID))
+	// The stream of a call that was cancelled on the way ends as if all were
+	// well, and an empty ID would pass for a new boot.
+	if seen.BootID = strings.TrimSpace(string(bootID)); seen.BootID == "" {
+		return cmp.Or(ctx.Err(), errors.New("the read of its boot ID was cut short"))
+	}
 	// Disks and extensions are still being discovered early in a boot.
 	if seen.BootID == last.BootID && last.Stage == "running" {
 		seen.Hardware = last.Hardware

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
@@ -68,12 +69,15 @@ func (c *Client) runInstaller(ctx context.Context, image string) error {
 		reply, err = stream.Recv()
 		switch progress := reply.GetProgress().GetResponse().(type) {
 		case *machine.LifecycleServiceInstallProgress_Message:
-			lastLine = progress.Message
+			// The lines that follow a complaint about keys quote the config.
+			if strings.TrimSpace(progress.Message) != "" && !strings.Contains(lastLine, unknownKeys) {
+				lastLine = progress.Message
+			}
 		case *machine.LifecycleServiceInstallProgress_ExitCode:
 			if progress.ExitCode == 0 {
 				return nil
 			}
-			return &RejectedError{Reason: fmt.Sprintf("the installer exited with code %d: %s", progress.ExitCode, withoutDiff(lastLine))}
+			return &RejectedError{Reason: fmt.Sprintf("the installer exited with code %d: %s", progress.ExitCode, withoutValues(lastLine))}
 		}
 	}
 	if errors.Is(err, io.EOF) {

@@ -20,6 +20,8 @@ type StaticPod struct {
 	Flags     []string
 	// ConfigVersion is the version of the Talos resource that it was made from.
 	ConfigVersion string
+	// SecretsVersion and ConfigFileVersion stand for the files that it mounts.
+	SecretsVersion, ConfigFileVersion string
 	// Hash changes whenever the pod is replaced.
 	Hash string
 
@@ -34,8 +36,12 @@ func (p StaticPod) Definition() *corev1.Pod {
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{
 			Name: p.Component, Namespace: metav1.NamespaceSystem,
-			Labels:      map[string]string{"tier": "control-plane", "k8s-app": p.Component, "component": p.Component},
-			Annotations: map[string]string{constants.AnnotationStaticPodConfigVersion: p.ConfigVersion},
+			Labels: map[string]string{"tier": "control-plane", "k8s-app": p.Component, "component": p.Component},
+			Annotations: map[string]string{
+				constants.AnnotationStaticPodConfigVersion:     p.ConfigVersion,
+				constants.AnnotationStaticPodSecretsVersion:    p.SecretsVersion,
+				constants.AnnotationStaticPodConfigFileVersion: p.ConfigFileVersion,
+			},
 		},
 		Spec: corev1.PodSpec{HostNetwork: true, Containers: []corev1.Container{{
 			Name: p.Component, Image: p.Image, Command: append([]string{"/usr/local/bin/" + p.Component}, p.Flags...),
