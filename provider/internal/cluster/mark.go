@@ -17,6 +17,8 @@ type Mark struct {
 	Node string
 	// Pool is set instead of Node on a machine that an autoscaler made.
 	Pool string
+	// Config identifies what such a machine was made from, since none is updated.
+	Config string
 	// Contract lets a Create that retakes the node render the same config.
 	Contract string
 	// KubeconfigEndpoint tells a health check that holds only a talosconfig
@@ -34,7 +36,7 @@ type Mark struct {
 
 func (m *Mark) fields() map[string]*string {
 	return map[string]*string{
-		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool,
+		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool, "config": &m.Config,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
 		"adopted": &m.Adopted,
 	}

@@ -1,0 +1,160 @@
+package hcloudx
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// builder makes one architecture's snapshot, on a server that lives only for that.
+type builder struct {
+	*Client
+	image  Image
+	need   need
+	report Reporter
+	// snapshot names the image, and ref the temporary server and its SSH key.
+	snapshot, ref Ref
+}
+
+// run starts over after an interruption, unless the snapshot was already ordered.
+func (b builder) run(ctx context.Context) error {
+	failure := converge(ctx, "build the snapshot "+b.image.Description+" for "+string(b.need.Architecture), func() error {
+		if built, err := b.awaitSnapshot(ctx); built || err != nil {
+			return err
+		}
+		if err := b.clear(ctx); err != nil {
+			return err
+		}
+		return b.build(ctx)
+	})
+	ctx, cancel := afterwards(ctx, 5*time.Minute)
+	defer cancel()
+	if err := b.clear(ctx); err != nil {
+		return errors.Join(failure, fmt.Errorf("the temporary server may still bill, until the next `pulumi up` or `pulumi destroy`: %w", err))
+	}
+	return failure
+}
+
+// awaitSnapshot retakes a snapshot that exists or is being made.
+func (b builder) awaitSnapshot(ctx context.Context) (built bool, err error) {
+	var image *hcloud.Image
+	err = until(ctx, actionPatience, func() (bool, error) {
+		image, err = b.snapshotFor(ctx, Selector(b.snapshot), b.need.Architecture)
+		return image == nil || image.Status != hcloud.ImageStatusCreating, err
+	})
+	switch {
+	case err != nil || image == nil:
+		return false, err
+	case image.Status != hcloud.ImageStatusAvailable:
+		return false, b.snapshots().remove(ctx, image)
+	case b.snapshot.marks(image.Labels):
+		return true, nil
+	}
+	return true, b.snapshots().relabel(ctx, image, merged(image.Labels, b.snapshot.labels()))
+}
+
+// clear removes the temporary server and key, of this run or of an earlier one.
+func (b builder) clear(ctx context.Context) error {
+	return errors.Join(discard(ctx, b.servers(), b.ref), discard(ctx, b.sshKeys(), b.ref))
+}
+
+func discard[T any](ctx context.Context, k kind[T], ref Ref) error {
+	found, err := k.read(ctx, ref)
+	if err == nil {
+		return k.removeAll(ctx, []*T{found})
+	}
+	if errors.Is(err, ErrGone) {
+		return nil
+	}
+	return err
+}
+
+func (b builder) build(ctx context.Context) error {
+	arch := map[hcloud.Architecture]string{hcloud.ArchitectureX86: "amd64", hcloud.ArchitectureARM: "arm64"}[b.need.Architecture]
+	url, err := b.image.URL(arch)
+	if err != nil {
+		return err
+	}
+	signer, public, err := newKey()
+	if err != nil {
+		return err
+	}
+	key := b.ref
+	if err := b.ensureKey(ctx, &key, public); err != nil {
+		return err
+	}
+	keys := []*hcloud.SSHKey{{ID: key.ID}}
+
+	b.report.Status("starting a temporary " + arch + " server in the rescue system")
+	server, err := b.order(ctx, keys)
+	if err != nil {
+		return err
+	}
+	rescue, _, err := b.api.Server.EnableRescue(ctx, server, hcloud.ServerEnableRescueOpts{Type: hcloud.ServerRescueTypeLinux64, SSHKeys: keys})
+	if err := b.finish(ctx)(rescue.Action, nil, err); err != nil {
+		return err
+	}
+	if err := b.finish(ctx)(b.api.Server.Poweron(ctx, server)); err != nil {
+		return err
+	}
+
+	b.report.Status("writing " + b.image.Description + " for " + arch + " to its disk")
+	if err := b.writeDisk(ctx, server.PublicNet.IPv4.IP.String(), signer, url); err != nil {
+		return err
+	}
+	if err := b.finish(ctx)(b.api.Server.Poweroff(ctx, server)); err != nil {
+		return err
+	}
+
+	b.report.Status("taking the " + arch + " snapshot")
+	taken, _, err := b.api.Server.CreateImage(ctx, server, &hcloud.ServerCreateImageOpts{
+		Type: hcloud.ImageTypeSnapshot, Description: &b.image.Description,
+		Labels: merged(b.snapshot.labels(), map[string]string{imageLabel: b.snapshot.Name}),
+	})
+	return b.finish(ctx)(taken.Action, nil, err)
+}
+
+// order creates the server, stopped. A snapshot fits only disks as large as the
+// one that it came from, so the smallest type with capacity is taken.
+func (b builder) order(ctx context.Context, keys []*hcloud.SSHKey) (*hcloud.Server, error) {
+	types, err := b.allServerTypes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	types = slices.DeleteFunc(slices.Clone(types), func(t *hcloud.ServerType) bool {
+		sold, _ := soldIn(t, b.need.location)
+		return !sold || t.Architecture != b.need.Architecture || t.Disk > b.need.Disk
+	})
+	slices.SortFunc(types, func(a, b *hcloud.ServerType) int {
+		return cmp.Or(cmp.Compare(a.Disk, b.Disk), cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.ID, b.ID))
+	})
+	// The system on its disk never boots, so any will do.
+	systems, err := b.api.Image.AllWithOpts(ctx, hcloud.ImageListOpts{
+		ListOpts: labelled(""), Type: []hcloud.ImageType{hcloud.ImageTypeSystem}, Architecture: []hcloud.Architecture{b.need.Architecture},
+	})
+	if err != nil {
+		return nil, err
+	}
+	if len(types) == 0 || len(systems) == 0 {
+		return nil, fmt.Errorf("%s offers no server as small as a %s to build it on; change that serverType, or give snapshotId", b.need.location, b.need.Name)
+	}
+	for _, serverType := range types {
+		var server *hcloud.Server
+		server, err = b.createServer(ctx, hcloud.ServerCreateOpts{
+			Name: b.ref.Name, Labels: b.ref.labels(), ServerType: serverType, Location: &hcloud.Location{Name: b.need.location},
+			Image: systems[0], SSHKeys: keys, StartAfterCreate: new(false),
+		})
+		if !noCapacity(err) {
+			return server, err
+		}
+		if err := discard(ctx, b.servers(), b.ref); err != nil {
+			return nil, err
+		}
+	}
+	return nil, err
+}

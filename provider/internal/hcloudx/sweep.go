@@ -1,0 +1,90 @@
+package hcloudx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+)
+
+// serviceLabel is on each load balancer that a cloud controller manager made.
+const serviceLabel = "hcloud-ccm/service-uid"
+
+// Sweep deletes the servers of a cluster that no resource stands for, and the
+// load balancers of its Services. It needs no Kubernetes API.
+func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Reporter) error {
+	if taken, err := c.superseded(ctx, anchor, sweepLabel); taken || err != nil {
+		return err
+	}
+	// The controllers run on control planes, so these go first.
+	if err := c.servers().sweep(ctx, anchor.Owner); err != nil {
+		return err
+	}
+	servers, err := c.autoscaled(ctx, scope)
+	if err != nil {
+		return err
+	}
+	if len(servers) > 0 {
+		report.Status(fmt.Sprintf("deleting %d autoscaled servers", len(servers)))
+	}
+	return errors.Join(c.servers().removeAll(ctx, servers), c.sweepServices(ctx, anchor.Owner, scope.Network, report), c.reportVolumes(ctx, report))
+}
+
+// sweepServices has no cluster's label to go by. In a network that the user
+// manages and that others still use, it cannot tell whose a load balancer is.
+func (c *Client) sweepServices(ctx context.Context, owner string, networkID int64, report Reporter) error {
+	network, _, err := c.api.Network.GetByID(ctx, networkID)
+	if err != nil || network == nil {
+		return explain("read the network", err)
+	}
+	balancers, err := c.loadBalancers().list(ctx, labelled(serviceLabel))
+	if err != nil {
+		return explain("list the load balancers of Services", err)
+	}
+	shared := network.Labels[ownerLabel] != owner && len(network.Servers) > 0
+	balancers = slices.DeleteFunc(balancers, func(balancer *hcloud.LoadBalancer) bool {
+		// Our servers are gone, so one that still has targets serves another cluster.
+		if balancerAddress(balancer, networkID) == "" || len(balancer.Targets) > 0 && len(network.Servers) > 0 {
+			return true
+		}
+		if shared {
+			report.Warn(fmt.Sprintf("Load balancer %s is kept, and still bills: it belongs to a Kubernetes Service, but others use network %s too. Delete it if it was this cluster's.", balancer.Name, network.Name))
+		}
+		return shared
+	})
+	return c.loadBalancers().removeAll(ctx, balancers)
+}
+
+func (c *Client) reportVolumes(ctx context.Context, report Reporter) error {
+	volumes, err := c.api.Volume.AllWithOpts(ctx, hcloud.VolumeListOpts{ListOpts: labelled("")})
+	var names []string
+	for _, volume := range volumes {
+		if volume.Server == nil {
+			names = append(names, fmt.Sprintf("%s (%d GB)", volume.Name, volume.Size))
+		}
+	}
+	if len(names) > 0 {
+		report.Warn("Volumes are kept, and still bill. These are now attached to no server: " + strings.Join(names, ", ") + ". Delete those whose data you do not need.")
+	}
+	return explain("list the volumes", err)
+}
+
+// DeleteAnchor deletes whatever still bears the owner's label, such as what a
+// killed run made, and last the anchor.
+func (c *Client) DeleteAnchor(ctx context.Context, anchor Ref) error {
+	if taken, err := c.superseded(ctx, anchor, tokenLabel); taken || err != nil {
+		return err
+	}
+	for _, sweep := range []func(context.Context, string) error{
+		c.servers().sweep, c.loadBalancers().sweep, c.floatingIPs().sweep, c.snapshots().sweep,
+		c.placementGroups().sweep, c.firewalls().sweep, c.networks().sweep, c.sshKeys().sweep,
+	} {
+		if err := sweep(ctx, anchor.Owner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
