@@ -45,6 +45,9 @@ type Response[S any] struct {
 	// Secret names outputs to make secret. Those tagged `provider:"secret"`, and
 	// those named like an input that holds a secret, need not be listed.
 	Secret []string
+	// Gone is set by a Read that has proof that the thing no longer exists. The
+	// resource then leaves state.
+	Gone bool
 }
 
 // Partial marks an error of Create or Update as one that came after a change.

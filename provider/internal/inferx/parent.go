@@ -50,13 +50,14 @@ func newParent(program *pulumi.Context, token, name string, options pulumi.Resou
 type Child struct {
 	urn     resource.URN
 	outputs property.Map
-	preview bool
+	// open is set if the outputs that it lacks are yet to come.
+	open bool
 }
 
 // Output is one of the child's outputs. Whatever takes it as an input depends on the child.
 func (c Child) Output(name string) property.Value {
 	output, ok := c.outputs.GetOk(name)
-	if !ok && c.preview {
+	if !ok && c.open {
 		output = Unknown
 	}
 	return output.WithDependencies([]resource.URN{c.urn})
@@ -87,7 +88,9 @@ func (p *Parent) Child(token, name string, inputs map[string]property.Value) (Ch
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.children = append(p.children, resource.URN(urn))
-	return Child{urn: resource.URN(urn), outputs: resource.FromResourcePropertyMap(outputs), preview: p.program.DryRun()}, nil
+	// One that --target passed over, or that failed under --continue-on-error, has
+	// neither outputs nor an error. The engine then skips whatever depends on it.
+	return Child{urn: resource.URN(urn), outputs: resource.FromResourcePropertyMap(outputs), open: p.program.DryRun() || len(outputs) == 0}, nil
 }
 
 func unfinished(token, name string, err error) error {

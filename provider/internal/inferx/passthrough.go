@@ -2,6 +2,7 @@ package inferx
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
@@ -93,3 +94,23 @@ type dependency struct {
 }
 
 func (d *dependency) URN() pulumi.URNOutput { return pulumi.URN(d.urn).ToURNOutput() }
+
+// Declared gives those of the inputs that the struct I declares, for a child.
+func Declared[I any](in Input) map[string]property.Value {
+	values := map[string]property.Value{}
+	for _, f := range fieldsOf(reflect.TypeFor[I]()) {
+		if part := in.Get(f.name); part.IsSet() {
+			values[f.name] = part.Value()
+		}
+	}
+	return values
+}
+
+// After makes whatever takes a value depend on all that the others depend on.
+func After(value property.Value, others ...property.Value) property.Value {
+	needs := map[resource.URN]bool{}
+	for _, other := range append(others, value) {
+		collectDependencies(other, needs)
+	}
+	return value.WithDependencies(slices.Sorted(maps.Keys(needs)))
+}

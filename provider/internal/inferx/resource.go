@@ -90,7 +90,7 @@ func (r *customResource[I, S]) Update(ctx context.Context, req p.UpdateRequest) 
 	return p.UpdateResponse{Properties: response.outputs(request), PartialState: partialState(err)}, err
 }
 
-// Read always returns the ID, since an empty one would drop the resource from state.
+// Read returns the ID unless the resource is gone: an empty one drops it from state.
 func (r *customResource[I, S]) Read(ctx context.Context, req p.ReadRequest) (p.ReadResponse, error) {
 	if req.Properties.Len() == 0 {
 		return p.ReadResponse{}, fmt.Errorf("%s cannot be imported by ID; declare it in the program instead", req.Urn.Type())
@@ -100,7 +100,7 @@ func (r *customResource[I, S]) Read(ctx context.Context, req p.ReadRequest) (p.R
 		return p.ReadResponse{}, err
 	}
 	response, err := r.lifecycle.Read(ctx, request)
-	if err != nil {
+	if err != nil || response.Gone {
 		return p.ReadResponse{}, err
 	}
 	for name, output := range req.Properties.All {

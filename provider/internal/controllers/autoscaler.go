@@ -1,0 +1,113 @@
+package controllers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
+)
+
+// autoscalerReleases has the release for each minor version of Kubernetes. It
+// simulates that version's scheduler, so no other will do.
+var autoscalerReleases = map[int]string{33: "v1.33.6", 34: "v1.34.5", 35: "v1.35.2", 36: "v1.36.1"}
+
+// AutoscalerImage is the image for a Kubernetes version, or empty if none is known.
+func AutoscalerImage(kubernetes cluster.Version) string {
+	if release, ok := autoscalerReleases[kubernetes.Minor]; ok {
+		return "registry.k8s.io/autoscaling/cluster-autoscaler:" + release
+	}
+	return ""
+}
+
+// Autoscaler is Kubernetes's cluster autoscaler.
+type Autoscaler struct {
+	Access
+	Goal  autoscale.Goal
+	Image string
+	// Snapshot is the ID or label selector of what new servers boot.
+	Snapshot         string
+	Firewall, SSHKey string
+	// Templates are by the name of the group.
+	Templates map[string]Template
+}
+
+func (Autoscaler) deployment() string { return "cluster-autoscaler" }
+
+// Objects are what it consists of.
+func (a Autoscaler) Objects() ([]map[string]any, error) {
+	config, err := json.Marshal(map[string]any{
+		"imagesForArch": map[string]string{"amd64": a.Snapshot, "arm64": a.Snapshot},
+		"nodeConfigs":   a.Templates,
+	})
+	if err != nil {
+		return nil, err
+	}
+	args := []string{"--cloud-provider=hetzner"}
+	if _, set := a.Goal.Flags.Value("enforce-node-group-min-size"); !set {
+		args = append(args, "--enforce-node-group-min-size=true")
+	}
+	for _, group := range a.Goal.Groups {
+		args = append(args, fmt.Sprintf("--nodes=%d:%d:%s:%s:%s", group.Min, group.Max, group.ServerType, group.Location, group.Name))
+	}
+	return manifest{
+		Access: a.Access, Image: a.Image, Config: string(config), Args: slices.Concat(args, []string(a.Goal.Flags)),
+		Env: a.environment(map[string]string{"HCLOUD_NETWORK": a.Network, "HCLOUD_FIREWALL": a.Firewall, "HCLOUD_SSH_KEY": a.SSHKey}),
+	}.objects("cluster-autoscaler.yaml")
+}
+
+// status is the part of the autoscaler's report that matters here.
+type status struct {
+	AutoscalerStatus string
+	NodeGroups       []groupStatus
+}
+
+type groupStatus struct {
+	Name    string
+	Health  struct{ MinSize, MaxSize int }
+	ScaleUp struct {
+		BackoffInfo struct{ ErrorCode, ErrorMessage string }
+	}
+}
+
+func readStatus(ctx context.Context, client *kube.Client) (status, error) {
+	var report status
+	text, err := client.SystemConfig(ctx, "cluster-autoscaler-status", "status")
+	if err == nil && yaml.Unmarshal([]byte(text), &report) != nil {
+		report = status{}
+	}
+	return report, err
+}
+
+// problem holds out for a report with the declared bounds, which only an
+// autoscaler that has this config and has reached Hetzner can write.
+func (a Autoscaler) problem(ctx context.Context, client *kube.Client) (string, error) {
+	report, err := readStatus(ctx, client)
+	if err != nil || report.AutoscalerStatus != "Running" {
+		return "it does not report Running in the ConfigMap kube-system/cluster-autoscaler-status; check its log", err
+	}
+	for _, group := range a.Goal.Groups {
+		if !slices.ContainsFunc(report.NodeGroups, func(seen groupStatus) bool {
+			return seen.Name == group.Name && seen.Health.MinSize == group.Min && seen.Health.MaxSize == group.Max
+		}) {
+			return "it does not yet report the declared bounds of pool " + group.Pool, nil
+		}
+	}
+	return "", nil
+}
+
+// backoff is why the autoscaler could not grow a group, or empty.
+func (s status) backoff(group string) string {
+	for _, seen := range s.NodeGroups {
+		if info := seen.ScaleUp.BackoffInfo; seen.Name == group {
+			return strings.TrimSpace(info.ErrorCode + " " + info.ErrorMessage)
+		}
+	}
+	return ""
+}

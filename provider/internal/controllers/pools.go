@@ -1,0 +1,172 @@
+package controllers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
+)
+
+// Pools are the autoscaled pools of a cluster, and what is left of former ones.
+type Pools struct {
+	*Cluster
+	Autoscaler Autoscaler
+	Cloud      *hcloudx.Client
+	Scope      hcloudx.Scope
+	// Owner is in the mark of their Nodes.
+	Owner                 string
+	ProceedOnDrainTimeout bool
+}
+
+// Look takes one look. It fails only if Hetzner cannot be read.
+func (p Pools) Look(ctx context.Context) (autoscale.World, error) {
+	world := autoscale.World{Now: time.Now()}
+	if err := p.once(ctx, func(client *kube.Client) error { return p.readKubernetes(ctx, client, &world) }); err != nil {
+		world.Nodes, world.Unreadable = nil, kube.Explain(err)
+	}
+	var err error
+	world.Servers, err = p.Cloud.AutoscaledServers(ctx, p.Scope)
+	return world, err
+}
+
+// mustLook waits for Kubernetes. It reads the Nodes before the servers, so a
+// Node that has no server has lost it.
+func (p Pools) mustLook(ctx context.Context) (world autoscale.World, err error) {
+	err = p.await(ctx, "read the autoscaled nodes", p.Timeouts.Health, func(client *kube.Client) error { return p.readKubernetes(ctx, client, &world) })
+	if err == nil {
+		world.Now = time.Now()
+		world.Servers, err = p.Cloud.AutoscaledServers(ctx, p.Scope)
+	}
+	return world, err
+}
+
+func (p Pools) readKubernetes(ctx context.Context, client *kube.Client, world *autoscale.World) (err error) {
+	if world.Nodes, err = client.Workloads(ctx); err == nil {
+		_, world.Stopped, err = inspect(ctx, client, p.Autoscaler)
+	}
+	return err
+}
+
+// Trim removes, one at a time, the servers that the autoscaler never will, and
+// if triggered the idle and the outdated ones. The autoscaler must already have
+// its new bounds, or it would put them back.
+func (p Pools) Trim(ctx context.Context, triggered bool) error {
+	world, err := p.mustLook(ctx)
+	// A server that comes meanwhile was wanted, so only these are looked at again.
+	present := slices.Clone(world.Servers)
+	for ; err == nil; world, err = p.mustLook(ctx) {
+		removals := autoscale.Overdue(p.Autoscaler.Goal, world)
+		if triggered {
+			removals = append(removals, slices.DeleteFunc(autoscale.Triggered(p.Autoscaler.Goal, world), func(removal autoscale.Removal) bool {
+				return !slices.Contains(present, removal.Server)
+			})...)
+		}
+		if len(removals) == 0 {
+			return p.tidy(ctx, world)
+		}
+		next := removals[0]
+		if err := p.remove(ctx, next, world.Nodes[next.Name]); err != nil {
+			return err
+		}
+		if next.Renewal {
+			if err := p.AwaitMinimum(ctx); err != nil {
+				return err
+			}
+		}
+	}
+	return err
+}
+
+// remove can be cut off anywhere: the next Trim finds the server, or tidies its Node.
+func (p Pools) remove(ctx context.Context, removal autoscale.Removal, node autoscale.Node) error {
+	if node.Name != "" && node.Ready != cluster.Unknown {
+		if err := p.drain(ctx, node.Name); err != nil {
+			return fmt.Errorf("cannot remove %s (%s): %w", removal.Name, removal.Why, err)
+		}
+	}
+	p.Report.Status("deleting " + removal.Name)
+	if err := p.Cloud.DeleteAutoscaled(ctx, p.Scope, removal.Server); err != nil {
+		return err
+	}
+	p.Report.Info("Removed " + removal.Name + ": " + removal.Why + ".")
+	if node.Name == "" {
+		return nil
+	}
+	return p.await(ctx, "delete the Node "+node.Name, p.Timeouts.Health, func(client *kube.Client) error { return client.DeleteNode(ctx, node.KubeNode) })
+}
+
+func (p Pools) drain(ctx context.Context, name string) error {
+	p.Report.Status("draining " + name)
+	draining, cancel := context.WithTimeout(ctx, p.Timeouts.Drain)
+	defer cancel()
+	failure := p.await(draining, "drain "+name, p.Timeouts.Drain, func(client *kube.Client) error {
+		err := client.Cordon(draining, name, cluster.Cordon{State: cluster.Draining, Aim: "leave"})
+		if err == nil {
+			err = client.Evict(draining, name)
+		}
+		return kube.UnlessGone(err)
+	})
+	if failure == nil || ctx.Err() != nil {
+		return failure
+	}
+	return p.once(ctx, func(client *kube.Client) error {
+		blockers, err := client.DrainBlockers(ctx, name)
+		switch {
+		case err != nil || blockers == "":
+			return err
+		case p.ProceedOnDrainTimeout:
+			p.Report.Warn("Deleting " + name + " though its drain timed out: " + blockers + ".")
+			return nil
+		}
+		return errors.Join(fmt.Errorf("after %s, %s. The server still runs. Let the pods go, raise timeouts.drain or set rollout.onDrainTimeout to proceed, then run `pulumi up` again",
+			p.Timeouts.Drain, blockers), client.Uncordon(ctx, name))
+	})
+}
+
+// tidy deletes the Nodes whose servers are gone, and lifts the cordons of a run
+// that was cut off and then reverted.
+func (p Pools) tidy(ctx context.Context, world autoscale.World) error {
+	return p.await(ctx, "tidy the autoscaled Nodes", p.Timeouts.Health, func(client *kube.Client) (err error) {
+		for name, node := range world.Nodes {
+			served := slices.ContainsFunc(world.Servers, func(server autoscale.Server) bool { return server.Name == name })
+			switch {
+			case node.Mark.Owner != p.Owner || node.Mark.Pool == "":
+			case !served:
+				err = errors.Join(err, client.DeleteNode(ctx, node.KubeNode))
+			case node.Cordon != cluster.Cordon{}:
+				err = errors.Join(err, kube.UnlessGone(client.Uncordon(ctx, name)))
+			}
+		}
+		return err
+	})
+}
+
+// AwaitMinimum waits until each pool has as many Ready nodes as its minimum, if
+// Wait is set. It asks only Kubernetes, which spares Hetzner's rate limit.
+func (p Pools) AwaitMinimum(ctx context.Context) error {
+	goal := p.Autoscaler.Goal
+	if !p.Wait || !goal.Flags.EnforceMinimum() {
+		return nil
+	}
+	return p.await(ctx, "wait for the autoscaler to fill the pools", p.Timeouts.Boot, func(client *kube.Client) error {
+		nodes, err := client.Workloads(ctx)
+		if err != nil {
+			return err
+		}
+		short := autoscale.Shortfall(goal, nodes)
+		if len(short) == 0 {
+			return nil
+		}
+		blocker := fmt.Sprintf("pool %s has fewer Ready nodes in %s than its min of %d", short[0].Pool, short[0].Location, short[0].Min)
+		if report, _ := readStatus(ctx, client); report.backoff(short[0].Name) != "" {
+			blocker += ", and the autoscaler reports: " + report.backoff(short[0].Name)
+		}
+		return notYet(blocker)
+	})
+}

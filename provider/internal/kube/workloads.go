@@ -1,0 +1,101 @@
+package kube
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+const autoscalerPrefix = "cluster-autoscaler.kubernetes.io/"
+
+// Workloads reads every Node with what the autoscaler looks at before it removes one.
+func (c *Client) Workloads(ctx context.Context) (map[string]autoscale.Node, error) {
+	nodeList, err := c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	pods, err := c.api.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
+	if err != nil {
+		return nil, err
+	}
+	budgets, err := c.api.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	byNode := map[string][]corev1.Pod{}
+	for _, pod := range pods.Items {
+		if pod.DeletionTimestamp == nil {
+			byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
+		}
+	}
+	nodes := map[string]autoscale.Node{}
+	for _, node := range nodeList.Items {
+		nodes[node.Name] = judgeNode(&node, byNode[node.Name], budgets.Items)
+	}
+	return nodes, nil
+}
+
+func judgeNode(node *corev1.Node, pods []corev1.Pod, budgets []policyv1.PodDisruptionBudget) autoscale.Node {
+	seen := autoscale.Node{KubeNode: describe(node), Group: node.Labels[autoscale.GroupLabel], Pinned: node.Annotations[autoscalerPrefix+"scale-down-disabled"] == "true"}
+	// The image reads "Talos (v1.13.9)". Any other leaves the version unknown.
+	seen.Talos, _ = cluster.ParseVersion(strings.Trim(strings.TrimPrefix(node.Status.NodeInfo.OSImage, "Talos "), "()"))
+	for _, taint := range node.Spec.Taints {
+		seen.Leaving = seen.Leaving || taint.Key == "ToBeDeletedByClusterAutoscaler"
+		if since, err := strconv.ParseInt(taint.Value, 10, 64); err == nil && taint.Key == "DeletionCandidateOfClusterAutoscaler" {
+			seen.UnneededSince = time.Unix(since, 0)
+		}
+	}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
+		if room := node.Status.Allocatable[name]; !room.IsZero() {
+			seen.Utilization = max(seen.Utilization, requested(pods, name)/room.AsApproximateFloat64())
+		}
+	}
+	for _, pod := range pods {
+		_, static := pod.Annotations[corev1.MirrorPodAnnotationKey]
+		if judged := judgePod(&pod, budgets); !static && judged.Controller != "DaemonSet" {
+			seen.Workloads = append(seen.Workloads, judged)
+		}
+	}
+	return seen
+}
+
+func requested(pods []corev1.Pod, name corev1.ResourceName) (total float64) {
+	for _, pod := range pods {
+		for _, container := range pod.Spec.Containers {
+			amount := container.Resources.Requests[name]
+			total += amount.AsApproximateFloat64()
+		}
+	}
+	return total
+}
+
+func judgePod(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) autoscale.Pod {
+	seen := autoscale.Pod{Namespace: pod.Namespace, Name: pod.Name, SafeToEvict: pod.Annotations[autoscalerPrefix+"safe-to-evict"]}
+	if controller := metav1.GetControllerOf(pod); controller != nil {
+		seen.Controller = controller.Kind
+	}
+	expendable := strings.Split(pod.Annotations[autoscalerPrefix+"safe-to-evict-local-volumes"], ",")
+	for _, volume := range pod.Spec.Volumes {
+		local := volume.HostPath != nil || volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory
+		if local && !slices.Contains(expendable, volume.Name) {
+			seen.LocalVolume = volume.Name
+		}
+	}
+	for _, budget := range budgets {
+		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+		if err == nil && budget.Namespace == pod.Namespace && selector.Matches(labels.Set(pod.Labels)) && !seen.BudgetSpent {
+			seen.Budget, seen.BudgetSpent = budget.Namespace+"/"+budget.Name, budget.Status.DisruptionsAllowed < 1
+		}
+	}
+	return seen
+}

@@ -1,0 +1,40 @@
+package render
+
+import "github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+
+// Surroundings are the settings of a config that a cloud must agree with.
+type Surroundings struct {
+	// Flannel is set if Talos installs it.
+	Flannel     bool
+	FlannelArgs []string
+	PodSubnets  []string
+	NodeLabels  map[string]string
+}
+
+// SurroundingsOf reads them from a rendered config.
+func SurroundingsOf(config *cluster.Config) (Surroundings, error) {
+	t, _, err := readTree(config.Data)
+	if err != nil {
+		return Surroundings{}, err
+	}
+	texts := func(keys ...string) (list []string) {
+		items, _ := t.at(keys...).([]any)
+		for _, item := range items {
+			value, _ := item.(scalar)
+			list = append(list, value.text)
+		}
+		return list
+	}
+	cni := t.text("cluster", "network", "cni", "name")
+	found := Surroundings{
+		Flannel:     cni == "" || cni == string(cluster.Flannel),
+		FlannelArgs: texts("cluster", "network", "cni", "flannel", "extraArgs"),
+		PodSubnets:  texts("cluster", "network", "podSubnets"),
+		NodeLabels:  map[string]string{},
+	}
+	labels, _ := t.at("machine", "nodeLabels").(tree)
+	for key := range labels {
+		found.NodeLabels[key] = labels.text(key)
+	}
+	return found, nil
+}
