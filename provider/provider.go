@@ -7,6 +7,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/middleware/schema"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -17,6 +18,8 @@ const Name = "talos-native"
 // Version is the provider's version. A release sets it with the linker's -X flag.
 var Version = "0.1.0"
 
+const goSDK = "github.com/talos-native/pulumi-talos-native/sdk/go/talosnative"
+
 // New assembles the provider.
 func New() p.Provider {
 	return inferx.Provider(infer.Options{
@@ -26,14 +29,18 @@ func New() p.Provider {
 			Keywords:    []string{"pulumi", "talos", "kubernetes", "category/infrastructure", "kind/native"},
 			License:     "Apache-2.0",
 			LanguageMap: map[string]any{
-				"go":     map[string]any{"importBasePath": "github.com/talos-native/pulumi-talos-native/sdk/go/talosnative", "respectSchemaVersion": true},
+				"go": map[string]any{
+					"importBasePath": goSDK, "respectSchemaVersion": true,
+					// From another module the generator calls an enum's package by the provider's name, hyphen and all.
+					"packageImportAliases": map[string]string{goSDK + "/" + Name: "talosnative"},
+				},
 				"nodejs": map[string]any{"respectSchemaVersion": true},
 				"python": map[string]any{"respectSchemaVersion": true, "pyproject": map[string]any{"enabled": true}},
 			},
 		},
 		Config:     infer.Config(&resources.Config{}),
-		Components: []infer.InferredComponent{resources.Cluster()},
-		Resources: []infer.InferredResource{
+		Components: []infer.InferredComponent{resources.Cluster(), hetzner.Cluster()},
+		Resources: append(hetzner.Children(),
 			resources.ClusterHealth(),
 			resources.ClusterNodes(),
 			resources.EtcdSnapshot(),
@@ -41,7 +48,7 @@ func New() p.Provider {
 			resources.MachineConfigApply(),
 			resources.Schematic(),
 			resources.Secrets(),
-		},
+		),
 		Functions: []infer.InferredFunction{
 			resources.GetClientConfig(),
 			resources.GetImageUrls(),

@@ -14,19 +14,26 @@ import (
 // offline, those of the rendered configs included.
 func checkCluster(ctx context.Context, in inferx.Input) reconcile.Job {
 	job := readJob(ctx, in)
-	if job.Spec.TalosVersion.IsZero() || job.Spec.KubernetesVersion.IsZero() {
-		return job
-	}
-	trial := job
-	trial.Spec, trial.DefaultName = withStandIns(job.Spec), "cluster"
-	if len(trial.Spec.Nodes) == 0 {
-		return job
+	CheckConfigs(in, job)
+	return job
+}
+
+// CheckConfigs records the faults of a job's rendered configs. It gives the
+// Spec as it was tried, and whether that is known to render.
+func CheckConfigs(in inferx.Input, trial reconcile.Job) (cluster.Spec, bool) {
+	trial.Spec, trial.DefaultName = withStandIns(trial.Spec), "cluster"
+	if trial.Spec.TalosVersion.IsZero() || trial.Spec.KubernetesVersion.IsZero() || len(trial.Spec.Nodes) == 0 {
+		return trial.Spec, false
 	}
 	err := reconcile.Validate(trial)
-	if err != nil && !validUnderOlderContract(trial) {
+	if err == nil {
+		return trial.Spec, true
+	}
+	spec, valid := underOlderContract(trial)
+	if !valid {
 		failRendering(in, err)
 	}
-	return job
+	return spec, valid
 }
 
 // readJob reads what a cluster's inputs say of a Job. Secrets is nil if they are
@@ -56,19 +63,19 @@ func withStandIns(spec cluster.Spec) cluster.Spec {
 	return spec
 }
 
-// validUnderOlderContract spares a cluster whose contract was pinned before a
+// underOlderContract spares a cluster whose contract was pinned before a
 // Talos upgrade. A check cannot see state; the update validates with the real pin.
-func validUnderOlderContract(job reconcile.Job) bool {
+func underOlderContract(job reconcile.Job) (cluster.Spec, bool) {
 	if !job.Spec.Contract.IsZero() {
-		return false
+		return job.Spec, false
 	}
 	for contract := defaultContract(job.Spec.TalosVersion); ; {
 		contract.Minor--
 		if _, _, err := cluster.KubernetesRange(contract); err != nil {
-			return false
+			return job.Spec, false
 		}
 		if job.Spec.Contract = contract; reconcile.Validate(job) == nil {
-			return true
+			return job.Spec, true
 		}
 	}
 }

@@ -57,14 +57,37 @@ func ConstructCluster(ctx context.Context, parent *inferx.Parent, in inferx.Inpu
 	if err := in.Faults().Err(); err != nil {
 		return property.Map{}, err
 	}
-	secrets, err := parent.Child(secretsToken, parent.Name, secretsInputs(in, spec))
+	secretsYAML, err := ConstructSecrets(parent, in, spec)
 	if err != nil {
 		return property.Map{}, err
 	}
-	secretsYAML := secrets.Output("secretsYaml")
-	intent, err := parent.Child(intentToken, parent.Name, intentInputs(in, spec, cluster.Digest(string(parent.URN)), secretsYAML))
+	outputs, _, err := constructNodes(parent, in, spec, secretsYAML)
+	return outputs, err
+}
+
+// ConstructSecrets makes the first child, and gives its secretsYaml.
+func ConstructSecrets(parent *inferx.Parent, in inferx.Input, spec cluster.Spec) (property.Value, error) {
+	secrets, err := parent.Child(secretsToken, parent.Name, secretsInputs(in, spec))
+	return secrets.Output("secretsYaml"), err
+}
+
+// ConstructNodes makes the other two, for a component that makes its machines
+// in between. It gives the ClusterOutputs and the ClusterNodes.
+func ConstructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input, secretsYAML property.Value) (property.Map, inferx.Child, error) {
+	spec := readJob(ctx, in).Spec
+	if err := in.Faults().Err(); err != nil {
+		return property.Map{}, inferx.Child{}, err
+	}
+	return constructNodes(parent, in, spec, secretsYAML)
+}
+
+// OwnerOf stands for a component in marks.
+func OwnerOf(parent *inferx.Parent) string { return cluster.Digest(string(parent.URN)) }
+
+func constructNodes(parent *inferx.Parent, in inferx.Input, spec cluster.Spec, secretsYAML property.Value) (property.Map, inferx.Child, error) {
+	intent, err := parent.Child(intentToken, parent.Name, intentInputs(in, spec, OwnerOf(parent), secretsYAML))
 	if err != nil {
-		return property.Map{}, err
+		return property.Map{}, inferx.Child{}, err
 	}
 
 	inputs := in.Value().AsMap().AsMap()
@@ -73,14 +96,14 @@ func ConstructCluster(ctx context.Context, parent *inferx.Parent, in inferx.Inpu
 	inputs["generation"], inputs["formerNodes"] = intent.Output("generation"), intent.Output("formerNodes")
 	nodes, err := parent.Child(clusterNodesToken, parent.Name, inputs)
 	if err != nil {
-		return property.Map{}, err
+		return property.Map{}, nodes, err
 	}
 
 	outputs := map[string]property.Value{"secretsYaml": secretsYAML, "nodes": projectNodes(in.Get("nodes"), spec.Nodes, notPatches)}
 	for _, name := range []string{"kubeconfig", "talosconfig", "clusterId", "kubernetesEndpoint", "configContract", "revision", "nodeStatus"} {
 		outputs[name] = nodes.Output(name)
 	}
-	return property.NewMap(outputs), nil
+	return property.NewMap(outputs), nodes, nil
 }
 
 func secretsInputs(in inferx.Input, spec cluster.Spec) map[string]property.Value {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
@@ -21,9 +22,12 @@ import (
 type Config struct {
 	Proxy           *string `pulumi:"proxy,optional" provider:"secret"`
 	ImageFactoryURL *string `pulumi:"imageFactoryUrl,optional"`
+	HcloudToken     *string `pulumi:"hcloudToken,optional" provider:"secret"`
+	HcloudEndpoint  *string `pulumi:"hcloudEndpoint,optional"`
 
 	dial    dial.Func
 	factory *url.URL
+	hcloud  *hcloudx.Client
 }
 
 // Annotate describes the configuration.
@@ -33,6 +37,10 @@ func (c *Config) Annotate(a infer.Annotator) {
 		"Defaults to `TALOS_NATIVE_PROXY`; without that, `HTTPS_PROXY` and `NO_PROXY` apply. Changing it changes no machine.")
 	a.Describe(&c.ImageFactoryURL, "The Image Factory that holds schematics and installer images. "+
 		"Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.")
+	a.Describe(&c.HcloudToken, "A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. "+
+		"Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.")
+	a.Describe(&c.HcloudEndpoint, "The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. "+
+		"Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.")
 }
 
 // Configure reads the environment on each run. As defaults in the schema, the
@@ -46,6 +54,7 @@ func (c *Config) Configure(context.Context) (err error) {
 	if err != nil || c.factory.Host == "" || (c.factory.Scheme != "https" && c.factory.Scheme != "http") {
 		return errors.New("imageFactoryUrl: it is not an HTTP or HTTPS URL; give one such as https://factory.talos.dev")
 	}
+	c.hcloud = hcloudx.New(c.dial, setting(c.HcloudToken, "HCLOUD_TOKEN"), strings.TrimSpace(setting(c.HcloudEndpoint, "HCLOUD_ENDPOINT")))
 	return nil
 }
 

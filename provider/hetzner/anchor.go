@@ -1,0 +1,160 @@
+package hetzner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/resources"
+)
+
+const anchorToken = "hetzner:Anchor"
+
+func anchor() infer.InferredResource {
+	return inferx.Resource[AnchorArgs, AnchorState](inferx.Meta{
+		Token: anchorToken,
+		Description: child + "It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. " +
+			"In the cloud it is an SSH key that nobody holds. Deleting it deletes whatever still bears the cluster's label.",
+	}, anchorResource{})
+}
+
+// AnchorArgs are the inputs of Anchor.
+type AnchorArgs struct {
+	Owned
+	Location   string           `pulumi:"location"`
+	Offers     []string         `pulumi:"offers"`
+	Network    *NetworkSettings `pulumi:"network,optional"`
+	FirewallID *string          `pulumi:"firewallId,optional"`
+	SnapshotID *string          `pulumi:"snapshotId,optional"`
+}
+
+const describeOffers = "Each server type that the pools use, with a location, as in `cx23@fsn1`"
+
+// Annotate describes the inputs.
+func (r *AnchorArgs) Annotate(a infer.Annotator) {
+	a.Describe(&r.Location, describeLocation)
+	a.Describe(&r.Offers, handed(describeOffers, "checks that the added ones can be ordered"))
+	a.Describe(&r.Network, "The cluster's `network`. Defaults to a new one. It is write-once: changing it is an error.")
+	a.Describe(&r.FirewallID, "The ID of the user's firewall. Defaults to none. Changing it checks that it exists.")
+	a.Describe(&r.SnapshotID, describeSnapshot)
+}
+
+// AnchorState are the outputs of Anchor.
+type AnchorState struct {
+	Held
+	Name  string `pulumi:"name"`
+	Owner string `pulumi:"owner"`
+}
+
+// Annotate describes the outputs.
+func (r *AnchorState) Annotate(a infer.Annotator) {
+	a.Describe(&r.Name, "The first `name`, which begins every name in the cloud. It stays when the stack or the component is renamed.")
+	a.Describe(&r.Owner, "The first `owner`.")
+}
+
+func (r AnchorState) pinnedRef() hcloudx.Ref {
+	id, _ := parseID(r.CloudID)
+	return hcloudx.Ref{ID: id, Name: r.Name, Owner: r.Owner, Token: r.Mark}
+}
+
+type (
+	anchorRequest  = inferx.Request[AnchorState]
+	anchorResponse = inferx.Response[AnchorState]
+	anchorResource struct{}
+)
+
+func (anchorResource) Check(context.Context, inferx.Input) {}
+
+func (anchorResource) Diff(_ context.Context, req anchorRequest) bool {
+	meaning := func(in inferx.Input) string {
+		return resources.DigestOf([]any{in.Get("location").Plain(), readOffers(in), readNetwork(in.Get("network")), readID(in.Get("firewallId")), readID(in.Get("snapshotId"))})
+	}
+	return req.State.CloudID == "" || meaning(req.Inputs) != meaning(req.OldInputs)
+}
+
+func (r anchorResource) Create(ctx context.Context, req anchorRequest) (anchorResponse, error) {
+	req.State.Name, req.State.Owner = req.Inputs.Get("name").TextOr(""), req.Inputs.Get("owner").TextOr("")
+	if !req.Preview {
+		req.State.Mark = resources.NewToken()
+	} else if resources.Hcloud(ctx).Token == "" {
+		inferx.Log(ctx).Warn("There is no Hetzner Cloud API token, and `pulumi up` needs one: set HCLOUD_TOKEN or hcloudToken.")
+	}
+	return r.Update(ctx, req)
+}
+
+func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResponse, error) {
+	state, network := req.State, req.Inputs.Get("network")
+	if before, after := readNetwork(req.OldInputs.Get("network")), readNetwork(network); req.OldInputs.Get("name").IsSet() && !network.HasUnknown() && before != after {
+		return anchorResponse{}, errors.New("network: it cannot change, since etcd and the kubelets are bound to their addresses in it. Set it back, or destroy the cluster first")
+	}
+	if req.Preview {
+		return anchorResponse{State: state}, nil
+	}
+	cloud := resources.Hcloud(ctx)
+	if err := preflight(ctx, cloud, req); err != nil {
+		return anchorResponse{}, err
+	}
+	ref := state.pinnedRef()
+	err := cloud.EnsureAnchor(ctx, &ref)
+	if ref.ID == 0 {
+		return anchorResponse{}, err
+	}
+	state.CloudID = strconv.FormatInt(ref.ID, 10)
+	return anchorResponse{State: state}, inferx.Partial(err)
+}
+
+// preflight spares the offers that were declared before: servers of a type that
+// has since been retired go on running.
+func preflight(ctx context.Context, cloud *hcloudx.Client, req anchorRequest) error {
+	in, home := req.Inputs, req.Inputs.Get("location").TextOr("")
+	offers, former := readOffers(in), readOffers(req.OldInputs)
+	added := slices.DeleteFunc(slices.Clone(offers), func(offer hcloudx.Offer) bool { return slices.Contains(former, offer) })
+	if err := cloud.CheckOffers(ctx, home, added); err != nil {
+		return err
+	}
+	var errs []error
+	if id := readNetwork(in.Get("network")).ID; id != 0 {
+		_, err := cloud.Subnets(ctx, id, home)
+		errs = append(errs, err)
+	}
+	if id := readID(in.Get("firewallId")); id != 0 {
+		errs = append(errs, cloud.CheckFirewall(ctx, id))
+	}
+	if id := readID(in.Get("snapshotId")); id != 0 {
+		errs = append(errs, cloud.CheckSnapshot(ctx, id, offers))
+	}
+	return errors.Join(errs...)
+}
+
+// Read keeps the resource even if its key is gone, since it holds the pins.
+func (anchorResource) Read(ctx context.Context, req anchorRequest) (anchorResponse, error) {
+	err := resources.Hcloud(ctx).ReadAnchor(ctx, req.State.pinnedRef())
+	if errors.Is(err, hcloudx.ErrGone) {
+		inferx.Log(ctx).Warn(fmt.Sprintf("The SSH key %s no longer exists. `pulumi up` makes a new one.", req.State.Name))
+		req.State.CloudID, err = "", nil
+	}
+	return anchorResponse{State: req.State}, err
+}
+
+func (anchorResource) Delete(ctx context.Context, req anchorRequest) error {
+	if leaves(req.Inputs) {
+		return nil
+	}
+	return resources.Hcloud(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
+}
+
+func readOffers(in inferx.Input) []hcloudx.Offer {
+	var offers []hcloudx.Offer
+	for _, text := range readTexts(in.Get("offers")) {
+		serverType, location, _ := strings.Cut(text, "@")
+		offers = append(offers, hcloudx.Offer{ServerType: serverType, Location: location})
+	}
+	return offers
+}

@@ -1,0 +1,189 @@
+package hetzner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/pulumi/pulumi-go-provider/infer"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/controllers"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/resources"
+)
+
+const autoscalerToken = "hetzner:Autoscaler"
+
+func autoscaler() infer.InferredResource {
+	return inferx.Resource[AutoscalerArgs, AutoscalerState](inferx.Meta{
+		Token:       autoscalerToken,
+		Description: child + "Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.",
+	}, autoscalerResource{})
+}
+
+type (
+	autoscalerRequest  = inferx.Request[AutoscalerState]
+	autoscalerResponse = inferx.Response[AutoscalerState]
+	autoscalerResource struct {
+		inferx.StateOnly[AutoscalerState]
+	}
+)
+
+func readAutoscaler(ctx context.Context, in inferx.Input) (deployment, controllers.Pools, error) {
+	job, settings, prefix := resources.ReadSettings(ctx, in), in.Get("autoscaler"), in.Get("name").TextOr("")
+	var err error
+	if job.Record, err = cluster.DecodeRecord(in.Get("record").TextOr("")); err != nil {
+		return deployment{}, controllers.Pools{}, err
+	}
+	plan, err := planAutoscaler(job, readWorkerPools(in.Get("workerPools"), in.Get("location").TextOr("")), prefix, in.Get("image").TextOr(""))
+	plan.Goal.Flags, plan.Image = readFlags(settings), readAutoscalerImage(settings, job.Spec.KubernetesVersion)
+	plan.Firewall, plan.SSHKey = in.Get("firewallId").TextOr(""), in.Get("sshKeyId").TextOr("")
+	scaler := readDeployment(ctx, in, len(plan.Goal.Groups) > 0, func(access controllers.Access) controllers.Controller {
+		plan := plan
+		plan.Access = access
+		return plan
+	})
+	return scaler, controllers.Pools{
+		Cluster: clusterOf(ctx, in, job), Autoscaler: plan, Owner: job.Record.Owner, ProceedOnDrainTimeout: job.Spec.Rollout.ProceedOnDrainTimeout,
+		Cloud: resources.Hcloud(ctx), Scope: hcloudx.Scope{Prefix: prefix, Network: readID(in.Get("networkId"))},
+	}, err
+}
+
+// triggered reports whether scaleDownTrigger has a text that was not yet acted on.
+func triggered(req autoscalerRequest) bool {
+	return triggerOf(req.Inputs) != "" && triggerOf(req.Inputs) != req.State.Trigger
+}
+
+func triggerOf(in inferx.Input) string {
+	if text := in.Get("autoscaler").Get("scaleDownTrigger").TextOr(""); text != "" {
+		return cluster.Digest(text)
+	}
+	return ""
+}
+
+func (autoscalerResource) Check(context.Context, inferx.Input) {}
+
+func (autoscalerResource) Diff(ctx context.Context, req autoscalerRequest) bool {
+	scaler, _, err := readAutoscaler(ctx, req.Inputs)
+	return err != nil || scaler.differs(req.State.Deployed) || triggered(req)
+}
+
+func (r autoscalerResource) Create(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
+	req.State.Trigger = triggerOf(req.Inputs)
+	return r.Update(ctx, req)
+}
+
+func (autoscalerResource) Update(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
+	if req.Preview {
+		previewPools(ctx, req)
+		return autoscalerResponse{}, nil
+	}
+	scaler, pools, err := readAutoscaler(ctx, req.Inputs)
+	if err != nil {
+		return autoscalerResponse{}, err
+	}
+	defer pools.Close()
+	state := req.State
+	if state.Deployed = scaler.outcome(); scaler.untouched(req.State.Deployed) {
+		state.Trigger = triggerOf(req.Inputs)
+		return respond(req, state), nil
+	}
+
+	err = scaler.apply(ctx, pools.Cluster)
+	if former, firewall := readID(req.OldInputs.Get("firewallId")), readID(req.Inputs.Get("firewallId")); err == nil && former != 0 && former != firewall {
+		err = pools.Cloud.GuardAutoscaled(ctx, pools.Scope, former, firewall)
+	}
+	if err == nil {
+		err = pools.Trim(ctx, triggered(req))
+	}
+	if err == nil {
+		state.Trigger = triggerOf(req.Inputs)
+		err = pools.AwaitMinimum(ctx)
+	}
+	if ctx.Err() == nil {
+		_, failure := report(ctx, pools, &state)
+		err = errors.Join(err, failure)
+	}
+	state.Pending = err != nil
+	return respond(req, state), inferx.Partial(err)
+}
+
+func (autoscalerResource) Read(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
+	scaler, pools, err := readAutoscaler(ctx, req.Inputs)
+	if err != nil {
+		return autoscalerResponse{}, err
+	}
+	defer pools.Close()
+	state := req.State
+	if scaler.untouched(state.Deployed) {
+		return respond(req, state), nil
+	}
+	missing := scaler.wanted && scaler.refresh(ctx, pools.Cluster, "The autoscaler")
+	overdue, err := report(ctx, pools, &state)
+	for _, removal := range overdue {
+		inferx.Log(ctx).Warn(fmt.Sprintf("The autoscaler will never remove %s: %s. `pulumi up` does.", removal.Name, removal.Why))
+	}
+	state.Pending = state.Pending || missing || len(overdue) > 0
+	return respond(req, state), err
+}
+
+// report looks at the pools, says why their servers are there, and saves that.
+func report(ctx context.Context, pools controllers.Pools, state *AutoscalerState) ([]autoscale.Removal, error) {
+	world, err := pools.Look(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found := autoscale.Explain(pools.Autoscaler.Goal, world)
+	state.Pools = map[string]AutoscaledPool{}
+	for _, name := range slices.Sorted(maps.Keys(found)) {
+		pool := found[name]
+		if text, routine := pool.Summary(name); !routine {
+			inferx.Log(ctx).Warn(text)
+		} else if text != "" {
+			inferx.Log(ctx).Info(text)
+		}
+		servers := map[string]AutoscaledServer{}
+		for server, finding := range pool.Servers {
+			servers[server] = AutoscaledServer{Reason: string(finding.Reason), Message: finding.Message, Outdated: finding.Outdated}
+		}
+		state.Pools[name] = AutoscaledPool{Min: pool.Min, Max: pool.Max, Size: len(servers), Servers: servers}
+	}
+	return autoscale.Overdue(pools.Autoscaler.Goal, world), nil
+}
+
+func respond(req autoscalerRequest, state AutoscalerState) autoscalerResponse {
+	response := autoscalerResponse{State: state}
+	for _, p := range readWorkerPools(req.Inputs.Get("workerPools"), "") {
+		if p.layoutHas(inferx.Input.HasSecret) {
+			response.Secret = []string{"pools"}
+		}
+	}
+	return response
+}
+
+// previewPools says which servers the update removes, as far as state can tell.
+func previewPools(ctx context.Context, req autoscalerRequest) {
+	const goes = " Their local data goes with them."
+	declared := req.Inputs.Get("workerPools")
+	for _, before := range readWorkerPools(req.OldInputs.Get("workerPools"), req.OldInputs.Get("location").TextOr("")) {
+		in := declared.Get(before.Name)
+		switch after := readPool(in, before.Name, req.Inputs.Get("location").TextOr("")); {
+		case !in.IsSet():
+			inferx.Log(ctx).Warn("`pulumi up` will drain and delete every autoscaled server of pool " + before.Name + "." + goes)
+		case len(without(before.Locations, after.Locations)) > 0:
+			inferx.Log(ctx).Warn("`pulumi up` will drain and delete the servers of pool " + before.Name + " in the locations that it leaves." + goes)
+		case after.Max < before.Max:
+			inferx.Log(ctx).Warn("`pulumi up` will drain and delete any servers of pool " + before.Name + " above its new max." + goes)
+		case after.Min < before.Min && !triggered(req):
+			inferx.Log(ctx).Info("A lower min lets the autoscaler shrink pool " + before.Name + ", but does not make it. `pulumi up` will say why each server is still there.")
+		}
+	}
+	if triggered(req) {
+		inferx.Log(ctx).Warn("scaleDownTrigger changed, so `pulumi up` will delete idle autoscaled servers down to each min, and drain and delete the outdated ones." + goes)
+	}
+}

@@ -1,0 +1,213 @@
+package hetzner
+
+import (
+	"cmp"
+	"sync"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/fleet"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/resources"
+)
+
+// construction holds what the children that are made so far have given.
+type construction struct {
+	declaration
+	parent *inferx.Parent
+
+	// prefix and owner are the Anchor's pins.
+	prefix, owner string
+	members       []member
+
+	secretsYAML, sshKeyID, networkID, firewallID, image property.Value
+
+	mu       sync.Mutex
+	children map[childKey]inferx.Child
+}
+
+// member is a server with its pool.
+type member struct {
+	fleet.Server
+	pool pool
+}
+
+type childKey struct{ token, name string }
+
+// output is one of a child's outputs. The child must have been made.
+func (c *construction) output(token, name, output string) property.Value {
+	return c.children[childKey{token, name}].Output(output)
+}
+
+// batch is a set of children that are made at the same time.
+type batch map[childKey]values
+
+// add takes a child that stands for something in the cloud. Each comes after the Anchor.
+func (c *construction) add(b batch, token, name string, inputs values) {
+	b[childKey{token, name}] = with(inputs, values{
+		"name": property.New(name), "owner": inferx.After(property.New(c.owner), c.sshKeyID), "onDestroy": c.in.Get("onDestroy").Value(),
+	})
+}
+
+func (c *construction) run(b batch) error {
+	var group errgroup.Group
+	for key, inputs := range b {
+		group.Go(func() error {
+			made, err := c.parent.Child(key.token, key.name, inputs)
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.children[key] = made
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+// layout keeps secret what follows from a secret pool or location.
+func (c *construction) layout(value property.Value) property.Value {
+	return value.WithSecret(c.layoutIsSecret())
+}
+
+func (c *construction) location() property.Value {
+	return derived(c.in.Get("location").Value(), c.home)
+}
+
+func (c *construction) makeAnchor() error {
+	in, owner := c.in, resources.OwnerOf(c.parent)
+	anchor, err := c.parent.Child(anchorToken, c.parent.Name, with(values{
+		// Everything comes after the Anchor, and so after the resources that any input names.
+		"name": inferx.After(property.New(fleet.Prefix(c.parent.Name, owner)), in.Value()), "owner": property.New(owner), "onDestroy": in.Get("onDestroy").Value(),
+		"location": c.location(), "offers": c.layout(texts(c.offers())), "network": in.Get("network").Value(),
+		"firewallId": in.Get("firewall").Get("id").Value(), "snapshotId": in.Get("snapshotId").Value(),
+	}))
+	if err != nil {
+		return err
+	}
+	pins := inferx.NewInput(property.NewMap(values{"name": anchor.Output("name"), "owner": anchor.Output("owner")}))
+	c.prefix, c.owner = pins.Get("name").TextOr(fleet.Prefix(c.parent.Name, owner)), pins.Get("owner").TextOr(owner)
+	c.sshKeyID, c.children = anchor.Output("cloudId"), map[childKey]inferx.Child{}
+	for _, p := range c.pools {
+		for _, server := range p.Servers(c.prefix) {
+			c.members = append(c.members, member{server, p})
+		}
+	}
+	return nil
+}
+
+// makeGround makes what servers stand on.
+func (c *construction) makeGround() error {
+	b, network, firewall := batch{}, c.in.Get("network"), c.in.Get("firewall")
+	if !network.Get("id").IsSet() {
+		c.add(b, networkToken, c.prefix, values{"location": c.location(), "network": network.Value()})
+	}
+	if !firewall.Get("id").IsSet() {
+		c.add(b, firewallToken, c.prefix, values{"firewall": firewall.Value()})
+	}
+	for _, m := range c.members {
+		c.add(b, placementGroupToken, m.PlacementGroup, nil)
+		if m.FloatingIP != "" {
+			c.add(b, floatingIPToken, m.FloatingIP, values{"location": c.layout(property.New(m.Location))})
+		}
+	}
+	err := c.run(b)
+	c.networkID, c.firewallID = c.idOf(network.Get("id"), networkToken), c.idOf(firewall.Get("id"), firewallToken)
+	return err
+}
+
+// idOf is the user's own object, or else the child's.
+func (c *construction) idOf(given inferx.Input, token string) property.Value {
+	if given.IsSet() {
+		return derived(given.Value(), given.TextOr(""))
+	}
+	return c.output(token, c.prefix, "cloudId")
+}
+
+func (c *construction) makeSweep() error {
+	var names []string
+	ground := []property.Value{c.firewallID}
+	for _, m := range c.members {
+		names = append(names, m.Name)
+		ground = append(ground, c.output(placementGroupToken, m.PlacementGroup, "cloudId"))
+	}
+	shaping := values{"autoscaler": c.in.Get("autoscaler").Value(), "cloudControllerManager": c.in.Get("cloudControllerManager").Value()}
+	for _, p := range c.pools {
+		if p.Autoscaled {
+			shaping[p.in.Path()] = p.in.Value()
+		}
+	}
+	controllers := inferx.NewInput(property.NewMap(with(shaping)))
+
+	b := batch{}
+	c.add(b, sweepToken, c.prefix, values{
+		"location": c.location(), "sshKeyId": c.sshKeyID, "networkId": inferx.After(c.networkID, ground...), "servers": texts(names),
+		"controllers": derived(controllers.Value(), resources.DigestOf(controllers.Plain())),
+	})
+	err := c.run(b)
+	c.networkID = inferx.After(c.networkID, c.output(sweepToken, c.prefix, "generation"))
+	return err
+}
+
+func (c *construction) makeImageAndBalancer() error {
+	b, snapshot := batch{}, c.in.Get("snapshotId")
+	c.add(b, loadBalancerToken, c.prefix, values{
+		"location": c.location(), "networkId": c.networkID, "public": property.New(c.balancerIsPublic()), "loadBalancer": c.in.Get("loadBalancer").Value(),
+	})
+	if snapshot.IsSet() {
+		c.image = derived(snapshot.Value(), snapshot.TextOr(""))
+		return c.run(b)
+	}
+	version := derived(c.in.Get("talosVersion").Value(), c.spec.TalosVersion.String())
+	schematic := derived(c.in.Get("schematic").Value(), cmp.Or(c.spec.Installer.Schematic, cluster.PlainSchematic))
+	// Servers take the selector and not an ID, since it is known in a preview.
+	name := c.prefix + "-image"
+	if c.image = inferx.Unknown; version.IsString() && schematic.IsString() {
+		name += "-" + cluster.Digest(version.AsString(), schematic.AsString())[:8]
+		c.image = property.New(hcloudx.Selector(hcloudx.Ref{Name: name, Owner: c.owner}))
+	}
+	c.add(b, imageToken, name, values{"talosVersion": version, "schematic": schematic, "offers": inferx.After(c.layout(texts(c.offers())), c.networkID)})
+	err := c.run(b)
+	c.image = inferx.After(c.image, c.output(imageToken, name, "mark"))
+	return err
+}
+
+func (c *construction) placing() values {
+	return values{"image": c.image, "sshKeyId": c.sshKeyID, "firewallId": c.firewallID, "networkId": c.networkID}
+}
+
+func (c *construction) makeServers() error {
+	b := batch{}
+	for _, m := range c.members {
+		inputs := with(c.placing(), values{
+			"role": property.New(string(m.pool.Role())), "access": c.in.Get("access").Value(),
+			"serverType": c.layout(property.New(m.pool.ServerType)), "location": c.layout(property.New(m.Location)),
+			"placementGroupId": c.output(placementGroupToken, m.PlacementGroup, "cloudId"),
+		})
+		if m.pool.Role() == cluster.ControlPlane {
+			inputs["secretsYaml"] = c.secretsYAML
+		}
+		if m.FloatingIP != "" {
+			inputs["role"] = inferx.After(inputs["role"], c.output(floatingIPToken, m.FloatingIP, "cloudId"))
+		}
+		c.add(b, serverToken, m.Name, inputs)
+	}
+	return c.run(b)
+}
+
+func (c *construction) serverInfos() property.Value {
+	infos := values{}
+	for _, m := range c.members {
+		info := values{
+			"serverId": c.output(serverToken, m.Name, "cloudId"), "pool": property.New(m.pool.Name), "index": property.New(float64(m.Index)),
+			"serverType": property.New(m.pool.ServerType), "location": property.New(m.Location),
+			"publicAddress": c.output(serverToken, m.Name, "publicAddress"), "privateAddress": c.output(serverToken, m.Name, "privateAddress"),
+		}
+		if m.FloatingIP != "" {
+			info["floatingIp"] = c.output(floatingIPToken, m.FloatingIP, "address")
+		}
+		infos[m.Name] = property.New(info)
+	}
+	return c.layout(property.New(infos))
+}

@@ -1,0 +1,93 @@
+package hetzner
+
+import (
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/resources"
+)
+
+// settings are the inputs that every cluster has, with the endpoints' defaults.
+func (c *construction) settings() values {
+	private := c.output(loadBalancerToken, c.prefix, "privateAddress")
+	defaults := values{"kubernetesEndpoint": private, "kubeconfigEndpoint": c.dialled(c.members[0])}
+	if c.balancerIsPublic() {
+		defaults["kubeconfigEndpoint"] = c.output(loadBalancerToken, c.prefix, "publicAddress")
+	} else if isPrivate(c.in.Get("access")) {
+		defaults["kubeconfigEndpoint"] = private
+	}
+	return with(defaults, inferx.Declared[resources.Settings](c.in))
+}
+
+// dialled is the address at which the provider reaches a server.
+func (c *construction) dialled(m member) property.Value {
+	if isPrivate(c.in.Get("access")) {
+		return c.output(serverToken, m.Name, "privateAddress")
+	}
+	return c.output(serverToken, m.Name, "publicAddress")
+}
+
+func (c *construction) nodes() property.Value {
+	nodes := values{}
+	for _, m := range c.members {
+		var extra []property.Value
+		if m.FloatingIP != "" {
+			extra = append(extra, floatingIPPatch(c.output(floatingIPToken, m.FloatingIP, "address")))
+		}
+		nodes[m.Name] = property.New(with(values{
+			"role": property.New(string(m.pool.Role())), "address": c.dialled(m),
+			"privateAddress": c.output(serverToken, m.Name, "privateAddress"), "instanceId": c.output(serverToken, m.Name, "cloudId"),
+			"labels": m.pool.in.Get("labels").Value(), "taints": m.pool.in.Get("taints").Value(), "patches": c.patches(m.pool, extra...),
+		}))
+	}
+	return property.New(nodes)
+}
+
+func (c *construction) assignFloatingIPs(nodes inferx.Child) error {
+	b := batch{}
+	for _, m := range c.members {
+		if m.FloatingIP != "" {
+			b[childKey{assignmentToken, m.FloatingIP}] = values{
+				"floatingIpId": c.output(floatingIPToken, m.FloatingIP, "cloudId"),
+				"serverId":     inferx.After(c.output(serverToken, m.Name, "cloudId"), nodes.Output("revision")),
+			}
+		}
+	}
+	return c.run(b)
+}
+
+// makeControllers always makes both children, so that an update and not a
+// delete takes a controller out. It gives autoscaledPools.
+func (c *construction) makeControllers(settings inferx.Input, nodes inferx.Child) (property.Value, error) {
+	var controlPlanes []property.Value
+	for _, m := range c.members {
+		if m.pool.Role() == cluster.ControlPlane {
+			controlPlanes = append(controlPlanes, c.dialled(m))
+		}
+	}
+	deploying := values{
+		"location": c.location(), "networkId": c.networkID, "controlPlanes": property.New(controlPlanes), "taints": c.pools[0].in.Get("taints").Value(),
+		"wait": property.New(c.wait), "generation": c.output(sweepToken, c.prefix, "generation"), "clusterToken": c.in.Get("clusterToken").Value(),
+	}
+	manager, err := c.parent.Child(managerToken, c.parent.Name, with(inferx.Declared[ManagerArgs](settings), deploying, values{
+		"podSubnets": texts(c.podSubnets), "revision": nodes.Output("revision"), "cloudControllerManager": c.in.Get("cloudControllerManager").Value(),
+	}))
+	if err != nil {
+		return property.Value{}, err
+	}
+
+	pools := values{}
+	for _, p := range c.pools {
+		if p.Autoscaled {
+			fields := inferx.Declared[WorkerPool](p.in)
+			fields["patches"] = c.patches(p, subnetsPatch(c.output(sweepToken, c.prefix, "subnets")))
+			pools[p.Name] = property.New(fields)
+		}
+	}
+	scaler, err := c.parent.Child(autoscalerToken, c.parent.Name, with(inferx.Declared[AutoscalerArgs](settings), deploying, c.placing(), values{
+		"name": inferx.After(property.New(c.prefix), manager.Output("settled")), "record": nodes.Output("record"),
+		"workerPools": property.New(pools), "autoscaler": c.in.Get("autoscaler").Value(),
+	}))
+	return scaler.Output("pools"), err
+}

@@ -1,0 +1,45 @@
+package resources
+
+import (
+	"context"
+	"net/url"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+)
+
+// What a cloud's component shares with Cluster, so that each input is read in one way.
+
+// Env is how a call reaches machines and the user.
+func Env(ctx context.Context) reconcile.Env { return envOf(ctx) }
+
+// Factory is the configured Image Factory.
+func Factory(ctx context.Context) *url.URL { return configOf(ctx).factory }
+
+// Hcloud is the client of the configured Hetzner Cloud project.
+func Hcloud(ctx context.Context) *hcloudx.Client { return configOf(ctx).hcloud }
+
+// ReadSettings reads Settings, or a part of them, into a Job that has no nodes.
+func ReadSettings(ctx context.Context, in inferx.Input) reconcile.Job { return readJob(ctx, in) }
+
+// ReadTemplate reads the labels, taints and patches that several nodes share.
+func ReadTemplate(in inferx.Input) cluster.Node {
+	return cluster.Node{Labels: readLabels(in.Get("labels")), Taints: readTaints(in.Get("taints")), Patches: readPatches(in.Get("patches"))}
+}
+
+// ReadChoice reads one of some words, whatever its case and however it is joined.
+func ReadChoice(in inferx.Input, choices ...string) string {
+	return inferx.Parse(in, oneOf(choices...))
+}
+
+// ParseDuration reads a duration above zero.
+func ParseDuration(text string) (time.Duration, error) { return parseDuration(text) }
+
+// NewToken draws the random part of a mark.
+func NewToken() string { return newToken() }
+
+// DigestOf hashes a value that is made of plain data.
+func DigestOf(value any) string { return digestOf(value) }
