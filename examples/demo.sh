@@ -21,7 +21,7 @@ down() {
 }
 
 start_simulator() {
-	nohup "$root/bin/talos-sim" serve --dir "$demo/sim" --machines 5 --first-address 127.20.0.1 >"$demo/sim.log" 2>&1 &
+	nohup "$root/bin/talos-sim" serve --dir "$demo/sim" --first-address 127.20.0.1 "$@" >"$demo/sim.log" 2>&1 &
 	pid=$!
 	echo "$pid" >"$demo/sim.pid"
 	until [ -e "$demo/sim/ready" ]; do
@@ -45,6 +45,9 @@ write_env() {
 	END
 }
 
+# control_plane prints the address of the first, second or third one.
+control_plane() { pulumi stack output nodeStatus --json | nodetable | grep controlplane | grep -o '127\.[0-9.]*' | sed -n "$1p"; }
+
 up() {
 	example=$1
 	[ -f "$root/examples/$example/Pulumi.yaml" ] || { echo "There is no example named $example under examples/." >&2; exit 1; }
@@ -58,8 +61,16 @@ up() {
 	# shellcheck source=/dev/null
 	. "$demo/env"
 
-	say "Starting five simulated Talos machines in maintenance mode, from 127.20.0.1"
-	start_simulator
+	if [ "$example" = hetzner ]; then
+		say "Starting a fake Hetzner Cloud project, whose servers are simulated Talos machines"
+		start_simulator --hetzner
+		sed 's/^/export /' "$demo/sim/env" >>"$demo/env"
+		# shellcheck source=/dev/null
+		. "$demo/env"
+	else
+		say "Starting five simulated Talos machines in maintenance mode, from 127.20.0.1"
+		start_simulator --machines 5
+	fi
 
 	say "pulumi up (examples/$example)"
 	pulumi stack init demo >/dev/null
@@ -71,19 +82,27 @@ up() {
 	if [ -z "${KEEP:-}" ] || [ "$KEEP" = 0 ]; then
 		say "pulumi destroy"
 		pulumi destroy --yes --skip-preview --suppress-outputs
+		if [ "$example" = hetzner ]; then
+			say "What the project still holds"
+			talos-sim status --dir "$demo/sim" | sed -n '/"cloud"/,/}/p'
+		fi
 		say "Done. \`make demo KEEP=1\` leaves the cluster up."
 		return
 	fi
 	pulumi stack output kubeconfig --show-secrets >"$KUBECONFIG"
 	pulumi stack output talosconfig --show-secrets >"$TALOSCONFIG"
 	trap - EXIT
+	first=127.20.0.1 second=127.20.0.2
+	if [ "$example" = hetzner ]; then
+		first=$(control_plane 1) second=$(control_plane 2)
+	fi
 	say "The simulated cluster is still up. With your own kubectl and talosctl:"
 	cat <<-END
 
 		  . .demo/env
 		  kubectl get nodes
-		  talosctl --nodes 127.20.0.1 etcd members
-		  talos-sim do --dir .demo/sim power-off 127.20.0.2
+		  talosctl --nodes $first etcd members
+		  talos-sim do --dir .demo/sim power-off $second
 		  pulumi -C .demo/program refresh --yes
 
 		Edit .demo/program/Pulumi.yaml and run \`pulumi -C .demo/program up\` to change it.
