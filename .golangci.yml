@@ -38,6 +38,7 @@ linters:
           files:
             - "**/provider/internal/autoscale/**"
             - "**/provider/internal/cluster/**"
+            - "**/provider/internal/fleet/**"
             - "**/provider/internal/health/**"
             - "**/provider/internal/plan/**"
             - "**/provider/internal/render/**"

@@ -71,10 +71,12 @@ export * from "./types/enums";
 
 // Export sub-modules:
 import * as config from "./config";
+import * as hetzner from "./hetzner";
 import * as types from "./types";
 
 export {
     config,
+    hetzner,
     types,
 };
 

@@ -23,6 +23,14 @@ export class Provider extends pulumi.ProviderResource {
     }
 
     /**
+     * The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+     */
+    declare public readonly hcloudEndpoint: pulumi.Output<string | undefined>;
+    /**
+     * A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+     */
+    declare public readonly hcloudToken: pulumi.Output<string | undefined>;
+    /**
      * The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
      */
     declare public readonly imageFactoryUrl: pulumi.Output<string | undefined>;
@@ -42,11 +50,13 @@ export class Provider extends pulumi.ProviderResource {
         let resourceInputs: pulumi.Inputs = {};
         opts = opts || {};
         {
+            resourceInputs["hcloudEndpoint"] = args?.hcloudEndpoint;
+            resourceInputs["hcloudToken"] = args?.hcloudToken ? pulumi.secret(args.hcloudToken) : undefined;
             resourceInputs["imageFactoryUrl"] = args?.imageFactoryUrl;
             resourceInputs["proxy"] = args?.proxy ? pulumi.secret(args.proxy) : undefined;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
-        const secretOpts = { additionalSecretOutputs: ["proxy"] };
+        const secretOpts = { additionalSecretOutputs: ["hcloudToken", "proxy"] };
         opts = pulumi.mergeOptions(opts, secretOpts);
         super(Provider.__pulumiType, name, resourceInputs, opts);
     }
@@ -56,6 +66,14 @@ export class Provider extends pulumi.ProviderResource {
  * The set of arguments for constructing a Provider resource.
  */
 export interface ProviderArgs {
+    /**
+     * The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+     */
+    hcloudEndpoint?: pulumi.Input<string | undefined>;
+    /**
+     * A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+     */
+    hcloudToken?: pulumi.Input<string | undefined>;
     /**
      * The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
      */

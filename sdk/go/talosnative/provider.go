@@ -15,6 +15,10 @@ import (
 type Provider struct {
 	pulumi.ProviderResourceState
 
+	// The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+	HcloudEndpoint pulumi.StringPtrOutput `pulumi:"hcloudEndpoint"`
+	// A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+	HcloudToken pulumi.StringPtrOutput `pulumi:"hcloudToken"`
 	// The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
 	ImageFactoryUrl pulumi.StringPtrOutput `pulumi:"imageFactoryUrl"`
 	// An HTTP CONNECT or SOCKS5 proxy for every connection that the provider opens, such as `socks5://192.0.2.1:1080`. Defaults to `TALOS_NATIVE_PROXY`; without that, `HTTPS_PROXY` and `NO_PROXY` apply. Changing it changes no machine.
@@ -28,10 +32,14 @@ func NewProvider(ctx *pulumi.Context,
 		args = &ProviderArgs{}
 	}
 
+	if args.HcloudToken != nil {
+		args.HcloudToken = pulumi.ToSecret(args.HcloudToken).(pulumi.StringPtrInput)
+	}
 	if args.Proxy != nil {
 		args.Proxy = pulumi.ToSecret(args.Proxy).(pulumi.StringPtrInput)
 	}
 	secrets := pulumi.AdditionalSecretOutputs([]string{
+		"hcloudToken",
 		"proxy",
 	})
 	opts = append(opts, secrets)
@@ -45,6 +53,10 @@ func NewProvider(ctx *pulumi.Context,
 }
 
 type providerArgs struct {
+	// The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+	HcloudEndpoint *string `pulumi:"hcloudEndpoint"`
+	// A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+	HcloudToken *string `pulumi:"hcloudToken"`
 	// The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
 	ImageFactoryUrl *string `pulumi:"imageFactoryUrl"`
 	// An HTTP CONNECT or SOCKS5 proxy for every connection that the provider opens, such as `socks5://192.0.2.1:1080`. Defaults to `TALOS_NATIVE_PROXY`; without that, `HTTPS_PROXY` and `NO_PROXY` apply. Changing it changes no machine.
@@ -53,6 +65,10 @@ type providerArgs struct {
 
 // The set of arguments for constructing a Provider resource.
 type ProviderArgs struct {
+	// The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+	HcloudEndpoint pulumi.StringPtrInput
+	// A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+	HcloudToken pulumi.StringPtrInput
 	// The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
 	ImageFactoryUrl pulumi.StringPtrInput
 	// An HTTP CONNECT or SOCKS5 proxy for every connection that the provider opens, such as `socks5://192.0.2.1:1080`. Defaults to `TALOS_NATIVE_PROXY`; without that, `HTTPS_PROXY` and `NO_PROXY` apply. Changing it changes no machine.
@@ -94,6 +110,16 @@ func (o ProviderOutput) ToProviderOutput() ProviderOutput {
 
 func (o ProviderOutput) ToProviderOutputWithContext(ctx context.Context) ProviderOutput {
 	return o
+}
+
+// The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+func (o ProviderOutput) HcloudEndpoint() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Provider) pulumi.StringPtrOutput { return v.HcloudEndpoint }).(pulumi.StringPtrOutput)
+}
+
+// A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+func (o ProviderOutput) HcloudToken() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Provider) pulumi.StringPtrOutput { return v.HcloudToken }).(pulumi.StringPtrOutput)
 }
 
 // The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.

@@ -8,6 +8,28 @@ declare var exports: any;
 const __config = new pulumi.Config("talos-native");
 
 /**
+ * The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+ */
+export declare const hcloudEndpoint: string | undefined;
+Object.defineProperty(exports, "hcloudEndpoint", {
+    get() {
+        return __config.get("hcloudEndpoint");
+    },
+    enumerable: true,
+});
+
+/**
+ * A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+ */
+export declare const hcloudToken: string | undefined;
+Object.defineProperty(exports, "hcloudToken", {
+    get() {
+        return __config.get("hcloudToken");
+    },
+    enumerable: true,
+});
+
+/**
  * The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
  */
 export declare const imageFactoryUrl: string | undefined;

@@ -306,3 +306,240 @@ export function timeoutsArgsProvideDefaults(val: TimeoutsArgs): TimeoutsArgs {
         reach: (val.reach) ?? "5m",
     };
 }
+export namespace hetzner {
+    /**
+     * The bounds of an autoscaled pool.
+     */
+    export interface AutoscaleArgs {
+        /**
+         * The most servers. Required. Changing it to below the pool's size drains and deletes the servers above it.
+         */
+        max: pulumi.Input<number>;
+        /**
+         * The fewest servers, which may be 0. Required. Changing it upward creates servers. Lowering it only lets the autoscaler remove those that are unneeded, and `autoscaledPools` says why each is still there.
+         */
+        min: pulumi.Input<number>;
+    }
+
+    /**
+     * Kubernetes's cluster autoscaler, which sizes the pools that have `autoscale`.
+     */
+    export interface AutoscalerSettingsArgs {
+        /**
+         * Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
+         */
+        extraArgs?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * The autoscaler's container image, with its tag. Defaults to the release for `kubernetesVersion`, from 1.33 to 1.36. Changing it restarts the autoscaler.
+         */
+        image?: pulumi.Input<string | undefined>;
+        /**
+         * Any text, such as a date. Defaults to none. Changing it to a new text makes that one update delete idle servers down to each pool's `min`, and drain and delete the outdated ones, one at a time. A server is idle if it runs only the pods of DaemonSets.
+         */
+        scaleDownTrigger?: pulumi.Input<string | undefined>;
+        /**
+         * How long a server must have been unneeded before the autoscaler removes it. Defaults to `10m`. Changing it restarts the autoscaler.
+         */
+        scaleDownUnneededTime?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * Hetzner's cloud controller manager, which ties Nodes to servers and makes a load balancer for each Service of that type.
+     */
+    export interface CloudControllerManagerSettingsArgs {
+        /**
+         * Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+         */
+        enabled?: pulumi.Input<boolean | undefined>;
+        /**
+         * Its environment variables, over the provider's: routes off, and load balancers in the cluster's location with private targets. Defaults to none. Changing them restarts it.
+         */
+        env?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
+    }
+
+    /**
+     * The pool of control planes.
+     */
+    export interface ControlPlaneArgs {
+        /**
+         * How many control planes there are. Three survive the loss of one. Required. Changing it adds or removes only the highest-numbered servers.
+         */
+        count: pulumi.Input<number>;
+        /**
+         * The numbers, from 1 to `count`, of servers to leave out; the pool is that much smaller. Not for autoscaled pools. Defaults to none. Changing it drains and deletes the servers that it gains, and creates those that it loses.
+         */
+        exclude?: pulumi.Input<pulumi.Input<number>[] | undefined>;
+        /**
+         * Give each server a floating IPv4 address on its public link, which outlasts a roll of the pool. Not for autoscaled pools. Defaults to false. Changing it to false gives the addresses up.
+         */
+        floatingIp?: pulumi.Input<boolean | undefined>;
+        /**
+         * Kubernetes labels of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        labels?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
+        /**
+         * Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
+         */
+        locations?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        patches?: pulumi.Input<any[] | undefined>;
+        /**
+         * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        serverType: pulumi.Input<string>;
+        /**
+         * Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        taints?: pulumi.Input<pulumi.Input<inputs.TaintArgs>[] | undefined>;
+    }
+
+    /**
+     * Traffic that the firewall lets through.
+     */
+    export interface FirewallRuleArgs {
+        /**
+         * What the Hetzner Console shows. Defaults to nothing. Changing it updates the firewall.
+         */
+        description?: pulumi.Input<string | undefined>;
+        /**
+         * The addresses or ranges that the traffic may go to. Required for an outbound rule. Changing it updates the firewall.
+         */
+        destinations?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * `in` or `out`. Defaults to `in`. Changing it updates the firewall.
+         */
+        direction?: pulumi.Input<string | undefined>;
+        /**
+         * A port or a range, such as `443` or `30000-32767`. Required for TCP and UDP. Changing it updates the firewall.
+         */
+        port?: pulumi.Input<string | undefined>;
+        /**
+         * `tcp`, `udp`, `icmp`, `esp` or `gre`. Defaults to `tcp`. Changing it updates the firewall.
+         */
+        protocol?: pulumi.Input<string | undefined>;
+        /**
+         * The addresses or ranges that the traffic may come from. Required for an inbound rule. Changing it updates the firewall.
+         */
+        sources?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+    }
+
+    /**
+     * Who may reach the servers' public addresses. Hetzner's firewalls filter neither private networks nor load balancers.
+     */
+    export interface FirewallSettingsArgs {
+        /**
+         * The ID of a firewall that you manage, in place of the other fields. It must let Pulumi reach TCP port 50000, and is never changed or deleted. Defaults to none. Changing it moves every server to the other firewall.
+         */
+        id?: pulumi.Input<string | undefined>;
+        /**
+         * The addresses or ranges that may reach the Kubernetes API, which must include the one where Pulumi runs. Setting them makes the load balancer private. Defaults to everyone through a public load balancer, and to `talosApiSources` on the servers. Changing them updates the firewall.
+         */
+        kubernetesApiSources?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Further rules. Once one is outbound, Hetzner blocks all other outbound traffic. Defaults to none. Changing them updates the firewall.
+         */
+        rules?: pulumi.Input<pulumi.Input<inputs.hetzner.FirewallRuleArgs>[] | undefined>;
+        /**
+         * The addresses or ranges that may reach the Talos API, which must include the one where Pulumi runs. Whoever reaches a new server first can take it over, so keep them narrow. Required, unless `id` is given or `access` is private. Changing them updates the firewall before any node is dialled.
+         */
+        talosApiSources?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+    }
+
+    /**
+     * A TCP connection to each control plane's Kubernetes API.
+     */
+    export interface HealthCheckArgs {
+        /**
+         * The time between probes, from `3s` to `60s`. Defaults to `5s`. Changing it updates the load balancer in place.
+         */
+        interval?: pulumi.Input<string | undefined>;
+        /**
+         * How many probes in a row mark a control plane as down or up, from 1 to 5. Defaults to 2. Changing it updates the load balancer in place.
+         */
+        retries?: pulumi.Input<number | undefined>;
+        /**
+         * How long a probe may take, from `1s` to `interval`. Defaults to `3s`. Changing it updates the load balancer in place.
+         */
+        timeout?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * The load balancer in front of the control planes. Nodes always reach the Kubernetes API at its private address.
+     */
+    export interface LoadBalancerSettingsArgs {
+        /**
+         * `round_robin` or `least_connections`. Defaults to `round_robin`. Changing it updates the load balancer in place.
+         */
+        algorithm?: pulumi.Input<string | undefined>;
+        /**
+         * How it finds that a control plane is down. Defaults to a connection every 5 seconds. Changing it updates the load balancer in place.
+         */
+        healthCheck?: pulumi.Input<inputs.hetzner.HealthCheckArgs | undefined>;
+        /**
+         * Whether it has a public address, which no firewall can guard. Defaults to true, or to false if `firewall.kubernetesApiSources` is set or `access` is private. Changing it also moves the default `kubeconfigEndpoint`.
+         */
+        public?: pulumi.Input<boolean | undefined>;
+        /**
+         * Hetzner's load balancer type. Defaults to `lb11`. Changing it updates the load balancer in place.
+         */
+        type?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.
+     */
+    export interface NetworkSettingsArgs {
+        /**
+         * The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+         */
+        id?: pulumi.Input<string | undefined>;
+        /**
+         * A private IPv4 range of /24 or larger. Servers get addresses in its first /24, which must be clear of the pod and service subnets. Defaults to `10.0.0.0/16`. It is write-once: changing it is an error.
+         */
+        ipRange?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A pool of like workers, with either a `count` or `autoscale`.
+     */
+    export interface WorkerPoolArgs {
+        /**
+         * Let the cluster autoscaler size the pool. Required, unless the pool has a `count`. Changing it to or from a `count` replaces all its servers.
+         */
+        autoscale?: pulumi.Input<inputs.hetzner.AutoscaleArgs | undefined>;
+        /**
+         * How many servers there are. Required, unless the pool has `autoscale`. Changing it adds or removes only the highest-numbered servers.
+         */
+        count?: pulumi.Input<number | undefined>;
+        /**
+         * The numbers, from 1 to `count`, of servers to leave out; the pool is that much smaller. Not for autoscaled pools. Defaults to none. Changing it drains and deletes the servers that it gains, and creates those that it loses.
+         */
+        exclude?: pulumi.Input<pulumi.Input<number>[] | undefined>;
+        /**
+         * Give each server a floating IPv4 address on its public link, which outlasts a roll of the pool. Not for autoscaled pools. Defaults to false. Changing it to false gives the addresses up.
+         */
+        floatingIp?: pulumi.Input<boolean | undefined>;
+        /**
+         * Kubernetes labels of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        labels?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
+        /**
+         * Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
+         */
+        locations?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+        /**
+         * Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        patches?: pulumi.Input<any[] | undefined>;
+        /**
+         * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        serverType: pulumi.Input<string>;
+        /**
+         * Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        taints?: pulumi.Input<pulumi.Input<inputs.TaintArgs>[] | undefined>;
+    }
+}

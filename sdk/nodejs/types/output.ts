@@ -160,3 +160,83 @@ export interface Taint {
     value?: string;
 }
 
+export namespace hetzner {
+    /**
+     * An autoscaled pool, as it was last seen.
+     */
+    export interface AutoscaledPool {
+        /**
+         * Its `max`.
+         */
+        max: number;
+        /**
+         * Its `min`.
+         */
+        min: number;
+        /**
+         * Its servers, by name.
+         */
+        servers: {[key: string]: outputs.hetzner.AutoscaledServer};
+        /**
+         * How many servers it had.
+         */
+        size: number;
+    }
+
+    /**
+     * Why a server of an autoscaled pool is still there.
+     */
+    export interface AutoscaledServer {
+        /**
+         * The cause in words, with the setting that changes it.
+         */
+        message: string;
+        /**
+         * How it differs from a new server of its pool, if it does.
+         */
+        outdated?: string;
+        /**
+         * The cause in one word, for programs: `WithinMin`, `InUse`, `WaitingForTimer`, `BlockedByPod`, `ScaleDownDisabled`, `AutoscalerNotRunning`, `NotRegistered`, `Leaving`, `AboveMax` or `Unknown`.
+         */
+        reason: string;
+    }
+
+    /**
+     * One server of a pool that has a `count`.
+     */
+    export interface ServerInfo {
+        /**
+         * Its floating IP, if its pool has them.
+         */
+        floatingIp?: string;
+        /**
+         * Its number in the pool, from 1, as `exclude` takes it.
+         */
+        index: number;
+        /**
+         * Its location.
+         */
+        location: string;
+        /**
+         * Its pool, which is `cp` for a control plane.
+         */
+        pool: string;
+        /**
+         * Its address in the cluster's network.
+         */
+        privateAddress: string;
+        /**
+         * Its public IPv4 address.
+         */
+        publicAddress: string;
+        /**
+         * Its ID at Hetzner.
+         */
+        serverId: string;
+        /**
+         * Its server type.
+         */
+        serverType: string;
+    }
+
+}

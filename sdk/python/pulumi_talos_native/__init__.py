@@ -26,12 +26,35 @@ from . import outputs
 if typing.TYPE_CHECKING:
     import pulumi_talos_native.config as __config
     config = __config
+    import pulumi_talos_native.hetzner as __hetzner
+    hetzner = __hetzner
 else:
     config = _utilities.lazy_import('pulumi_talos_native.config')
+    hetzner = _utilities.lazy_import('pulumi_talos_native.hetzner')
 
 _utilities.register(
     resource_modules="""
 [
+ {
+  "pkg": "talos-native",
+  "mod": "hetzner",
+  "fqn": "pulumi_talos_native.hetzner",
+  "classes": {
+   "talos-native:hetzner:Anchor": "Anchor",
+   "talos-native:hetzner:Autoscaler": "Autoscaler",
+   "talos-native:hetzner:CloudControllerManager": "CloudControllerManager",
+   "talos-native:hetzner:Cluster": "Cluster",
+   "talos-native:hetzner:Firewall": "Firewall",
+   "talos-native:hetzner:FloatingIp": "FloatingIp",
+   "talos-native:hetzner:FloatingIpAssignment": "FloatingIpAssignment",
+   "talos-native:hetzner:Image": "Image",
+   "talos-native:hetzner:LoadBalancer": "LoadBalancer",
+   "talos-native:hetzner:Network": "Network",
+   "talos-native:hetzner:PlacementGroup": "PlacementGroup",
+   "talos-native:hetzner:Server": "Server",
+   "talos-native:hetzner:Sweep": "Sweep"
+  }
+ },
  {
   "pkg": "talos-native",
   "mod": "index",

@@ -19,18 +19,50 @@ __all__ = ['ProviderArgs', 'Provider']
 @pulumi.input_type
 class ProviderArgs:
     def __init__(__self__, *,
+                 hcloud_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
+                 hcloud_token: pulumi.Input[Optional[_builtins.str]] = None,
                  image_factory_url: pulumi.Input[Optional[_builtins.str]] = None,
                  proxy: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The set of arguments for constructing a Provider resource.
 
+        :param pulumi.Input[_builtins.str] hcloud_endpoint: The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+        :param pulumi.Input[_builtins.str] hcloud_token: A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
         :param pulumi.Input[_builtins.str] image_factory_url: The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
         :param pulumi.Input[_builtins.str] proxy: An HTTP CONNECT or SOCKS5 proxy for every connection that the provider opens, such as `socks5://192.0.2.1:1080`. Defaults to `TALOS_NATIVE_PROXY`; without that, `HTTPS_PROXY` and `NO_PROXY` apply. Changing it changes no machine.
         """
+        if hcloud_endpoint is not None:
+            pulumi.set(__self__, "hcloud_endpoint", hcloud_endpoint)
+        if hcloud_token is not None:
+            pulumi.set(__self__, "hcloud_token", hcloud_token)
         if image_factory_url is not None:
             pulumi.set(__self__, "image_factory_url", image_factory_url)
         if proxy is not None:
             pulumi.set(__self__, "proxy", proxy)
+
+    @_builtins.property
+    @pulumi.getter(name="hcloudEndpoint")
+    def hcloud_endpoint(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+        """
+        return pulumi.get(self, "hcloud_endpoint")
+
+    @hcloud_endpoint.setter
+    def hcloud_endpoint(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "hcloud_endpoint", value)
+
+    @_builtins.property
+    @pulumi.getter(name="hcloudToken")
+    def hcloud_token(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+        """
+        return pulumi.get(self, "hcloud_token")
+
+    @hcloud_token.setter
+    def hcloud_token(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "hcloud_token", value)
 
     @_builtins.property
     @pulumi.getter(name="imageFactoryUrl")
@@ -63,6 +95,8 @@ class Provider(pulumi.ProviderResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 hcloud_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
+                 hcloud_token: pulumi.Input[Optional[_builtins.str]] = None,
                  image_factory_url: pulumi.Input[Optional[_builtins.str]] = None,
                  proxy: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
@@ -71,6 +105,8 @@ class Provider(pulumi.ProviderResource):
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[_builtins.str] hcloud_endpoint: The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+        :param pulumi.Input[_builtins.str] hcloud_token: A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
         :param pulumi.Input[_builtins.str] image_factory_url: The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
         :param pulumi.Input[_builtins.str] proxy: An HTTP CONNECT or SOCKS5 proxy for every connection that the provider opens, such as `socks5://192.0.2.1:1080`. Defaults to `TALOS_NATIVE_PROXY`; without that, `HTTPS_PROXY` and `NO_PROXY` apply. Changing it changes no machine.
         """
@@ -98,6 +134,8 @@ class Provider(pulumi.ProviderResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 hcloud_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
+                 hcloud_token: pulumi.Input[Optional[_builtins.str]] = None,
                  image_factory_url: pulumi.Input[Optional[_builtins.str]] = None,
                  proxy: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
@@ -109,15 +147,33 @@ class Provider(pulumi.ProviderResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = ProviderArgs.__new__(ProviderArgs)
 
+            __props__.__dict__["hcloud_endpoint"] = hcloud_endpoint
+            __props__.__dict__["hcloud_token"] = None if hcloud_token is None else pulumi.Output.secret(hcloud_token)
             __props__.__dict__["image_factory_url"] = image_factory_url
             __props__.__dict__["proxy"] = None if proxy is None else pulumi.Output.secret(proxy)
-        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["proxy"])
+        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["hcloudToken", "proxy"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
         super(Provider, __self__).__init__(
             'talos-native',
             resource_name,
             __props__,
             opts)
+
+    @_builtins.property
+    @pulumi.getter(name="hcloudEndpoint")
+    def hcloud_endpoint(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+        """
+        return pulumi.get(self, "hcloud_endpoint")
+
+    @_builtins.property
+    @pulumi.getter(name="hcloudToken")
+    def hcloud_token(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+        """
+        return pulumi.get(self, "hcloud_token")
 
     @_builtins.property
     @pulumi.getter(name="imageFactoryUrl")

@@ -11,6 +11,16 @@ import (
 
 var _ = internal.GetEnvOrDefault
 
+// The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+func GetHcloudEndpoint(ctx *pulumi.Context) string {
+	return config.Get(ctx, "talos-native:hcloudEndpoint")
+}
+
+// A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+func GetHcloudToken(ctx *pulumi.Context) string {
+	return config.Get(ctx, "talos-native:hcloudToken")
+}
+
 // The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
 func GetImageFactoryUrl(ctx *pulumi.Context) string {
 	return config.Get(ctx, "talos-native:imageFactoryUrl")

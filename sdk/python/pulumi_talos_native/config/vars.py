@@ -21,6 +21,20 @@ __config__ = pulumi.Config('talos-native')
 
 class _ExportableConfig(types.ModuleType):
     @_builtins.property
+    def hcloud_endpoint(self) -> Optional[str]:
+        """
+        The URL of the Hetzner Cloud API, for the provider and the cluster's controllers. Defaults to `HCLOUD_ENDPOINT`, or else `https://api.hetzner.cloud/v1`. Changing it restarts the controllers.
+        """
+        return __config__.get('hcloudEndpoint')
+
+    @_builtins.property
+    def hcloud_token(self) -> Optional[str]:
+        """
+        A Hetzner Cloud API token with Read & Write permission, for `hetzner:Cluster`. Defaults to `HCLOUD_TOKEN`. Changing it restarts the cluster's controllers with the new token, unless they have a `clusterToken`; it must be of the same project.
+        """
+        return __config__.get('hcloudToken')
+
+    @_builtins.property
     def image_factory_url(self) -> Optional[str]:
         """
         The Image Factory that holds schematics and installer images. Defaults to `TALOS_IMAGE_FACTORY_URL`, or else `https://factory.talos.dev`. Changing it changes the installer image in the config of each node that uses the factory.
