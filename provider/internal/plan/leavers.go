@@ -87,6 +87,9 @@ func (s *survey) findStrayMachines() {
 			taken[l.machine.ID] = true
 		}
 	}
+	for id, machine := range s.ours {
+		taken[id] = taken[id] || s.arriving(machine.Config.Mark.Node)
+	}
 	for _, stray := range s.record.Strays {
 		l := &leaver{Stray: stray}
 		there := s.snapshot.At(stray.Address)
@@ -107,6 +110,15 @@ func (s *survey) findStrayMachines() {
 			}})
 		}
 	}
+}
+
+// arriving reports whether a node was configured in this run and was last seen
+// blank. A newer look by another way, such as at the private address of its etcd
+// member, may already show it. That is the node itself, and no stray.
+func (s *survey) arriving(name string) bool {
+	_, configured := s.progress.did(Who{Name: name}, Configure)
+	configured = configured || s.progress.Running[Who{Name: name}].Kind == Configure
+	return configured && slices.ContainsFunc(s.nodes, func(n *node) bool { return n.name == name && n.blank() })
 }
 
 func (s *survey) assignKubeNodes() {
@@ -155,7 +167,7 @@ func (s *survey) assignKubeNodes() {
 	}
 
 	for _, name := range slices.Sorted(maps.Keys(free)) {
-		if found := free[name]; s.marked(found.Mark) {
+		if found := free[name]; s.marked(found.Mark) && !s.arriving(found.Mark.Node) {
 			stray := cluster.Stray{Name: found.Mark.Node, Role: cluster.Worker, Address: cluster.Address{Host: cmp.Or(found.IP, name)}, NodeName: name, Indirect: true}
 			if found.ControlPlane {
 				stray.Role = cluster.ControlPlane

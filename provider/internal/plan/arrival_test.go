@@ -1,0 +1,42 @@
+package plan_test
+
+import (
+	"maps"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+)
+
+func TestAJoiningControlPlaneThatShowsFirstAtItsPrivateAddressIsNotRetired(t *testing.T) {
+	s := newStack(realConfigs)
+	s.declare("cp-1", home("cp-1"))
+	require.Equal(t, converged, s.up(weather{}).end)
+	s.declare("cp-2", home("cp-2"))
+	public, private := s.spec.Nodes["cp-2"].Address, cluster.Address{Host: "192.0.2.112"}
+
+	var blank *cluster.Machine
+	looks := 0
+	joined := s.up(weather{meddles: func(r *run) {
+		seen := *r.snapshot.At(public)
+		if seen.Presence == cluster.Blank {
+			blank = &seen
+		}
+		if !seen.Up() {
+			return
+		}
+		looks++
+		lagging, record := r.snapshot, r.record.Clone()
+		seen.Address, seen.Via = private, s.spec.Nodes["cp-1"].Address
+		lagging.Machines = maps.Clone(lagging.Machines)
+		lagging.Machines[public], lagging.Machines[private] = blank, &seen
+		record.Nodes["cp-2"] = cluster.NodeRecord{Role: cluster.ControlPlane, Address: public}
+		for _, step := range plan.Make(r.goal, record, lagging, r.progress).Steps {
+			require.Zero(t, step.Who.Former, step.Text)
+		}
+	}})
+	require.Equal(t, converged, joined.end)
+	require.Positive(t, looks)
+}
