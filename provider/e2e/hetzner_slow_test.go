@@ -27,7 +27,6 @@ import (
 func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsOwn(t *testing.T) {
 	t.Parallel()
 	s := onHetzner(t, hetznertest.Start(t, hetzner.Options{}))
-	s.patience *= 2
 	ctx := t.Context()
 	text, err := os.ReadFile(filepath.Join(root, "examples/hetzner/Pulumi.yaml"))
 	require.NoError(t, err)
@@ -103,7 +102,8 @@ func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsO
 
 func TestAutoscaledPoolsShrinkRenewAndGo(t *testing.T) {
 	t.Parallel()
-	s := onHetzner(t, hetznertest.Start(t, hetzner.Options{}))
+	// After each removal the autoscaler takes up to a minute of its own to notice.
+	s := onHetzner(t, hetznertest.Start(t, hetzner.Options{Speed: 6}))
 	ctx := t.Context()
 	manifest := `patches: [{cluster: {inlineManifests: [{name: large, contents: '{apiVersion: v1, kind: ConfigMap, metadata: {name: large, namespace: default}, data: {text: ` +
 		strings.Repeat("a", 40<<10) + `}}'}]}}]`
@@ -130,7 +130,7 @@ func TestAutoscaledPoolsShrinkRenewAndGo(t *testing.T) {
 	}
 
 	t.Log("With min at 0, a refresh finds the autoscaler stopped, and the next update starts it.")
-	declare(`min: 0, max: 2`, `labels: {tier: new}`)
+	declare(`min: 0, max: 2`, `labels: {tier: new}`, `autoscaler: {scaleDownUnneededTime: 10h}`)
 	s.up().succeeds("Pool burst has 2 above its min of 0")
 	_, err = s.machines.Kubernetes().AppsV1().Deployments("kube-system").UpdateScale(ctx, "cluster-autoscaler",
 		&autoscalingv1.Scale{ObjectMeta: metav1.ObjectMeta{Name: "cluster-autoscaler", Namespace: "kube-system"}}, metav1.UpdateOptions{})
