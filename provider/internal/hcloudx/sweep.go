@@ -13,14 +13,14 @@ import (
 // serviceLabel is on each load balancer that a cloud controller manager made.
 const serviceLabel = "hcloud-ccm/service-uid"
 
-// Sweep deletes the servers of a cluster that no resource stands for, and the
-// load balancers of its Services. It needs no Kubernetes API.
+// Sweep deletes the servers and load balancers of a cluster that no resource
+// stands for: a killed run's, and the controllers'. It needs no Kubernetes API.
 func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Reporter) error {
 	if taken, err := c.superseded(ctx, anchor, sweepLabel); taken || err != nil {
 		return err
 	}
 	// The controllers run on control planes, so these go first.
-	if err := c.servers().sweep(ctx, anchor.Owner); err != nil {
+	if err := errors.Join(c.servers().sweep(ctx, anchor.Owner), c.loadBalancers().sweep(ctx, anchor.Owner)); err != nil {
 		return err
 	}
 	servers, err := c.autoscaled(ctx, scope)
