@@ -18,6 +18,9 @@ import (
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 )
 
 func init() {
@@ -87,6 +90,7 @@ func (c Config) embedded() *embed.Config {
 	config.EnableGRPCGateway = false
 	config.WatchProgressNotifyInterval = 5 * time.Second
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(lastWords())
+	config.GRPCAdditionalServerOptions = []grpc.ServerOption{grpc.ChainUnaryInterceptor(failAlone)}
 
 	// Peers are named by ID here, since two machines may share a hostname.
 	initial := []string{c.Name + "=" + PeerURL(c.PeerAddress)}
@@ -96,6 +100,17 @@ func (c Config) embedded() *embed.Config {
 	}
 	config.InitialCluster = strings.Join(initial, ",")
 	return config
+}
+
+// failAlone fails a call that panics. etcd does so when asked for its status
+// just after its own removal, which would end the whole simulator.
+func failAlone(ctx context.Context, request any, _ *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (_ any, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = status.Errorf(codes.Unavailable, "etcd panicked: %v", cause)
+		}
+	}()
+	return handler(ctx, request)
 }
 
 // lastWords logs only what ends the process.
