@@ -25,20 +25,29 @@ func BootstrapBlocker(machine *cluster.Machine) string {
 	return ""
 }
 
+// founder is where etcd starts: at the endpoint, if that is one control plane,
+// since the others look for the cluster there. It is paused only if all are.
+func (p *planner) founder() *node {
+	founder := p.nodes[0]
+	for _, n := range p.controlPlanes() {
+		if !n.spec.Paused && (founder.spec.Paused || n.spec.PeerHost() == cluster.EndpointHost(p.plan.Pins.Endpoint)) {
+			founder = n
+		}
+	}
+	return founder
+}
+
 // bootstrap starts etcd, once in a cluster's life. The same control plane is
 // chosen every time, so repeating a call whose reply was lost does no harm.
 func (p *planner) bootstrap() {
 	if p.bootstrapped {
 		return
 	}
-	var founder *node
+	founder := p.founder()
 	var blocker *Blocker
 	for _, n := range p.nodes {
 		if !n.controlPlane() || n.spec.Paused && n.blank() {
 			continue
-		}
-		if founder == nil && !n.spec.Paused {
-			founder = n
 		}
 		reason := BootstrapBlocker(n.machine)
 		switch {
@@ -49,7 +58,7 @@ func (p *planner) bootstrap() {
 			blocker = queued(n.name + " must be up first")
 		}
 	}
-	if founder == nil {
+	if founder.spec.Paused {
 		p.add(&Blocker{Stuck, "every control plane is paused", "Unpause one."}, Step{Kind: Bootstrap, Text: "bootstrap etcd"})
 		return
 	}

@@ -85,10 +85,10 @@ func (p *planner) render(n *node, components cluster.Components) (*cluster.Confi
 	return p.goal.Configs.Render(p.rendering(n, p.plan.Pins, components))
 }
 
-// renderAt is render for a node whose final config is known to be valid. A
+// renderAt gives the config that a node needs now. Its final one is valid, and a
 // fault that shows only at these versions refuses the plan.
 func (p *planner) renderAt(n *node, components cluster.Components) *cluster.Config {
-	config, err := p.render(n, components)
+	config, err := p.goal.Configs.Render(p.rendering(n, p.pinsFor(n), components))
 	if err != nil {
 		p.refuse("%v", err)
 		return n.final
@@ -133,7 +133,11 @@ func (p *planner) chooseDisk(n *node) {
 	default:
 		p.refuse("%s: it is not clear which disk of the machine at %s Talos should be installed on. %s. Set installDisk; that disk is overwritten.", n.name, n.machine.Address, disks)
 	}
-	n.final = p.renderAt(n, cluster.AllAt(p.spec.KubernetesVersion))
+	if final, err := p.render(n, cluster.AllAt(p.spec.KubernetesVersion)); err != nil {
+		p.refuse("%v", err)
+	} else {
+		n.final = final
+	}
 }
 
 // installer is the node's own choice over the cluster's, over what the machine

@@ -174,6 +174,11 @@ func (p *planner) removalGate(l *leaver) *Blocker {
 	if after := p.tally().without(l.member, p.voter(l.machine)); l.member != nil && !after.quorate() {
 		return &Blocker{HealthTimeout, after.shortfall(), remedy}
 	}
+	servesAPI := func(m *cluster.Machine) bool { return p.voter(m) && m.StaticPods[cluster.APIServer].Ready }
+	another := func(m *cluster.Machine) bool { return m.ID != l.machine.ID && servesAPI(m) }
+	if servesAPI(l.machine) && !slices.ContainsFunc(slices.Collect(maps.Values(p.ours)), another) {
+		return &Blocker{HealthTimeout, "it runs the only API server that works", "Mend the API server of a control plane that stays; if a config change broke it, revert that change."}
+	}
 	return nil
 }
 
@@ -222,7 +227,7 @@ func (p *planner) behindNewVoters() *Blocker {
 func (p *planner) forecastQuorum() string {
 	var leaving []*leaver
 	for _, l := range p.leavers {
-		if l.controlPlane() && (l.member != nil || !p.etcd.HasQuorum()) {
+		if l.controlPlane() && (l.member != nil || !p.etcd.HasQuorum() || p.etcd.Split) {
 			leaving = append(leaving, l)
 		}
 	}
@@ -232,6 +237,9 @@ func (p *planner) forecastQuorum() string {
 	if !p.etcd.HasQuorum() {
 		return fmt.Sprintf("cannot remove %s: %s. Bring back a majority of the control planes; if they are lost for good, %s. The cluster is never bootstrapped a second time.",
 			leaving[0].title(), p.noQuorum(), p.wayBack())
+	}
+	if p.etcd.Split {
+		return fmt.Sprintf("cannot remove %s: %s, and it is not clear which holds your data. %s", leaving[0].title(), p.noQuorum(), health.Finding{Condition: p.etcd.QuorumCondition(0)}.Remedy())
 	}
 	t := p.tally()
 	var healthy []*leaver
@@ -245,17 +253,19 @@ func (p *planner) forecastQuorum() string {
 	}
 	// Nobody can join while a voter is down, so then the newcomers are no help.
 	for _, n := range p.nodes {
-		waitsForLeaver := n.predecessor != nil && p.voter(n.predecessor.machine)
-		if n.controlPlane() && p.joining(n) && (n.member == nil || n.member.Learner) && !waitsForLeaver && t.healthy == t.voters {
+		if n.controlPlane() && p.joining(n) && (n.member == nil || n.member.Learner) && !p.waitsForHealthyLeaver(n) && t.healthy == t.voters {
 			t.voters, t.healthy = t.voters+1, t.healthy+1
 		}
 	}
 	slices.SortStableFunc(healthy, replacedFirst)
 	for _, l := range healthy {
-		if t = t.without(l.member, true); !t.quorate() {
+		if t = t.without(l.member, true); t.voters == 0 {
+			return fmt.Sprintf("cannot remove %s: it is the last member of etcd, and no new control plane can join before it leaves. Declare one under a name and address of its own.", l.title())
+		} else if !t.quorate() {
 			return fmt.Sprintf("cannot remove %s: %s Bring back the control planes that are down, or drop them in its place.", l.title(), t.shortfall())
 		}
-		if l.successor != nil && l.successor.controlPlane() && t.healthy == t.voters {
+		succeeded := slices.ContainsFunc(p.controlPlanes(), func(n *node) bool { return p.joining(n) && p.displaces(n, l) })
+		if succeeded && t.healthy == t.voters {
 			t.voters, t.healthy = t.voters+1, t.healthy+1
 		}
 	}

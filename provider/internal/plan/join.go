@@ -108,7 +108,11 @@ func (p *planner) needControlPlanes() *Blocker {
 		}
 	}
 	if p.bootstrapped && !slices.ContainsFunc(p.leavers, func(l *leaver) bool { return l.controlPlane() && l.machine != nil }) {
-		return queued("a control plane must answer first")
+		// The wait for a control plane has a deadline of its own, unless that is paused.
+		if slices.ContainsFunc(p.controlPlanes(), func(n *node) bool { return !n.spec.Paused && !n.blank() }) {
+			return queued("a control plane must answer first")
+		}
+		return &Blocker{ReachTimeout, "no control plane of the cluster answers", "Bring one back."}
 	}
 	return nil
 }
@@ -134,6 +138,9 @@ func (p *planner) configure(n *node) Step {
 	if n.predecessor != nil {
 		step.Text = fmt.Sprintf("configure the new %s at %s as a %s", n.name, n.machine.Address, n.spec.Role.Noun())
 	}
+	if p.progress.Offline && p.spec.Adopt.Allowed() && n.predecessor == nil {
+		step.Text = fmt.Sprintf("adopt %s at %s, or configure it as a %s if it is blank", n.name, n.spec.Address, n.spec.Role.Noun())
+	}
 	p.giveJoiningConfig(&step, n, p.joinVersions(n))
 	rec := cluster.NodeRecord{
 		Role: n.spec.Role, Address: n.spec.Address, MaintenanceAddress: n.spec.MaintenanceAddress, PrivateAddress: n.spec.PrivateAddress,
@@ -145,18 +152,8 @@ func (p *planner) configure(n *node) Step {
 }
 
 func (p *planner) giveJoiningConfig(step *Step, n *node, components cluster.Components) {
-	if p.progress.Offline && p.spec.Adopt.Allowed() && n.predecessor == nil {
-		step.Text = fmt.Sprintf("adopt %s at %s, or configure it as a %s if it is blank", n.name, n.spec.Address, n.spec.Role.Noun())
-	}
-	pins := p.plan.Pins
-	// A control plane finds etcd through the endpoint, so that must not be itself.
-	if n.controlPlane() && cluster.EndpointHost(pins.Endpoint) == n.spec.PeerHost() {
-		if peer := p.servingPeer(nil); peer != nil {
-			pins.Endpoint = cluster.Endpoint(p.peerHost(peer), cluster.KubernetesPort)
-		}
-	}
 	var err error
-	if step.Config, err = p.goal.Configs.Render(p.rendering(n, pins, components)); err != nil {
+	if step.Config, err = p.goal.Configs.Render(p.rendering(n, p.pinsFor(n), components)); err != nil {
 		step.Config, step.Blocked = n.final, &Blocker{Patience: Stuck, Reason: err.Error()}
 	}
 	step.Mark = n.mark
@@ -205,9 +202,14 @@ func (p *planner) rejoin() {
 }
 
 func (p *planner) peerHost(machine *cluster.Machine) string {
-	for _, n := range p.nodes {
+	for _, n := range p.controlPlanes() {
 		if n.machine == machine {
 			return n.spec.PeerHost()
+		}
+	}
+	for _, l := range p.leavers {
+		if l.machine == machine {
+			return cmp.Or(l.rec.PrivateAddress.Host, machine.Address.Host)
 		}
 	}
 	return machine.Address.Host

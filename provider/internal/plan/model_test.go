@@ -21,7 +21,9 @@ type model struct {
 	nodes    map[string]*kubeNode
 	// manifests is that of the last sync.
 	manifests string
-	serial    uint64
+	// byHand names the nodes that somebody else joined.
+	byHand []string
+	serial uint64
 	// lag gives the ticks that a machine spends in its next stage.
 	lag func() int
 }
@@ -166,9 +168,11 @@ func (c *model) quorum() bool {
 // badFlag in a config crashes the API server.
 const badFlag = "no-such-flag"
 
-func (c *model) servesAPI(m *machine) bool {
-	return c.votes(m) && c.quorum() && !bytes.Contains(m.config.Data, []byte(badFlag))
+func (m *machine) hasBadFlag() bool {
+	return m.controlPlane() && bytes.Contains(m.config.Data, []byte(badFlag))
 }
+
+func (c *model) servesAPI(m *machine) bool { return c.votes(m) && c.quorum() && !m.hasBadFlag() }
 
 func (c *model) api() bool { return slices.ContainsFunc(c.machines, c.servesAPI) }
 
@@ -178,6 +182,12 @@ func (c *model) apiAt(endpoint string) bool {
 		return c.servesAPI(m)
 	}
 	return endpoint == balancer && c.api()
+}
+
+// findsEtcd has no discovery service to fall back on.
+func (c *model) findsEtcd(endpoint string) bool {
+	m := c.at(cluster.EndpointHost(endpoint))
+	return m != nil && c.votes(m) && c.quorum() || c.apiAt(endpoint)
 }
 
 const balancer = "https://api.example:6443"
@@ -261,7 +271,7 @@ func (c *model) superviseEtcd(m *machine) (changed bool) {
 	case m.member == 0 && m.founding:
 		c.members = nil
 		add(false)
-	case m.member == 0 && c.apiAt(m.config.Endpoint):
+	case m.member == 0 && c.findsEtcd(m.config.Endpoint):
 		if i := slices.IndexFunc(c.members, func(old cluster.Member) bool { return old.Name == m.name() }); i >= 0 {
 			c.removeMember(c.members[i].ID)
 		}
@@ -288,6 +298,10 @@ var (
 
 // heartbeat registers a Node, also one that was deleted, and keeps it up.
 func (c *model) heartbeat(m *machine) (changed bool) {
+	// Of two machines with one name, the newer has the last word.
+	if slices.ContainsFunc(c.machines[slices.Index(c.machines, m)+1:], func(twin *machine) bool { return twin.working() && twin.name() == m.name() }) {
+		return false
+	}
 	node := c.nodes[m.name()]
 	if node == nil {
 		node = &kubeNode{KubeNode: cluster.KubeNode{Name: m.name(), UID: c.next("node-")}}

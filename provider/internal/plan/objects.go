@@ -44,7 +44,7 @@ func (s *survey) manifestSource() *node {
 // configs are in place. Talos itself only ever creates them.
 func (p *planner) syncManifests() {
 	source := p.manifestSource()
-	if source == nil || !p.bootstrapped {
+	if source == nil || !p.bootstrapped || source.ends.Pending {
 		return
 	}
 	have, want := cmp.Or(p.snapshot.Kubernetes.Manifests, p.record.Manifests), source.ends.Manifests

@@ -9,6 +9,10 @@ import (
 
 // choosePins settles the name, contract and endpoint that configs are rendered with.
 func (p *planner) choosePins() {
+	if len(p.controlPlanes()) == 0 {
+		p.refuse("a cluster needs a control plane. Keep at least one in nodes, or run `pulumi destroy`.")
+		return
+	}
 	pins := p.record.Pins
 	if pins.Issuer == "" {
 		pins = p.inheritedPins()
@@ -38,6 +42,11 @@ func (p *planner) inheritedPins() cluster.Pins {
 			pins := cluster.Pins{ClusterName: have.ClusterName, Endpoint: have.Endpoint, Issuer: cmp.Or(have.Issuer, have.Endpoint)}
 			// An unreadable contract is as good as none.
 			pins.Contract, _ = cluster.ParseVersion(have.Mark.Contract)
+			for _, former := range p.goal.Former {
+				if former.Role == cluster.ControlPlane && cluster.Endpoint(former.Address.Host, cluster.KubernetesPort) == have.Endpoint {
+					pins.EndpointNode = former.Name
+				}
+			}
 			for _, holder := range p.nodes {
 				if holder.controlPlane() && endpointOf(holder) == have.Endpoint {
 					pins.EndpointNode = holder.name
@@ -80,7 +89,8 @@ func (p *planner) chooseEndpoint() {
 		}
 	}
 	switch {
-	case holder != nil && (holder.machine.Address == holder.spec.Address && holder.machine.Up() || !p.bootstrapped):
+	case holder != nil && holder.spec.Paused && p.bootstrapped:
+	case holder != nil && (holder.machine.Address == holder.spec.Address && holdsData(holder.machine) || !p.bootstrapped):
 		point(now, holder)
 		*final = *now
 	case holder != nil:
@@ -90,14 +100,30 @@ func (p *planner) chooseEndpoint() {
 	case serving != nil:
 		point(now, serving)
 		*final = *now
-	case firstDeclared == nil:
-		p.refuse("a cluster needs a control plane. Keep at least one in nodes, or run `pulumi destroy`.")
 	case !p.bootstrapped || now.Endpoint == "":
 		point(now, firstDeclared)
 		*final = *now
 	default:
 		point(final, firstDeclared)
 	}
+}
+
+// pinsFor gives the pins that a node's config needs now. A control plane finds
+// etcd through the endpoint, so until it is a member that must be neither itself
+// nor a default whose machine has gone.
+func (p *planner) pinsFor(n *node) cluster.Pins {
+	pins, host := p.plan.Pins, cluster.EndpointHost(p.plan.Pins.Endpoint)
+	if !n.controlPlane() || n.member != nil || n.machine.Etcd.HasData == cluster.Yes {
+		return pins
+	}
+	gone := pins.EndpointNode != ""
+	for _, machine := range p.ours {
+		gone = gone && (!p.voter(machine) || p.peerHost(machine) != host && !slices.Contains(machine.IPs, host))
+	}
+	if peer := p.servingPeer(nil); peer != nil && (gone || host == n.spec.PeerHost()) {
+		pins.Endpoint = cluster.Endpoint(p.peerHost(peer), cluster.KubernetesPort)
+	}
+	return pins
 }
 
 // leavingHost is the control plane that an endpoint names, if that is leaving

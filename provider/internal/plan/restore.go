@@ -278,17 +278,6 @@ func (p *planner) wipeAll(wait *Blocker) {
 	}
 }
 
-// founder is where etcd starts again: at the endpoint, if that is one control
-// plane, since the others look for the cluster there.
-func (p *planner) founder() *node {
-	for _, n := range p.controlPlanes() {
-		if n.spec.PeerHost() == cluster.EndpointHost(p.plan.Pins.Endpoint) {
-			return n
-		}
-	}
-	return p.nodes[0]
-}
-
 func (p *planner) recover(wait *Blocker) {
 	n := p.founder()
 	step := n.step(Recover, "restore etcd on "+n.name+" from the snapshot")

@@ -23,7 +23,9 @@ func (p *planner) owing(n *node) bool { return !n.spec.Paused && p.level(n) < n.
 func (p *planner) tookChange(n *node) bool {
 	switch have := n.machine.Config; {
 	case n.kube.Cordon.State != "":
-		return n.kube.Cordon.Aim == n.aim
+		// The drain for a repair is not the repair itself.
+		onlyDrained := n.rec.Aim != "" && n.rec.Aim != n.aim && n.machine.Up() && (p.needsUpgrade(n) || have.Hash != p.renderAt(n, have.Components).Hash)
+		return n.kube.Cordon.Aim == n.aim && !onlyDrained
 	case n.rec.Aim != "" || have == nil:
 		return n.rec.Aim == n.aim
 	default:
@@ -131,7 +133,9 @@ func (p *planner) rollPass(pass pass, s *sweep) {
 		default:
 			blocker = p.room(c, s)
 		}
-		if c.reboots() && firstForNode && (s.later == nil || p.repairing(n) || p.halted() != nil) {
+		// A worker gives its cordon up while control planes go first, since they wait for it.
+		due := s.later == nil && (n.controlPlane() || open[cluster.ControlPlane] == "")
+		if c.reboots() && firstForNode && (due || p.repairing(n) || p.halted() != nil) {
 			n.keepsCordon = true
 		}
 		p.add(blocker, p.stepsFor(c, blocker == nil)...)
@@ -322,7 +326,9 @@ func (p *planner) settle() {
 			owes = min(owes, p.health.Level)
 		}
 		var blocker *Blocker
-		if p.level(n) < owes && p.tookChange(n) && !n.keepsCordon {
+		_, failed := p.progress.Failed[n.who()]
+		aboutToReboot := n.keepsCordon && n.kube.Cordon.State != "" && !failed
+		if p.level(n) < owes && p.tookChange(n) && !aboutToReboot {
 			p.add(&Blocker{HealthTimeout, n.report.Lacks.Message, n.report.Lacks.Remedy()}, n.step(Await, "wait for "+n.name+" to recover"))
 			blocker = queued(n.name + " must recover first")
 		} else if reboot, ok := p.progress.did(n.who(), Reboot); ok && reboot.Settle > 0 && p.rolling && p.snapshot.Now.Sub(p.progress.Recovered[n.name]) < reboot.Settle {

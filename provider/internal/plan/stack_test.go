@@ -189,7 +189,7 @@ func (r *run) say(format string, args ...any) {
 func (r *run) String() string { return strings.Join(r.log, "\n") }
 
 func (r *run) loop() {
-	const mostLooks = 2000
+	const mostLooks = 1000
 	r.progress, r.waited, r.repeats = plan.NewProgress(), map[wait]time.Duration{}, map[string]int{}
 	// A program takes longer to start than a machine to act on its last call.
 	for r.pass(tick); slices.ContainsFunc(r.machines, (*machine).aboutToStop); {
@@ -402,7 +402,7 @@ func (s *stack) unsettled() string {
 		}
 	}
 	for _, member := range s.members {
-		if !slices.ContainsFunc(s.machines, func(m *machine) bool { return m.outsider && m.member == member.ID }) && s.spec.Nodes[member.Name].Role != cluster.ControlPlane {
+		if !slices.Contains(s.byHand, member.Name) && s.spec.Nodes[member.Name].Role != cluster.ControlPlane {
 			return "the etcd member " + member.Name + " is left over"
 		}
 	}

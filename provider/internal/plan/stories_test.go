@@ -280,7 +280,7 @@ func (s *stack) joinByHand(host, name string) {
 		panic(err)
 	}
 	m := s.plug(host, s.spec.TalosVersion)
-	m.config, m.outsider = config, true
+	m.config, m.outsider, s.byHand = config, true, append(slices.Clone(s.byHand), name)
 	s.enter(m, dark)
 }
 

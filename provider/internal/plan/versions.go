@@ -15,7 +15,7 @@ func (s *survey) versions(n *node) (talos cluster.Version, components cluster.Co
 	if n.machine.Presence == cluster.Ours && n.machine.Config != nil {
 		return n.machine.Talos, n.machine.Config.Components
 	}
-	if n.blank() {
+	if n.blank() && !n.spec.Paused {
 		return cluster.Version{}, cluster.Components{}
 	}
 	return n.rec.Seen.Talos, n.rec.Seen.Components

@@ -28,6 +28,8 @@ type patience struct {
 	waits    map[plan.Who]map[waitKind]*clock
 	retries  map[plan.Who]*retry
 	repeats  map[sameStep]repeat
+	// reprieves counts how often a node was given up on and then taken up again.
+	reprieves map[plan.Who]int
 	// stalled is since when nothing could be done, or zero.
 	stalled  time.Time
 	lastLook time.Time
@@ -65,8 +67,8 @@ type repeat struct {
 
 func newPatience(timeouts cluster.Timeouts) *patience {
 	return &patience{
-		timeouts: timeouts,
-		waits:    map[plan.Who]map[waitKind]*clock{}, retries: map[plan.Who]*retry{}, repeats: map[sameStep]repeat{},
+		timeouts: timeouts, reprieves: map[plan.Who]int{},
+		waits: map[plan.Who]map[waitKind]*clock{}, retries: map[plan.Who]*retry{}, repeats: map[sameStep]repeat{},
 	}
 }
 
@@ -107,8 +109,11 @@ func (p *patience) judge(current plan.Plan, progress plan.Progress, now time.Tim
 	}
 	// A node that comes up late is worked on after all.
 	maps.DeleteFunc(progress.Failed, func(who plan.Who, step plan.Step) bool {
-		late := step.Kind == plan.Await && step.Blocked.Patience != plan.Stuck && !awaited[who]
-		changed = changed || late
+		late := step.Kind == plan.Await && step.Blocked.Patience != plan.Stuck && !awaited[who] && p.reprieves[who] < mostRepeats
+		if late {
+			changed = true
+			p.reprieves[who]++
+		}
 		return late
 	})
 	switch {
