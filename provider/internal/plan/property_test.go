@@ -1,0 +1,157 @@
+package plan_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// TestMain fixes the seed, so that a run fails only for a change in the code.
+// -rapid.seed and -rapid.checks explore further.
+func TestMain(m *testing.M) {
+	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "500", "rapid.nofailfile": "true"} {
+		if err := flag.Set(name, value); err != nil {
+			panic(err)
+		}
+	}
+	os.Exit(m.Run())
+}
+
+func TestNoHistoryDoesHarmOrFailsToEnd(t *testing.T) {
+	t.Parallel()
+	rapid.Check(t, liveAHistory)
+}
+
+var shapes = []string{"cp-1 w-1", "cp-1 cp-2 cp-3", "cp-1 cp-2 cp-3 w-1 w-2", "cp-1 cp-2", "cp-1 cp-2 cp-3 cp-4 cp-5"}
+
+func declared(shape string) *stack {
+	s := newStack(sketchedConfigs)
+	for name := range strings.FieldsSeq(shape) {
+		s.declare(name, home(name))
+		s.edit(name, func(n *cluster.Node) { n.InstanceID = "first" })
+	}
+	return s
+}
+
+var created = sync.OnceValue(func() map[string]*stack {
+	stacks := map[string]*stack{}
+	for _, shape := range shapes {
+		stacks[shape] = declared(shape)
+		if r := stacks[shape].up(weather{}); r.end != converged {
+			panic(r.String())
+		}
+	}
+	return stacks
+})
+
+// liveAHistory takes a cluster through edits, mishaps and updates that may be
+// killed, and then mends every machine and runs one more update, or a destroy.
+func liveAHistory(t *rapid.T) {
+	h := &history{t: t}
+	if shape := pick(h, shapes...); h.sometimes(5) {
+		h.stack = declared(shape)
+		h.tell("declare %s", shape)
+	} else {
+		h.stack = created()[shape].clone()
+		h.tell("given %s", shape)
+	}
+	if h.unevenLag(); h.sometimes(4) {
+		h.tell("set kubernetesEndpoint %s", balancer)
+		h.spec.KubernetesEndpoint = balancer
+	}
+	for range rapid.IntRange(1, 3).Draw(t, "updates") {
+		for range rapid.IntRange(0, 3).Draw(t, "events") {
+			pick(h, h.edit, h.edit, h.edit, h.edit, func() { h.mishap()() }, func() { h.mishap()() }, h.refreshState, h.intrude)()
+		}
+		h.require("up", h.up(h.weather()))
+	}
+	for _, m := range h.machines {
+		h.mend(m)
+	}
+	h.rest()
+	h.tell("every machine is back")
+	if h.sometimes(5) {
+		h.requireDestroyed()
+	} else {
+		h.requireRecovery()
+	}
+}
+
+func (h *history) refreshState() {
+	h.tell("refresh")
+	h.refresh()
+}
+
+// require holds a run to what is true of every one.
+func (h *history) require(command string, r *run) {
+	h.tell("%s\n    %s", command, strings.Join(r.log, "\n    "))
+	switch {
+	case r.end == harmed || r.end == deadlocked || r.end == endless:
+		h.fail("the run %s", r.end)
+	case r.end == converged && !r.goal.Destroy && !h.model.clone().pass(tick):
+		if amiss := h.unsettled(); amiss != "" {
+			h.fail("%s", amiss)
+		}
+	}
+}
+
+func (h *history) requireDestroyed() {
+	r := h.destroy(weather{})
+	if h.require("destroy", r); r.steps == 0 {
+		h.record = cluster.Record{Owner: h.record.Owner, IntentToken: h.record.IntentToken}
+		h.require("destroy, for the Intent", h.destroy(weather{}))
+	}
+	h.rest()
+	for name, node := range h.spec.Nodes {
+		if m := h.at(node.Address.Host); m.config != nil && !m.outsider {
+			h.fail("the machine of %s was not reset", name)
+		}
+	}
+}
+
+// requireRecovery lets the last update fail only for a cause that no update can mend.
+func (h *history) requireRecovery() {
+	if len(h.spec.Patches) > 0 && h.spec.Patches[0].Text == badFlag {
+		h.tell("set patches none")
+		h.spec.Patches = nil
+	}
+	r := h.up(weather{})
+	h.require("up", r)
+	if r.end == gaveUp && h.beyondRepair() == "" {
+		h.fail("the update gave up on a cluster that it could have mended")
+	}
+}
+
+// beyondRepair names what needs a decision of the operator, or is empty.
+func (h *history) beyondRepair() string {
+	_, up, _ := h.census()
+	switch {
+	case len(h.members) == 0 && h.record.Bootstrapped:
+		return "a reboot undid the bootstrap before etcd started"
+	case h.edits > 1 && slices.ContainsFunc(h.machines, (*machine).hasBadFlag):
+		return "a bad patch is reverted along with other changes"
+	case len(h.members) > 0 && !h.quorum():
+		return "the quorum is lost"
+	case slices.ContainsFunc(h.members, func(m cluster.Member) bool { return m.Learner }):
+		return "a learner was rebooted, and is never promoted"
+	case up < len(h.members):
+		return "a member's machine is gone"
+	}
+	for name, node := range h.spec.Nodes {
+		switch m := h.at(node.Address.Host); {
+		case node.Paused:
+			return name + " is paused"
+		case m.member != 0 && h.member(m.member) == nil:
+			return fmt.Sprintf("%s holds the data of a member that was removed", name)
+		}
+	}
+	return ""
+}
