@@ -61,11 +61,12 @@ bench: build ## Measure the speed targets, and print the ratios (about 20 minute
 lint: ## Run golangci-lint, which must be on PATH or in bin/
 	env golangci-lint run --build-tags slow,bench,real ./...
 
-lint-sdks: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Check the examples, the generator and .goreleaser.yml; needs Node.js and Python
+lint-sdks: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Check the SDKs, the examples, the generator and .goreleaser.yml; needs Node.js and Python
 	$(NODE_BIN)/tsc --strict --project .tools/node
 	$(PYTHON_BIN)/ruff check --config .tools/python/ruff.toml $(PYTHON_SOURCES)
 	$(PYTHON_BIN)/ruff format --diff --config .tools/python/ruff.toml $(PYTHON_SOURCES)
 	$(PYTHON_BIN)/mypy --config-file .tools/python/mypy.ini $(PYTHON_SOURCES)
+	go build -C sdk/go ./...
 	@# The other linters would analyse all of Pulumi again for each module, a minute each.
 	for module in examples/go examples/automation .tools/pulumi; do \
 		(cd $$module && golangci-lint run --allow-parallel-runners --enable-only errcheck,ineffassign,misspell,revive ./...) || exit; \

@@ -60,6 +60,10 @@ func TestThePythonSDK(t *testing.T) {
 	u.make("package-python").succeeds()
 	u.run("python3", "-m", "venv", "venv").succeeds()
 	u.run("venv/bin/pip", "install", "--no-compile", "-r", "requirements.txt", "dist/pulumi_talos_native-"+provider.Version+"-py3-none-any.whl").succeeds()
+	// Submodules load lazily, so a program does not show that they all can.
+	u.run("venv/bin/python", "-c", `import pkgutil, pulumi_talos_native as sdk
+for module in pkgutil.walk_packages(sdk.__path__, "pulumi_talos_native."): print(pkgutil.resolve_name(module.name).__name__)`).
+		succeeds("pulumi_talos_native.config.vars")
 
 	u.copy("provider/e2e/testdata/python")
 	program := func(path string) inline {
