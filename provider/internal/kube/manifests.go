@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -51,10 +53,24 @@ func (c *Client) SyncManifests(ctx context.Context, objects []map[string]any, ha
 	if err := record("unfinished"); err != nil {
 		return err
 	}
-	if err := c.Apply(ctx, TalosManager, objects); err != nil {
+	if err := c.Apply(ctx, TalosManager, inInventory(objects)); err != nil {
 		return err
 	}
 	return record(hash)
+}
+
+// inInventory gives copies that bear the annotation by which talosctl knows
+// Talos's objects. Talos set it as the same manager, so leaving it out would remove it.
+func inInventory(objects []map[string]any) []map[string]any {
+	var marked []map[string]any
+	for _, content := range objects {
+		object := (&unstructured.Unstructured{Object: content}).DeepCopy()
+		annotations := map[string]string{"config.k8s.io/owning-inventory": constants.KubernetesBootstrapManifestsInventoryName}
+		maps.Copy(annotations, object.GetAnnotations())
+		object.SetAnnotations(annotations)
+		marked = append(marked, object.Object)
+	}
+	return marked
 }
 
 // Apply puts objects in by server-side apply, namespaces and definitions first.

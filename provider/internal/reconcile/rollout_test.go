@@ -190,4 +190,5 @@ func TestANewEndpointKeepsOldTokensAndAnEditedManifestReachesTheCluster(t *testi
 	paint, err := w.Kubernetes().CoreV1().ConfigMaps("default").Get(w.Context(), "paint", metav1.GetOptions{})
 	require.NoError(t, err)
 	require.Equal(t, "blue", paint.Data["colour"])
+	require.Equal(t, "talos-bootstrap-manifests-inventory", paint.Annotations["config.k8s.io/owning-inventory"], "talosctl still knows it as Talos's")
 }

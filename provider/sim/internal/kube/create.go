@@ -58,12 +58,15 @@ func (s *Session) CreateMissing(ctx context.Context, objects []map[string]any, u
 		if _, ok := listed[key]; ok {
 			continue
 		}
-		if useInventory {
-			_ = unstructured.SetNestedField(object.Object, inventory.Name, "metadata", "annotations", inventoryAnnotation)
-		}
 
-		_, err = client.Resource(mapping.Resource).Namespace(object.GetNamespace()).Create(ctx, object,
-			metav1.CreateOptions{FieldManager: constants.KubernetesFieldManagerName})
+		resource := client.Resource(mapping.Resource).Namespace(object.GetNamespace())
+		if !useInventory {
+			_, err = resource.Create(ctx, object, metav1.CreateOptions{FieldManager: constants.KubernetesFieldManagerName})
+		} else if _, err = resource.Get(ctx, object.GetName(), metav1.GetOptions{}); apierrors.IsNotFound(err) {
+			// What a later apply by the same manager leaves out is then removed.
+			_ = unstructured.SetNestedField(object.Object, inventory.Name, "metadata", "annotations", inventoryAnnotation)
+			_, err = resource.Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: constants.KubernetesFieldManagerName})
+		}
 		if err != nil && !apierrors.IsAlreadyExists(err) {
 			errs = append(errs, err)
 			continue
