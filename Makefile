@@ -1,6 +1,6 @@
 # Run `make` for the list of targets. CI calls the same ones.
 .DEFAULT_GOAL := help
-.PHONY: help build provider simulator demo demo-down test test-slow bench lint generate check-generated
+.PHONY: help build provider simulator demo demo-down test test-slow test-faults fuzz fixtures bench lint generate check-generated
 .PHONY: install packages package-nodejs package-python archive release test-real lint-sdks demo-svg
 
 BIN := $(CURDIR)/bin
@@ -54,6 +54,20 @@ test-real: provider bin/pulumi bin/pulumi-language-yaml ## WIPE the blank Talos 
 	@if [ -t 0 ]; then printf 'Type "wipe" to go on: '; read -r answer; [ "$$answer" = wipe ] || { echo "Nothing was changed."; exit 1; }; fi
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 0 -tags real -v -run '^TestOnProvidedMachines$$' \
 		-addresses '$(ADDRESSES)' -talos-version '$(TALOS)' -kubernetes-version '$(KUBERNETES)' -install-disk '$(DISK)'
+
+test-faults: build ## Kill each operation before and after every call that it makes (over an hour)
+	cd provider/internal/reconcile && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run '^TestAKillAtAnyCall' -sweep $(TESTFLAGS)
+	$(GO_TEST) -tags slow -run '^TestACreateThatIsKilledAtAnyCall' ./provider/hetzner
+
+FUZZTIME ?= 1m
+
+fuzz: ## Fuzz each parser for FUZZTIME; the first run rebuilds their dependencies
+	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' provider | while IFS=': ' read -r file _ target; do \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime '$(FUZZTIME)' "./$$(dirname $$file)" || exit 1; \
+	done
+
+fixtures: build ## Export the examples' stacks anew, for the test that they preview as unchanged
+	$(GO_TEST) ./provider/e2e -run '^TestAStackOfAnEarlierVersion' -rewrite-fixtures
 
 bench: build ## Measure the speed targets, and print the ratios (about 20 minutes)
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 2h -tags bench -run '^TestSpeed' $(TESTFLAGS)
