@@ -69,6 +69,13 @@ func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsO
 	require.NoError(t, err)
 	s.machines.RequireNoViolations()
 
+	t.Log("A server that was deleted by hand is made again.")
+	lost, _, err := s.cloud.Owner.Server.DeleteWithResult(ctx, s.cloud.Server(agents[1]))
+	require.NoError(t, err)
+	s.cloud.Await(lost.Action)
+	s.up("--refresh").succeeds("The server " + agents[1] + " no longer exists")
+	s.requireSize("agent", 2)
+
 	t.Log("A pod that fits only the empty pool gets a server.")
 	s.runPod("batch", "")
 	s.machines.WaitFor("an autoscaled Node", func() bool { return len(s.nodes("burst")) == 1 })

@@ -30,7 +30,7 @@ type AutoscalerArgs struct {
 	Deploying
 	Placing
 	Name        string                `pulumi:"name"`
-	Record      string                `pulumi:"record"`
+	Record      *string               `pulumi:"record,optional"`
 	WorkerPools map[string]WorkerPool `pulumi:"workerPools"`
 	Rollout     *resources.Rollout    `pulumi:"rollout,optional"`
 	Settings    *AutoscalerSettings   `pulumi:"autoscaler,optional"`
@@ -39,7 +39,7 @@ type AutoscalerArgs struct {
 // Annotate describes the inputs.
 func (s *AutoscalerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.Name, handed("What begins the name of each node group", "disowns the servers of the old groups"))
-	a.Describe(&s.Record, handed("The `record` of `ClusterNodes`, for its pins", "changes new servers' config only if a pin changed"))
+	a.Describe(&s.Record, "The `record` of `ClusterNodes`, for its pins. "+absentAfterFailure+" Changing it changes new servers' config only if a pin changed.")
 	a.Describe(&s.WorkerPools, handed("The autoscaled pools", "restarts the autoscaler, and removes the servers that it would ignore"))
 	a.Describe(&s.Rollout, "The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.")
 	a.Describe(&s.Settings, describeScaler)

@@ -107,9 +107,6 @@ export class Autoscaler extends pulumi.CustomResource {
             if (args?.networkId === undefined && !opts.urn) {
                 throw new Error("Missing required property 'networkId'");
             }
-            if (args?.record === undefined && !opts.urn) {
-                throw new Error("Missing required property 'record'");
-            }
             if (args?.sshKeyId === undefined && !opts.urn) {
                 throw new Error("Missing required property 'sshKeyId'");
             }
@@ -255,9 +252,9 @@ export interface AutoscalerArgs {
      */
     platform?: pulumi.Input<string | undefined>;
     /**
-     * The `record` of `ClusterNodes`, for its pins. Required. Changing it changes new servers' config only if a pin changed.
+     * The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
      */
-    record: pulumi.Input<string>;
+    record?: pulumi.Input<string | undefined>;
     /**
      * The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
      */

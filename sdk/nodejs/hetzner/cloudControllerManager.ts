@@ -96,9 +96,6 @@ export class CloudControllerManager extends pulumi.CustomResource {
             if (args?.podSubnets === undefined && !opts.urn) {
                 throw new Error("Missing required property 'podSubnets'");
             }
-            if (args?.revision === undefined && !opts.urn) {
-                throw new Error("Missing required property 'revision'");
-            }
             if (args?.secretsYaml === undefined && !opts.urn) {
                 throw new Error("Missing required property 'secretsYaml'");
             }
@@ -177,9 +174,9 @@ export interface CloudControllerManagerArgs {
      */
     podSubnets: pulumi.Input<pulumi.Input<string>[]>;
     /**
-     * The cluster's `revision`. Required. Changing it waits for new nodes to be initialized.
+     * The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
      */
-    revision: pulumi.Input<number>;
+    revision?: pulumi.Input<number | undefined>;
     /**
      * The cluster's secrets. Required. Changing it changes nothing in the cluster.
      */

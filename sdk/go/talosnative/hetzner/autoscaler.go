@@ -62,9 +62,6 @@ func NewAutoscaler(ctx *pulumi.Context,
 	if args.NetworkId == nil {
 		return nil, errors.New("invalid value for required argument 'NetworkId'")
 	}
-	if args.Record == nil {
-		return nil, errors.New("invalid value for required argument 'Record'")
-	}
 	if args.SshKeyId == nil {
 		return nil, errors.New("invalid value for required argument 'SshKeyId'")
 	}
@@ -171,8 +168,8 @@ type autoscalerArgs struct {
 	Patches []interface{} `pulumi:"patches"`
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform *string `pulumi:"platform"`
-	// The `record` of `ClusterNodes`, for its pins. Required. Changing it changes new servers' config only if a pin changed.
-	Record string `pulumi:"record"`
+	// The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+	Record *string `pulumi:"record"`
 	// The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
 	Rollout *talosnative.Rollout `pulumi:"rollout"`
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
@@ -237,8 +234,8 @@ type AutoscalerArgs struct {
 	Patches pulumi.ArrayInput
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform pulumi.StringPtrInput
-	// The `record` of `ClusterNodes`, for its pins. Required. Changing it changes new servers' config only if a pin changed.
-	Record pulumi.StringInput
+	// The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+	Record pulumi.StringPtrInput
 	// The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
 	Rollout talosnative.RolloutPtrInput
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.

@@ -55,9 +55,6 @@ func NewCloudControllerManager(ctx *pulumi.Context,
 	if args.PodSubnets == nil {
 		return nil, errors.New("invalid value for required argument 'PodSubnets'")
 	}
-	if args.Revision == nil {
-		return nil, errors.New("invalid value for required argument 'Revision'")
-	}
 	if args.SecretsYaml == nil {
 		return nil, errors.New("invalid value for required argument 'SecretsYaml'")
 	}
@@ -135,8 +132,8 @@ type cloudControllerManagerArgs struct {
 	NetworkId string `pulumi:"networkId"`
 	// The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
 	PodSubnets []string `pulumi:"podSubnets"`
-	// The cluster's `revision`. Required. Changing it waits for new nodes to be initialized.
-	Revision int `pulumi:"revision"`
+	// The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+	Revision *int `pulumi:"revision"`
 	// The cluster's secrets. Required. Changing it changes nothing in the cluster.
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
@@ -167,8 +164,8 @@ type CloudControllerManagerArgs struct {
 	NetworkId pulumi.StringInput
 	// The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
 	PodSubnets pulumi.StringArrayInput
-	// The cluster's `revision`. Required. Changing it waits for new nodes to be initialized.
-	Revision pulumi.IntInput
+	// The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+	Revision pulumi.IntPtrInput
 	// The cluster's secrets. Required. Changing it changes nothing in the cluster.
 	SecretsYaml pulumi.StringInput
 	// The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.

@@ -32,7 +32,6 @@ class AutoscalerArgs:
                  location: pulumi.Input[_builtins.str],
                  name: pulumi.Input[_builtins.str],
                  network_id: pulumi.Input[_builtins.str],
-                 record: pulumi.Input[_builtins.str],
                  ssh_key_id: pulumi.Input[_builtins.str],
                  talos_version: pulumi.Input[_builtins.str],
                  wait: pulumi.Input[_builtins.bool],
@@ -48,6 +47,7 @@ class AutoscalerArgs:
                  kubernetes_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 record: pulumi.Input[Optional[_builtins.str]] = None,
                  rollout: pulumi.Input[Optional['_root_inputs.RolloutArgs']] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
@@ -66,7 +66,6 @@ class AutoscalerArgs:
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
         :param pulumi.Input[_builtins.str] name: What begins the name of each node group. Required. Changing it disowns the servers of the old groups.
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
-        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins. Required. Changing it changes new servers' config only if a pin changed.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, which keeps Hetzner from mailing a root password. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[_builtins.bool] wait: Whether to wait for proof that the controller works. Required. Changing it changes nothing in the cluster.
@@ -82,6 +81,7 @@ class AutoscalerArgs:
         :param pulumi.Input[_builtins.str] kubernetes_endpoint: Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. With several control planes, give a VIP, a load balancer or a DNS name. Defaults to the first control plane by name, until that one leaves. Changing it updates every node's config; service account tokens stay valid.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
+        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
         :param pulumi.Input['_root_inputs.RolloutArgs'] rollout: The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
@@ -98,7 +98,6 @@ class AutoscalerArgs:
         pulumi.set(__self__, "location", location)
         pulumi.set(__self__, "name", name)
         pulumi.set(__self__, "network_id", network_id)
-        pulumi.set(__self__, "record", record)
         pulumi.set(__self__, "ssh_key_id", ssh_key_id)
         pulumi.set(__self__, "talos_version", talos_version)
         pulumi.set(__self__, "wait", wait)
@@ -125,6 +124,8 @@ class AutoscalerArgs:
             pulumi.set(__self__, "patches", patches)
         if platform is not None:
             pulumi.set(__self__, "platform", platform)
+        if record is not None:
+            pulumi.set(__self__, "record", record)
         if rollout is not None:
             pulumi.set(__self__, "rollout", rollout)
         if schematic is not None:
@@ -235,18 +236,6 @@ class AutoscalerArgs:
     @network_id.setter
     def network_id(self, value: pulumi.Input[_builtins.str]):
         pulumi.set(self, "network_id", value)
-
-    @_builtins.property
-    @pulumi.getter
-    def record(self) -> pulumi.Input[_builtins.str]:
-        """
-        The `record` of `ClusterNodes`, for its pins. Required. Changing it changes new servers' config only if a pin changed.
-        """
-        return pulumi.get(self, "record")
-
-    @record.setter
-    def record(self, value: pulumi.Input[_builtins.str]):
-        pulumi.set(self, "record", value)
 
     @_builtins.property
     @pulumi.getter(name="sshKeyId")
@@ -430,6 +419,18 @@ class AutoscalerArgs:
 
     @_builtins.property
     @pulumi.getter
+    def record(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+        """
+        return pulumi.get(self, "record")
+
+    @record.setter
+    def record(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "record", value)
+
+    @_builtins.property
+    @pulumi.getter
     def rollout(self) -> pulumi.Input[Optional['_root_inputs.RolloutArgs']]:
         """
         The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
@@ -575,7 +576,7 @@ class Autoscaler(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins. Required. Changing it changes new servers' config only if a pin changed.
+        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
         :param pulumi.Input[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']] rollout: The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
@@ -687,8 +688,6 @@ class Autoscaler(pulumi.CustomResource):
             __props__.__dict__["network_id"] = network_id
             __props__.__dict__["patches"] = patches
             __props__.__dict__["platform"] = platform
-            if record is None and not opts.urn:
-                raise TypeError("Missing required property 'record'")
             __props__.__dict__["record"] = record
             __props__.__dict__["rollout"] = rollout
             __props__.__dict__["schematic"] = schematic

@@ -29,11 +29,11 @@ class CloudControllerManagerArgs:
                  location: pulumi.Input[_builtins.str],
                  network_id: pulumi.Input[_builtins.str],
                  pod_subnets: pulumi.Input[Sequence[pulumi.Input[_builtins.str]]],
-                 revision: pulumi.Input[_builtins.int],
                  secrets_yaml: pulumi.Input[_builtins.str],
                  wait: pulumi.Input[_builtins.bool],
                  cloud_controller_manager: pulumi.Input[Optional['CloudControllerManagerSettingsArgs']] = None,
                  cluster_token: pulumi.Input[Optional[_builtins.str]] = None,
+                 revision: pulumi.Input[Optional[_builtins.int]] = None,
                  taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None,
                  timeouts: pulumi.Input[Optional['_root_inputs.TimeoutsArgs']] = None):
         """
@@ -46,11 +46,11 @@ class CloudControllerManagerArgs:
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] pod_subnets: The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
-        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Required. Changing it waits for new nodes to be initialized.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[_builtins.bool] wait: Whether to wait for proof that the controller works. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input['CloudControllerManagerSettingsArgs'] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
         :param pulumi.Input['_root_inputs.TimeoutsArgs'] timeouts: The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
         """
@@ -61,13 +61,14 @@ class CloudControllerManagerArgs:
         pulumi.set(__self__, "location", location)
         pulumi.set(__self__, "network_id", network_id)
         pulumi.set(__self__, "pod_subnets", pod_subnets)
-        pulumi.set(__self__, "revision", revision)
         pulumi.set(__self__, "secrets_yaml", secrets_yaml)
         pulumi.set(__self__, "wait", wait)
         if cloud_controller_manager is not None:
             pulumi.set(__self__, "cloud_controller_manager", cloud_controller_manager)
         if cluster_token is not None:
             pulumi.set(__self__, "cluster_token", cluster_token)
+        if revision is not None:
+            pulumi.set(__self__, "revision", revision)
         if taints is not None:
             pulumi.set(__self__, "taints", taints)
         if timeouts is not None:
@@ -158,18 +159,6 @@ class CloudControllerManagerArgs:
         pulumi.set(self, "pod_subnets", value)
 
     @_builtins.property
-    @pulumi.getter
-    def revision(self) -> pulumi.Input[_builtins.int]:
-        """
-        The cluster's `revision`. Required. Changing it waits for new nodes to be initialized.
-        """
-        return pulumi.get(self, "revision")
-
-    @revision.setter
-    def revision(self, value: pulumi.Input[_builtins.int]):
-        pulumi.set(self, "revision", value)
-
-    @_builtins.property
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Input[_builtins.str]:
         """
@@ -216,6 +205,18 @@ class CloudControllerManagerArgs:
     @cluster_token.setter
     def cluster_token(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "cluster_token", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def revision(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+        """
+        return pulumi.get(self, "revision")
+
+    @revision.setter
+    def revision(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "revision", value)
 
     @_builtins.property
     @pulumi.getter
@@ -277,7 +278,7 @@ class CloudControllerManager(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] pod_subnets: The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
-        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Required. Changing it waits for new nodes to be initialized.
+        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[Sequence[pulumi.Input[Union['_root_inputs.TaintArgs', '_root_inputs.TaintArgsDict', '_root_outputs.Taint']]]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
         :param pulumi.Input[Union['_root_inputs.TimeoutsArgs', '_root_inputs.TimeoutsArgsDict']] timeouts: The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
@@ -353,8 +354,6 @@ class CloudControllerManager(pulumi.CustomResource):
             if pod_subnets is None and not opts.urn:
                 raise TypeError("Missing required property 'pod_subnets'")
             __props__.__dict__["pod_subnets"] = pod_subnets
-            if revision is None and not opts.urn:
-                raise TypeError("Missing required property 'revision'")
             __props__.__dict__["revision"] = revision
             if secrets_yaml is None and not opts.urn:
                 raise TypeError("Missing required property 'secrets_yaml'")
