@@ -92,7 +92,7 @@ func (c *Client) swapFirewall(ctx context.Context, server *hcloud.Server, former
 	if former == wanted || !guards(server, former) {
 		return nil
 	}
-	return unless(c.finishAll(ctx)(c.api.Firewall.RemoveResources(ctx, &hcloud.Firewall{ID: former}, target)), hcloud.ErrorCodeFirewallAlreadyRemoved)
+	return c.finishAll(ctx)(c.api.Firewall.RemoveResources(ctx, &hcloud.Firewall{ID: former}, target))
 }
 
 func guards(server *hcloud.Server, firewall int64) bool {
