@@ -101,7 +101,7 @@ func traces(secret string) []string {
 	}
 	all := plain
 	for _, text := range plain {
-		all = append(all, strings.Trim(fmt.Sprint([]byte(text)), "[]"))
+		all = append(all, strings.Trim(fmt.Sprintf("%d", []byte(text)), "[]"))
 		for offset := range 3 {
 			whole := text[offset : offset+(len(text)-offset)/3*3]
 			all = append(all, base64.StdEncoding.EncodeToString([]byte(whole)))
