@@ -12,6 +12,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 const imageLabel = cluster.AnnotationPrefix + "image"
@@ -115,7 +116,7 @@ func (c *Client) EnsureImage(ctx context.Context, ref Ref, image Image, report R
 	for arch, least := range needs {
 		b := builder{Client: c, image: image, snapshot: ref, need: least, report: report}
 		b.ref = Ref{Name: ref.Name + "-" + string(arch), Owner: ref.Owner, Token: ref.Token}
-		go func() { outcomes <- b.run(ctx) }()
+		go func() { outcomes <- safely.Call(func() error { return b.run(ctx) }) }()
 	}
 	for range needs {
 		err = errors.Join(err, <-outcomes)

@@ -10,6 +10,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 const (
@@ -162,7 +163,7 @@ func (k kind[T]) removeAll(ctx context.Context, all []*T) error {
 	for _, found := range all {
 		go func() {
 			outcomes <- converge(ctx, "delete "+k.noun+" "+k.object(found).name, func() error {
-				return unless(k.remove(ctx, found), hcloud.ErrorCodeNotFound)
+				return unless(safely.Call(func() error { return k.remove(ctx, found) }), hcloud.ErrorCodeNotFound)
 			})
 		}()
 	}
