@@ -14,6 +14,8 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
@@ -23,17 +25,25 @@ var rewriteFixtures = flag.Bool("rewrite-fixtures", false, "create the examples 
 var fixtures = map[string]func(*testing.T) *stack{
 	"yaml":               exampleOnMachines("yaml", "cp1", "cp2", "cp3", "w1", "w2"),
 	"machine-by-machine": exampleOnMachines("machine-by-machine", "cp1", "cp2", "cp3", "w1"),
+	"hetzner": func(t *testing.T) *stack {
+		s := onHetzner(t, hetznertest.Start(t, hetzner.Options{}))
+		s.useProject(readFile(t, filepath.Join(root, "examples", "hetzner", "Pulumi.yaml")))
+		s.write("env", strings.Join(s.cloud.Env(), "\n")+"\n")
+		return s.stack
+	},
 }
 
 func exampleOnMachines(name string, keys ...string) func(*testing.T) *stack {
 	return func(t *testing.T) *stack {
 		s := newStack(t, simtest.Start(t, sim.Options{Machines: simtest.Machines(len(keys))}))
 		s.useExample(name, keys...)
+		s.write("env", "")
 		return s
 	}
 }
 
-var fixtureFiles = []string{"Pulumi.yaml", "Pulumi.test.yaml", "stack.json"}
+// env has the provider's settings, which point at a simulator that is long gone.
+var fixtureFiles = []string{"env", "Pulumi.yaml", "Pulumi.test.yaml", "stack.json"}
 
 // A fixture keeps the program of its day, so that a change to an example cannot
 // hide one in the provider. No machine runs: a preview needs none.
@@ -50,6 +60,7 @@ func TestAStackOfAnEarlierVersionPreviewsAsUnchanged(t *testing.T) {
 			for _, file := range fixtureFiles {
 				s.write(file, readFile(t, filepath.Join(dir, file)))
 			}
+			s.env = append(s.env, strings.Fields(readFile(t, s.path("env")))...)
 			s.pulumi("stack", "init", "test").succeeds()
 			s.pulumi("stack", "import", "--file", "stack.json").succeeds()
 			s.renewCertificates()
