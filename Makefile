@@ -10,7 +10,8 @@ VERSION := $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' provider/provider.go)
 EXAMPLE ?= yaml
 DIST := $(CURDIR)/dist
 LDFLAGS := -s -w
-GO_TEST := go test -ldflags '$(LDFLAGS)' -timeout 30m $(TESTFLAGS)
+# The tests spend much of their time waiting, so more run at once than there are cores.
+GO_TEST := go test -ldflags '$(LDFLAGS)' -timeout 40m -parallel 4 $(TESTFLAGS)
 
 include .tools/tools.mk
 

@@ -22,7 +22,7 @@ type applyMode = machine.ApplyConfigurationRequest_Mode
 const (
 	applyAuto     = machine.ApplyConfigurationRequest_AUTO
 	applyNoReboot = machine.ApplyConfigurationRequest_NO_REBOOT
-	applyReboot   = machine.ApplyConfigurationRequest_REBOOT //nolint:staticcheck // clients still send it
+	applyReboot   = machine.ApplyConfigurationRequest_REBOOT
 	applyStaged   = machine.ApplyConfigurationRequest_STAGED
 	applyTry      = machine.ApplyConfigurationRequest_TRY
 )

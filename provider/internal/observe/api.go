@@ -163,7 +163,7 @@ func (o *Observer) locateAPI(ctx context.Context, endpoint string) (string, int,
 	if o.api.credentials == nil {
 		kubeconfig, err := client.Kubeconfig(ctx)
 		if err != nil {
-			return endpoint, 0, errors.New("Talos issued no kubeconfig: " + talos.Explain(err)) //nolint:staticcheck // Talos is a name.
+			return endpoint, 0, errors.New("Talos issued no kubeconfig: " + talos.Explain(err))
 		}
 		credentials, err := kube.ParseKubeconfig(kubeconfig)
 		if err != nil {
