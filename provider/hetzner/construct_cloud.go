@@ -5,12 +5,12 @@ import (
 	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
 
@@ -53,7 +53,7 @@ func (c *construction) add(b batch, token, name string, inputs values) {
 }
 
 func (c *construction) run(b batch) error {
-	var group errgroup.Group
+	group := safely.NewGroup()
 	for key, inputs := range b {
 		group.Go(func() error {
 			made, err := c.parent.Child(key.token, key.name, inputs)

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"golang.org/x/time/rate"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 const (
@@ -107,7 +109,11 @@ func (w *actionWatcher) poll() {
 		}
 		for chunk := range slices.Chunk(ids, actionsPerPoll) {
 			time.Sleep(w.polls.Reserve().Delay())
-			actions, err := w.api.Action.AllWithOpts(context.Background(), hcloud.ActionListOpts{ID: chunk})
+			var actions []*hcloud.Action
+			err := safely.Call(func() (err error) {
+				actions, err = w.api.Action.AllWithOpts(context.Background(), hcloud.ActionListOpts{ID: chunk})
+				return err
+			})
 			w.settle(chunk, actions, err)
 		}
 	}

@@ -23,6 +23,9 @@ func Call(run func() error) (err error) {
 // Group is an errgroup.Group whose functions run under Call.
 type Group struct{ *errgroup.Group }
 
+// NewGroup returns a Group in which an error cancels nothing.
+func NewGroup() Group { return Group{new(errgroup.Group)} }
+
 // WithContext is errgroup.WithContext.
 func WithContext(ctx context.Context) (Group, context.Context) {
 	group, ctx := errgroup.WithContext(ctx)
