@@ -93,7 +93,7 @@ func (t serverType) view(c *Cloud) schema.ServerType {
 		shown.Prices = append(shown.Prices, schema.PricingServerTypePrice{Location: location.Name, PriceHourly: schema.Price{Net: price, Gross: price}})
 	}
 	if t.retired == t.offered {
-		shown.Deprecated, shown.Deprecation = true, shown.Locations[0].Deprecation
+		shown.Deprecated, shown.Deprecation = true, shown.Locations[0].Deprecation //nolint:staticcheck // Hetzner still sends them.
 	}
 	return shown
 }

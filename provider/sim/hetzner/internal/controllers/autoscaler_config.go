@@ -58,7 +58,7 @@ func (p *process) readSettings(f *flags) (settings, error) {
 		unneeded: scaled("scale-down-unneeded-time", "10m"), unready: scaled("scale-down-unready-time", "20m"),
 		afterAdd: scaled("scale-down-delay-after-add", "10m"), afterDelete: scaled("scale-down-delay-after-delete", "0s"),
 		afterFailure: scaled("scale-down-delay-after-failure", "3m"), backoff: scaled("initial-node-group-backoff-duration", "5m"),
-		systemPodTimeout: scaled("blocking-system-pod-distruption-timeout", "1h"), //nolint:misspell // upstream's spelling
+		systemPodTimeout: scaled("blocking-system-pod-distruption-timeout", "1h"),
 
 		// Machines and pods are no faster for Speed, so what waits for them has a floor.
 		scan:      max(tick, scaled("scan-interval", "10s")),
