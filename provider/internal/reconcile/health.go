@@ -88,6 +88,7 @@ func newWatch(ctx context.Context, env Env, check HealthCheck) (*watch, error) {
 	if err != nil {
 		return nil, err
 	}
+	connector.VersionOnly = true
 	w.observer = observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector})
 	return w, nil
 }

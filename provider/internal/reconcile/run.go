@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 )
 
@@ -18,6 +19,9 @@ const (
 	shortestTick = 400 * time.Millisecond
 	longestTick  = 2 * time.Second
 )
+
+// fullLookEvery is how often the wait for health at the end covers every node.
+const fullLookEvery = 5 * time.Second
 
 // mostSteps bounds the steps under way, each of which has a connection of its own.
 const mostSteps = 64
@@ -33,6 +37,8 @@ type run struct {
 	progress plan.Progress
 	plan     plan.Plan
 	changed  bool
+	// lookedAtAll is when the last look at every node began.
+	lookedAtAll time.Time
 
 	ended chan outcome
 	// touched holds the nodes whose step has ended since the last look.
@@ -138,7 +144,9 @@ func (r *run) nextScope(first bool) scope {
 	touched := r.touched
 	r.touched = map[plan.Who]bool{}
 	acts := func(step plan.Step) bool { return step.Kind != plan.AwaitHealth }
-	if first || r.goal.Destroy || len(r.progress.Running) == 0 && !slices.ContainsFunc(r.plan.Steps, acts) {
+	workIsDone := len(r.progress.Running) == 0 && !slices.ContainsFunc(r.plan.Steps, acts)
+	if first || r.goal.Destroy || workIsDone && (len(r.plan.Steps) == 0 || time.Since(r.lookedAtAll) >= fullLookEvery) {
+		r.lookedAtAll = time.Now()
 		return scope
 	}
 	scope.only = touched
@@ -151,7 +159,8 @@ func (r *run) nextScope(first bool) scope {
 		}
 	}
 	for name, node := range r.plan.Health.Nodes {
-		if node.Level < max(r.plan.Health.Level, r.record.Nodes[name].Owes) {
+		// Once a worker's kubelet is healthy, the rest shows in Kubernetes.
+		if node.Level < max(r.plan.Health.Level, r.record.Nodes[name].Owes) && node.Conditions[health.KubeletHealthy].Status != health.True {
 			scope.only[plan.Who{Name: name}] = true
 		}
 	}

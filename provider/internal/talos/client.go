@@ -24,6 +24,8 @@ type Client struct {
 	server  identity
 	raw     net.Conn
 	route   route
+	// versionOnly is the Connector's.
+	versionOnly bool
 
 	machine machine.MachineServiceClient
 	state   cosiapi.StateClient
@@ -32,7 +34,7 @@ type Client struct {
 
 var errConnectionLost = errors.New("the connection was closed")
 
-func newClient(conn net.Conn, address cluster.Address, server identity) (*Client, error) {
+func (c *Connector) newClient(conn net.Conn, address cluster.Address, server identity) (*Client, error) {
 	var used atomic.Bool
 	channel, err := grpc.NewClient("passthrough:///"+address.HostPort(),
 		// conn has finished its TLS handshake, so gRPC must not add another.
@@ -53,7 +55,7 @@ func newClient(conn net.Conn, address cluster.Address, server identity) (*Client
 		conn.Close()
 		return nil, fmt.Errorf("set up gRPC: %w", err)
 	}
-	return Client{address: address, server: server, raw: conn}.on(route{channel: channel}), nil
+	return Client{address: address, server: server, raw: conn, versionOnly: c.VersionOnly}.on(route{channel: channel}), nil
 }
 
 func (c Client) on(r route) *Client {

@@ -28,6 +28,10 @@ const clockTolerance = time.Hour
 
 // Connector opens connections for one cluster.
 type Connector struct {
+	// VersionOnly makes its clients read nothing else of a machine's Hardware.
+	// That is all that health needs, and spares a third of the calls.
+	VersionOnly bool
+
 	dial        dial.Func
 	roots       *x509.CertPool
 	certificate tls.Certificate
@@ -91,7 +95,7 @@ func (c *Connector) Connect(ctx context.Context, address cluster.Address) (*Clie
 		raw.Close()
 		return nil, err
 	}
-	return newClient(conn, address, server)
+	return c.newClient(conn, address, server)
 }
 
 type identity struct {

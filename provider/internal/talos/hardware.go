@@ -25,6 +25,10 @@ func (c *Client) hardware(ctx context.Context) (cluster.Hardware, error) {
 			seen.Talos, _ = cluster.ParseVersion(r.TypedSpec().Version)
 		})
 	})
+	if c.versionOnly {
+		err := group.Wait()
+		return seen, err
+	}
 	group.Go(func() error {
 		return get(ctx, c, runtime.PlatformMetadataID, func(r *runtime.PlatformMetadata) { seen.Installer.Platform = r.TypedSpec().Platform })
 	})
