@@ -70,7 +70,7 @@ fuzz: ## Fuzz each parser for FUZZTIME; the first run rebuilds their dependencie
 fixtures: build ## Export the examples' stacks anew, for the test that they preview as unchanged
 	$(GO_TEST) ./provider/e2e -run '^TestAStackOfAnEarlierVersion' -rewrite-fixtures
 
-bench: build ## Measure the speed targets, and print the ratios (about 20 minutes)
+bench: build ## Measure the speed targets, and print the ratios (about 10 minutes)
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 2h -tags bench -run '^TestSpeed' $(TESTFLAGS)
 
 lint: ## Run golangci-lint, which must be on PATH or in bin/
