@@ -61,10 +61,18 @@ test-faults: build ## Kill each operation before and after every call that it ma
 	$(GO_TEST) -tags slow -run '^TestACreateThatIsKilledAtAnyCall' ./provider/hetzner
 
 FUZZTIME ?= 1m
+FUZZSEED ?= $(shell date +%s)
 
-fuzz: ## Fuzz each parser for FUZZTIME; the first run rebuilds their dependencies
-	@grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' provider | while IFS=': ' read -r file _ target; do \
-		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime '$(FUZZTIME)' "./$$(dirname $$file)" || exit 1; \
+# The -fuzz flag of `go test` would compile every dependency again, with coverage
+# counters. So only our own parsers get them, and the test binary gets the flag.
+FUZZED := $(foreach package,cluster pki render,-gcflags 'github.com/talos-native/pulumi-talos-native/provider/internal/$(package)=-d=libfuzzer')
+
+fuzz: ## Run Go's fuzzer on each parser for FUZZTIME, such as 5m or 10000x; FUZZSEED repeats a run
+	@corpus=$$(mktemp -d) && trap 'rm -rf "$$corpus"' EXIT && seed=$(FUZZSEED) && \
+	grep -r --include '*_test.go' -o '^func Fuzz[A-Za-z]*' provider | while IFS=': ' read -r file _ target; do \
+		echo "$$target, with FUZZSEED=$$seed"; \
+		go test -C "$$(dirname $$file)" -ldflags '$(LDFLAGS)' $(FUZZED) -exec "env GODEBUG=fuzzseed=$$seed" -run '^$$' -parallel 1 -timeout 0 \
+			-args -test.fuzz "^$$target\$$" -test.fuzztime '$(FUZZTIME)' -test.fuzzminimizetime 100x -test.fuzzcachedir "$$corpus" || exit 1; \
 	done
 
 fixtures: build ## Export the examples' stacks anew, for the test that they preview as unchanged

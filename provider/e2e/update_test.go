@@ -78,8 +78,10 @@ func TestARunningClusterTakesOnlyRealChanges(t *testing.T) {
 
 	t.Log("A patch that is unknown in the preview takes one update.")
 	patch := `patches: [{machine: {nodeLabels: {tier: ` + later("gold", "vm") + `}}}]`
-	declare(resource("vm", "Secrets"), oneNode, patch)
 	offline(t, machines, func() {
+		declare(resource("vm", "Secrets"), oneNode, patch, "kubernetesVersion: v1.35.2")
+		s.preview().fails("the cluster runs v1.36.3, and Kubernetes cannot go back to v1.35.2")
+		declare(resource("vm", "Secrets"), oneNode, patch)
 		s.preview().succeeds("known: patches[0].machine.nodeLabels.tier", "[0]: 1 => [unknown]").omits("replace", "~ kubeconfig")
 	})
 	s.up().succeeds()

@@ -87,7 +87,7 @@ func readHealthGate(in inferx.Input) healthGate {
 	for _, item := range only.Items() {
 		name, known := item.Text()
 		if _, declared := check.Nodes[name]; known && check.Nodes != nil && !declared {
-			item.Failf("%s is not in nodes; use one of %s", item.Quoted(), some(slices.Sorted(maps.Keys(check.Nodes))))
+			item.Failf("%s is not in nodes; use one of %s", item.Quoted(), health.List(slices.Sorted(maps.Keys(check.Nodes))))
 		}
 		check.Only = append(check.Only, name)
 	}

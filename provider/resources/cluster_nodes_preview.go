@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
@@ -17,6 +18,9 @@ import (
 // certain. The others are zero, and so unknown.
 func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Access, error) {
 	if !specIsKnown(req.Inputs) {
+		if err := checkKnownVersions(req.Inputs, job); err != nil {
+			return Access{}, err
+		}
 		inferx.Log(ctx).Info(describeUnknownUpdate(req.Inputs, job))
 		return certainAccess(req, job, certainPins(req.Inputs, job))
 	}
@@ -34,6 +38,17 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 	}
 	warn(ctx, forecast.Warnings)
 	return certainAccess(req, job, forecast.Pins)
+}
+
+// checkKnownVersions refuses a skipped version before the machines behind the
+// unknown inputs are paid for. A node with an unknown field may be a new machine.
+func checkKnownVersions(in inferx.Input, job reconcile.Job) error {
+	if job.Spec.TalosVersion.IsZero() || job.Spec.KubernetesVersion.IsZero() {
+		return nil
+	}
+	job.Spec.Nodes = maps.Clone(job.Spec.Nodes)
+	maps.DeleteFunc(job.Spec.Nodes, func(name string, _ cluster.Node) bool { return in.Get("nodes").Get(name).HasUnknown() })
+	return reconcile.PreviewVersions(job)
 }
 
 // certainAccess keeps each credential that the update will not change. An unknown
@@ -93,7 +108,7 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 				return recorded
 			})
 			if len(added) > 0 {
-				lines = append(lines, strings.TrimSuffix("configure and join "+some(added)+" as "+role.Noun(), " as "))
+				lines = append(lines, strings.TrimSuffix("configure and join "+health.List(added)+" as "+role.Noun(), " as "))
 			}
 		}
 		dropped := slices.DeleteFunc(slices.Sorted(maps.Keys(job.Record.Nodes)), func(name string) bool {
@@ -101,7 +116,7 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 			return declared
 		})
 		if len(dropped) > 0 {
-			lines = append(lines, "drain, reset and remove "+some(dropped))
+			lines = append(lines, "drain, reset and remove "+health.List(dropped))
 		}
 	}
 	if job.Record.Unspent(job.Spec.Restore) != "" {
@@ -113,7 +128,7 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 	if len(lines) == 0 {
 		rest = "its work"
 	}
-	lines = append(lines, fmt.Sprintf("plan %s once these inputs are known: %s", rest, some(unknownPaths(in))))
+	lines = append(lines, fmt.Sprintf("plan %s once these inputs are known: %s", rest, health.List(unknownPaths(in))))
 	return "`pulumi up` will:\n  - " + strings.Join(lines, "\n  - ")
 }
 
@@ -132,13 +147,4 @@ func unknownPaths(in inferx.Input) []string {
 		paths = append(paths, unknownPaths(item)...)
 	}
 	return paths
-}
-
-// some lists names, up to as many as a reader takes in.
-func some(names []string) string {
-	const most = 12
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
 }

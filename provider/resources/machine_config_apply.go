@@ -8,6 +8,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/machine"
 )
@@ -95,7 +96,7 @@ func previewApply(ctx context.Context, req applyRequest, spec machine.Spec) (app
 		if !spec.Address.IsZero() && !req.Inputs.Get("address").HasSecret() {
 			subject += " at " + spec.Address.String()
 		}
-		inferx.Log(ctx).Info(fmt.Sprintf("`pulumi up` will bring %s to its config, once these inputs are known: %s", subject, some(unknown)))
+		inferx.Log(ctx).Info(fmt.Sprintf("`pulumi up` will bring %s to its config, once these inputs are known: %s", subject, health.List(unknown)))
 		return applyResponse{}, nil
 	}
 	previous := readApply(req.OldInputs).Config

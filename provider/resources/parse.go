@@ -137,5 +137,9 @@ func parseRepository(text string) (string, error) {
 	if !repository.MatchString(name) {
 		return "", fmt.Errorf("%q is not an image repository; give one such as ghcr.io/siderolabs/installer, with no tag or digest, since talosVersion is the tag", text)
 	}
+	// Talos pulls a short name under its long one, and then cannot find it to upgrade from.
+	if host, _, _ := strings.Cut(name, "/"); !strings.ContainsAny(host, ".:") && host != "localhost" {
+		return "", fmt.Errorf("%q names no registry; put its host in front, such as docker.io/", text)
+	}
 	return name, nil
 }

@@ -42,6 +42,7 @@ func TestBadInputNamesPathCauseAndRemedy(t *testing.T) {
 		`{talosVersion: v1.12.6, kubernetesVersion: v1.35.0, configContract: v1.13}`: `configContract: 1.13 is newer than talosVersion v1.12.6, which would reject such a config; set v1.12 or older`,
 		`{talosVersion: v1.14.0, configContract: v1.14}`:                             `configContract: this provider generates config defaults up to Talos 1.13, which newer releases accept too; set v1.13 or leave it out`,
 		`installerImage: "ghcr.io/siderolabs/installer:v1.13.9"`:                     `installerImage: "ghcr.io/siderolabs/installer:v1.13.9" is not an image repository; give one such as ghcr.io/siderolabs/installer, with no tag or digest, since talosVersion is the tag`,
+		`installerImage: siderolabs/installer`:                                       `installerImage: "siderolabs/installer" names no registry; put its host in front, such as docker.io/`,
 		`{installerImage: "registry.example:5000/installer", secureBoot: true}`:      `secureBoot: it chooses an Image Factory installer, but installerImage names another; remove one of the two`,
 		`patches: [7]`:                          `patches[0]: this is not a patch; give an object, or YAML as a string (for a file, its contents)`,
 		withNode(`address: " 192.0.2.1:50000"`): `nodes.w.address: 192.0.2.1 is also nodes.cp.address; give each node its own machine's address`,

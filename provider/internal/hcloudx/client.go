@@ -17,6 +17,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 )
 
 // Client talks to one Hetzner Cloud project. One serves a whole run, so that
@@ -60,7 +61,7 @@ type Reporter interface {
 func converge(ctx context.Context, what string, step func() error) error {
 	const tries = 3
 	err := step()
-	for try := 1; try < tries && inDoubt(err) && sleep(ctx, pause(try)); try++ {
+	for try := 1; try < tries && inDoubt(err) && pause.For(ctx, backoff(try)) == nil; try++ {
 		err = step()
 	}
 	return explain(what, err)
@@ -76,25 +77,16 @@ func until(ctx context.Context, patience time.Duration, holds func() (bool, erro
 		if time.Now().After(deadline) {
 			return fmt.Errorf("%w after %s", errGaveUp, patience)
 		}
-		if !sleep(ctx, pause(try)) {
-			return ctx.Err()
+		if err := pause.For(ctx, backoff(try)); err != nil {
+			return err
 		}
 	}
 }
 
 var errGaveUp = errors.New("gave up")
 
-// pause doubles from a tenth of a second to about six.
-func pause(try int) time.Duration { return 100 * time.Millisecond << min(try, 6) }
-
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
-}
+// backoff doubles from a tenth of a second to about six.
+func backoff(try int) time.Duration { return 100 * time.Millisecond << min(try, 6) }
 
 // afterwards is a context for what must be done even after Ctrl-C.
 func afterwards(ctx context.Context, patience time.Duration) (context.Context, context.CancelFunc) {

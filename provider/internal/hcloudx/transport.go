@@ -13,6 +13,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 )
 
 const (
@@ -53,7 +54,7 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			faults++
 			again = request.Method != http.MethodPost && faults < faultTries
 		}
-		if !again || !sleep(request.Context(), pause(try)+rand.N(pause(try))) {
+		if !again || pause.For(request.Context(), backoff(try)+rand.N(backoff(try))) != nil {
 			return response, err
 		}
 	}

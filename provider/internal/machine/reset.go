@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -38,7 +39,7 @@ func Reset(ctx context.Context, env Env, spec Spec, record Record) error {
 	var told string
 	var sent bool
 	wait := waitFor(atConsole, "Talos does not answer at %s", record.Address)
-	for ; ; pause(ctx) {
+	for ; ; _ = pause.For(ctx, tick) {
 		snapshot := s.look(places(spec, record))
 		if ctx.Err() != nil {
 			return gaveUp(ctx, name, spec.Timeout, wait)

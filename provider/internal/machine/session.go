@@ -104,13 +104,6 @@ func (s *session) show(name, text string) {
 	}
 }
 
-func pause(ctx context.Context) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(tick):
-	}
-}
-
 // gaveUp words the end of a wait whose context has ended.
 func gaveUp(ctx context.Context, name string, timeout time.Duration, wait move) error {
 	if errors.Is(ctx.Err(), context.Canceled) {

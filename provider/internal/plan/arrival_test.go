@@ -11,6 +11,11 @@ import (
 )
 
 func TestAJoiningControlPlaneThatShowsFirstAtItsPrivateAddressIsNotRetired(t *testing.T) {
+	t.Run("the reply to its config arrives", func(t *testing.T) { joinWithALaggingLook(t, false) })
+	t.Run("the reply is lost", func(t *testing.T) { joinWithALaggingLook(t, true) })
+}
+
+func joinWithALaggingLook(t *testing.T, replyIsLost bool) {
 	s := newStack(realConfigs)
 	s.declare("cp-1", home("cp-1"))
 	require.Equal(t, converged, s.up(weather{}).end)
@@ -19,7 +24,7 @@ func TestAJoiningControlPlaneThatShowsFirstAtItsPrivateAddressIsNotRetired(t *te
 
 	var blank *cluster.Machine
 	looks := 0
-	joined := s.up(weather{meddles: func(r *run) {
+	joined := s.up(weather{losesReply: func() bool { return replyIsLost }, meddles: func(r *run) {
 		seen := *r.snapshot.At(public)
 		if seen.Presence == cluster.Blank {
 			blank = &seen

@@ -21,7 +21,6 @@ type history struct {
 	told []string
 	// spare counts the extra addresses that were handed out.
 	spare int
-	edits int
 }
 
 func (h *history) tell(format string, args ...any) {
@@ -49,7 +48,6 @@ func (h *history) spareAddress() string {
 
 // edit makes one change to the program, not always a sensible one.
 func (h *history) edit() {
-	h.edits++
 	switch pick(h, "declare", "drop", "declare", "drop", "patch", "talos", "kubernetes", "replace", "pause", "mix up", "rollout", "revert") {
 	case "declare":
 		if name := pick(h, "cp-1", "cp-2", "cp-3", "cp-4", "cp-5", "w-1", "w-2", "w-3"); h.spec.Nodes[name].Role == "" {

@@ -116,9 +116,7 @@ func (s *survey) findStrayMachines() {
 // blank. A newer look by another way, such as at the private address of its etcd
 // member, may already show it. That is the node itself, and no stray.
 func (s *survey) arriving(name string) bool {
-	_, configured := s.progress.did(Who{Name: name}, Configure)
-	configured = configured || s.progress.Running[Who{Name: name}].Kind == Configure
-	return configured && slices.ContainsFunc(s.nodes, func(n *node) bool { return n.name == name && n.blank() })
+	return s.progress.Sent[Who{Name: name}] && slices.ContainsFunc(s.nodes, func(n *node) bool { return n.name == name && n.blank() })
 }
 
 func (s *survey) assignKubeNodes() {

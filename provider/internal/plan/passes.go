@@ -12,6 +12,8 @@ import (
 // pass is one sweep over the nodes, which ends before the next begins.
 type pass struct {
 	changes []change
+	// mends is set for the pass that waits for no other step.
+	mends bool
 	// early is set for a pass that must run before healthy control planes leave.
 	early bool
 	// versioned is set if the pass moves versions. It then cannot end while a
@@ -29,8 +31,8 @@ type change struct {
 
 func (c change) reboots() bool { return c.step.Kind == Reboot || c.step.Kind == Upgrade }
 
-// passes lays out the rollout. There is always at least one.
-func (p *planner) passes() []pass {
+// passes lays out the rollout. At least one pass follows the mending.
+func (p *planner) passes() (mending pass, passes []pass) {
 	// configs follows each node's config through the passes.
 	configs := map[*node]*cluster.Config{}
 	for _, n := range p.nodes {
@@ -38,7 +40,7 @@ func (p *planner) passes() []pass {
 			configs[n] = n.machine.Config
 		}
 	}
-	var passes []pass
+	mending = p.mendingPass(configs)
 	if p.endpointMustMove() {
 		early := p.configPass(configs, nil)
 		early.early = true
@@ -61,7 +63,7 @@ func (p *planner) passes() []pass {
 	for n, config := range configs {
 		n.ends = config
 	}
-	return passes
+	return mending, passes
 }
 
 // endpointMustMove reports whether nodes still reach the API through a control

@@ -96,7 +96,7 @@ func (p *planner) converge() {
 		p.plan.Refusal = &Refusal{Reasons: []string{reason}, Passing: true}
 		return
 	}
-	passes := p.passes()
+	mending, passes := p.passes()
 	if len(p.refusals) > 0 {
 		p.plan.Refusal = &Refusal{Reasons: p.refusals}
 		return
@@ -107,6 +107,7 @@ func (p *planner) converge() {
 	p.awaitFormer()
 	p.claim()
 	p.retireBroken()
+	p.roll([]pass{mending})
 	p.rejoin()
 	p.join()
 	p.bootstrap()

@@ -136,8 +136,6 @@ func (h *history) beyondRepair() string {
 	switch {
 	case len(h.members) == 0 && h.record.Bootstrapped:
 		return "a reboot undid the bootstrap before etcd started"
-	case h.edits > 1 && slices.ContainsFunc(h.machines, (*machine).hasBadFlag):
-		return "a bad patch is reverted along with other changes"
 	case len(h.members) > 0 && !h.quorum():
 		return "the quorum is lost"
 	case slices.ContainsFunc(h.members, func(m cluster.Member) bool { return m.Learner }):

@@ -30,6 +30,17 @@ func Forecast(goal Goal, previous *Goal, record cluster.Record) Plan {
 	return plan
 }
 
+// ForecastVersions is the one part of Forecast that can do without some inputs:
+// it refuses versions that the recorded nodes cannot reach. The spec must hold
+// only nodes that are known in full.
+func ForecastVersions(spec cluster.Spec, record cluster.Record) []string {
+	spec.Nodes = maps.Clone(spec.Nodes)
+	maps.DeleteFunc(spec.Nodes, func(name string, node cluster.Node) bool { return replaced(node, record.Nodes[name]) })
+	p := &planner{survey: newSurvey(Goal{Spec: spec}, record, cluster.Snapshot{}, Progress{})}
+	p.checkVersions()
+	return p.refusals
+}
+
 // imagined is the world as the record has it.
 type imagined struct {
 	goal     Goal
@@ -46,7 +57,7 @@ func (w *imagined) populate() {
 	for _, name := range slices.Sorted(maps.Keys(spec.Nodes)) {
 		node, rec := spec.Nodes[name], w.record.Nodes[name]
 		declaredAt[node.Address] = name
-		if rec.MachineID == "" || w.replaced(node, rec) {
+		if rec.MachineID == "" || replaced(node, rec) {
 			address := cmp.Or(node.MaintenanceAddress, node.Address)
 			w.snapshot.Machines[address] = &cluster.Machine{Address: address, Presence: cluster.Blank, Hardware: cluster.Hardware{MACs: []string{cmp.Or(node.MAC, rec.Seen.MAC)}}}
 		}
@@ -59,7 +70,7 @@ func (w *imagined) populate() {
 		}
 		address, other := rec.Address, declaredAt[rec.Address]
 		alive := !rec.Seen.Blank && other == "" && (!declared || node.InstanceID != rec.InstanceID)
-		if declared && !w.replaced(node, rec) {
+		if declared && !replaced(node, rec) {
 			address, alive = node.Address, true
 		}
 		if other != "" && other != name && !rec.Seen.Blank {
@@ -79,7 +90,7 @@ func (w *imagined) populate() {
 	}
 }
 
-func (w *imagined) replaced(node cluster.Node, rec cluster.NodeRecord) bool {
+func replaced(node cluster.Node, rec cluster.NodeRecord) bool {
 	newInstance := rec.InstanceID != "" && node.InstanceID != "" && rec.InstanceID != node.InstanceID
 	return !node.Paused && (rec.Seen.Blank || newInstance || node.Role != rec.Role && node.Address != rec.Address)
 }

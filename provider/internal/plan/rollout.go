@@ -123,7 +123,7 @@ func (p *planner) rollPass(pass pass, s *sweep) {
 		switch {
 		case !p.usable(n):
 			blocker = queued(n.name + " must be up first")
-		case firstForNode && p.repairing(n):
+		case firstForNode && (pass.mends || p.repairing(n)):
 			blocker = p.behindRepairs(n)
 		case blocker != nil:
 		case p.joining(n):
@@ -135,7 +135,7 @@ func (p *planner) rollPass(pass pass, s *sweep) {
 		}
 		// A worker gives its cordon up while control planes go first, since they wait for it.
 		due := s.later == nil && (n.controlPlane() || open[cluster.ControlPlane] == "")
-		if c.reboots() && firstForNode && (due || p.repairing(n) || p.halted() != nil) {
+		if c.reboots() && firstForNode && (due || pass.mends || p.repairing(n) || p.halted() != nil) {
 			n.keepsCordon = true
 		}
 		p.add(blocker, p.stepsFor(c, blocker == nil)...)

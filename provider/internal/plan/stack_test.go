@@ -307,7 +307,7 @@ func (r *run) start(step plan.Step) {
 	if step.Begin != nil {
 		step.Begin(&r.record)
 	}
-	r.progress.Running[step.Who] = step
+	r.progress.Start(step)
 	f := flight{step: step, err: r.act(step), left: max(r.lag()-1, int(step.Settle/tick)-1)}
 	if f.err == nil && r.losesReply != nil && r.losesReply() {
 		f.err = fmt.Errorf("the reply was lost")

@@ -142,6 +142,8 @@ type Progress struct {
 	// Offline is set if the snapshot was made from the record, for a preview.
 	Offline bool
 	Running map[Who]Step
+	// Sent holds the nodes that were sent a first config, even if the reply was lost.
+	Sent map[Who]bool
 	// Done holds each node's latest success of each kind.
 	Done map[Who]map[Kind]Finished
 	// Failed holds the step at which the run gave up on a node.
@@ -155,8 +157,15 @@ type Progress struct {
 // NewProgress is the Progress of a run that has yet to begin.
 func NewProgress() Progress {
 	return Progress{
-		Running: map[Who]Step{}, Done: map[Who]map[Kind]Finished{}, Failed: map[Who]Step{},
+		Running: map[Who]Step{}, Sent: map[Who]bool{}, Done: map[Who]map[Kind]Finished{}, Failed: map[Who]Step{},
 		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{},
+	}
+}
+
+// Start notes that a step is under way.
+func (p Progress) Start(step Step) {
+	if p.Running[step.Who] = step; step.Kind == Configure {
+		p.Sent[step.Who] = true
 	}
 }
 

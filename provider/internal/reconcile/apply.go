@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
@@ -70,7 +71,7 @@ func (w *worker) apply(ctx context.Context, step plan.Step) error {
 		return err
 	}
 	w.journal.note(step, "watching its effect")
-	return errors.Join(err, pause(ctx, step.Settle))
+	return errors.Join(err, pause.For(ctx, step.Settle))
 }
 
 // stage saves the config and, for a Reboot, boots into it. Talos 1.14 has no
@@ -102,7 +103,7 @@ func (w *worker) try(ctx context.Context, step plan.Step) error {
 		return sendErr
 	}
 	w.journal.note(step, "checking that it still answers")
-	if err := pause(ctx, step.Settle); err != nil {
+	if err := pause.For(ctx, step.Settle); err != nil {
 		return err
 	}
 
@@ -130,7 +131,7 @@ func (w *worker) try(ctx context.Context, step plan.Step) error {
 					"Correct the network settings in the change."}
 			}
 		}
-		if err := pause(ctx, time.Second); err != nil {
+		if err := pause.For(ctx, time.Second); err != nil {
 			return err
 		}
 		if time.Now().After(commitBy) {

@@ -12,18 +12,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
-// transfer is call for an act that has no deadline, as its size is not known.
-func (w *worker) transfer(ctx context.Context, step plan.Step, act func(*talos.Client) error) error {
-	dialling, cancel := context.WithTimeout(ctx, observe.ProbeDeadline)
-	defer cancel()
-	client, err := w.connector.Reconnect(dialling, step.Machine)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	return act(client)
-}
-
 func (w *worker) store() backup.Store {
 	return backup.Store{Dial: w.env.Dial, Stall: max(w.job.Spec.Timeouts.Reach, observe.ProbeDeadline)}
 }
@@ -36,7 +24,7 @@ func (w *worker) backUp(ctx context.Context, step plan.Step) error {
 		return &finalError{reason: "backup: " + err.Error()}
 	}
 	name := cmp.Or(step.Machine.Config.Mark.Node, step.Machine.Hostname)
-	return w.transfer(ctx, step, func(c *talos.Client) error {
+	return w.transfer(ctx, step.Machine, func(c *talos.Client) error {
 		source := backup.Source{Cluster: step.Machine.Config.ClusterName, Occasion: step.Aim, Kind: backup.Snapshot, Open: c.Snapshot}
 		remedy := "Correct backup.to or its credentials, or remove backup to go on without a snapshot."
 		switch {

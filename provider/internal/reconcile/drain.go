@@ -7,6 +7,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
@@ -71,7 +72,7 @@ func (w *worker) evict(ctx context.Context, step plan.Step) (blockers string) {
 			if err == nil {
 				return ""
 			}
-			if look(); pause(inTime, time.Second) != nil {
+			if look(); pause.For(inTime, time.Second) != nil {
 				if blockers != "" && kube.Rejected(err) {
 					blockers += " (" + explain(err) + ")"
 				}

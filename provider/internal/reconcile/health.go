@@ -11,6 +11,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
@@ -58,7 +59,7 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 			return report, fmt.Errorf("health level %s was not reached in %s:\n%s", check.Level, check.Timeout, report.Explain())
 		}
 		journal.show(statusLine([]entry{{fmt.Sprintf("wait for health level %s: %s", check.Level, report.Summary), began}}))
-		_ = pause(ctx, time.Second) // The next look notices an interruption.
+		_ = pause.For(ctx, time.Second) // The next look notices an interruption.
 	}
 }
 

@@ -86,13 +86,3 @@ func connect(ctx context.Context, env Env, secrets *pki.Secrets) (*talos.Connect
 	}
 	return connector, observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector, Kubernetes: &forKubernetes}), nil
 }
-
-// pause waits, and reports why if it could not.
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

@@ -30,7 +30,7 @@ func TestAPanicIsAnErrorThatKeepsTheStateReached(t *testing.T) {
 	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true})
 	w.record.NodesToken = "token"
 	result, err := reconcile.Up(w.Context(), reconcile.Env{Dial: loopback, Report: brittle{w.said, "bootstrap etcd"}}, w.job())
-	require.ErrorContains(t, err, "a fault in the provider stopped the work: boom")
+	require.ErrorContains(t, err, "the provider has a bug; please report it: boom")
 	require.True(t, result.Changed)
 	require.True(t, result.Record.Unfinished)
 	require.Equal(t, w.At(0).Status().MachineID, result.Record.Nodes["cp-1"].MachineID)

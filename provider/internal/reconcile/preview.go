@@ -32,6 +32,15 @@ func Validate(job Job) error {
 	return errors.Join(faults...)
 }
 
+// PreviewVersions refuses a skipped version while some inputs are unknown. The
+// job must hold both versions, and only the nodes that are known in full.
+func PreviewVersions(job Job) error {
+	if reasons := plan.ForecastVersions(job.Spec, job.Record); len(reasons) > 0 {
+		return errors.New(strings.Join(reasons, "\n"))
+	}
+	return nil
+}
+
 // Forecast is what an update would do.
 type Forecast struct {
 	// Text says it in words, and is empty if there is nothing to say.

@@ -53,7 +53,7 @@ func (w *worker) verifySnapshot(ctx context.Context) error {
 
 // recover can be repeated: Talos refuses once the machine holds data.
 func (w *worker) recover(ctx context.Context, step plan.Step) error {
-	return w.transfer(ctx, step, func(c *talos.Client) error {
+	return w.transfer(ctx, step.Machine, func(c *talos.Client) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		patience := w.store().Stall

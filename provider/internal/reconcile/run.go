@@ -3,14 +3,13 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 // The pause between looks while no step ends. It follows how long a look
@@ -69,9 +68,6 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Res
 		ended: make(chan outcome), touched: map[plan.Who]bool{}, patience: newPatience(job.Spec.Timeouts),
 	}
 	defer func() {
-		if panicked := recover(); panicked != nil {
-			err = panicError(panicked)
-		}
 		cancel()
 		for len(r.progress.Running) > 0 {
 			r.collect(<-r.ended)
@@ -79,16 +75,12 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Res
 		r.worker.snapshot.hold(nil)
 		result = Result{Record: r.record, Health: r.plan.Health, Changed: r.changed}
 	}()
-	err = r.loop(ctx)
+	err = safely.Call(func() error { return r.loop(ctx) })
 	journal.warn(r.plan.Warnings...)
 	if err == nil {
 		journal.conclude()
 	}
 	return result, err
-}
-
-func panicError(panicked any) error {
-	return fmt.Errorf("a fault in the provider stopped the work: %v. What was done is kept; please report this:\n%s", panicked, debug.Stack())
 }
 
 func (r *run) loop(ctx context.Context) error {
@@ -213,17 +205,14 @@ func (r *run) start(ctx context.Context, step plan.Step) {
 	if step.Begin != nil {
 		step.Begin(&r.record)
 	}
-	r.progress.Running[step.Who] = step
+	r.progress.Start(step)
 	r.journal.begin(step)
 	go func() {
 		result := outcome{step: step}
-		defer func() {
-			if panicked := recover(); panicked != nil {
-				result.err = &finalError{reason: panicError(panicked).Error()}
-			}
-			r.ended <- result
-		}()
-		result.err = r.worker.do(ctx, step)
+		if bug := safely.Call(func() error { result.err = r.worker.do(ctx, step); return nil }); bug != nil {
+			result.err = &finalError{reason: bug.Error()}
+		}
+		r.ended <- result
 	}()
 }
 

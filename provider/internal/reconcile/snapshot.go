@@ -9,6 +9,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/backup"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
@@ -62,7 +63,7 @@ func TakeSnapshot(ctx context.Context, env Env, request SnapshotRequest) (TakenS
 		// A file that etcd is writing to cannot be copied whole, so an election is waited out.
 		copying = !quorate && waited >= min(secondLook, request.Timeout)
 		journal.show(statusLine([]entry{{"wait for a healthy etcd member: " + problems[0], began}}))
-		if err := pause(ctx, time.Second); err != nil {
+		if err := pause.For(ctx, time.Second); err != nil {
 			return TakenSnapshot{}, fmt.Errorf("interrupted: %w", err)
 		}
 	}

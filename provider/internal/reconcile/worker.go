@@ -75,6 +75,15 @@ func (w *worker) call(ctx context.Context, machine *cluster.Machine, act func(co
 }
 
 func (w *worker) callWithin(ctx context.Context, limit time.Duration, machine *cluster.Machine, act func(context.Context, *talos.Client) error) error {
+	return w.transfer(ctx, machine, func(client *talos.Client) error {
+		acting, cancel := context.WithTimeout(ctx, max(limit, observe.ProbeDeadline))
+		defer cancel()
+		return act(acting, client)
+	})
+}
+
+// transfer is call for an act that has no deadline, as its size is not known.
+func (w *worker) transfer(ctx context.Context, machine *cluster.Machine, act func(*talos.Client) error) error {
 	if machine == nil {
 		return errors.New("no healthy control plane answers")
 	}
@@ -85,9 +94,7 @@ func (w *worker) callWithin(ctx context.Context, limit time.Duration, machine *c
 		return err
 	}
 	defer client.Close()
-	acting, cancel := context.WithTimeout(ctx, max(limit, observe.ProbeDeadline))
-	defer cancel()
-	return act(acting, client)
+	return act(client)
 }
 
 // api acts through the API server that answered the latest look.
