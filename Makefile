@@ -75,8 +75,8 @@ fuzz: ## Run Go's fuzzer on each parser for FUZZTIME, such as 5m or 10000x; FUZZ
 			-args -test.fuzz "^$$target\$$" -test.fuzztime '$(FUZZTIME)' -test.fuzzminimizetime 100x -test.fuzzcachedir "$$corpus" || exit 1; \
 	done
 
-fixtures: build ## Export the examples' stacks anew, for the test that they preview as unchanged
-	$(GO_TEST) ./provider/e2e -run '^TestAStackOfAnEarlierVersion' -rewrite-fixtures
+fixtures: build ## Export the stack of each example that has no fixture yet
+	$(GO_TEST) -tags slow ./provider/e2e -run '^Test(AStackOfAnEarlierVersion|The.*SDK|TheAutomationExample)' -write-fixtures
 
 bench: build ## Measure the speed targets, and print the ratios (about 10 minutes)
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 2h -tags bench -run '^TestSpeed' $(TESTFLAGS)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"os"
@@ -19,9 +20,18 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
-var rewriteFixtures = flag.Bool("rewrite-fixtures", false, "create the examples on the simulator, and export their stacks to testdata")
+var writeFixtures = flag.Bool("write-fixtures", false, "create each example that has no stack in testdata, and export it there")
 
-// fixtures sets up each example of which testdata/stacks holds a stack.
+func fixtureDir(name string) string { return filepath.Join("testdata", "stacks", name) }
+
+// lacksFixture is never true of one that exists: a new export would hide a diff.
+func lacksFixture(name string) bool {
+	_, err := os.Stat(fixtureDir(name))
+	return *writeFixtures && err != nil
+}
+
+// fixtures sets up each YAML example. Those in other languages have their
+// fixtures checked by the test of their SDK.
 var fixtures = map[string]func(*testing.T) *stack{
 	"yaml":               exampleOnMachines("yaml", "cp1", "cp2", "cp3", "w1", "w2"),
 	"machine-by-machine": exampleOnMachines("machine-by-machine", "cp1", "cp2", "cp3", "w1"),
@@ -42,28 +52,22 @@ func exampleOnMachines(name string, keys ...string) func(*testing.T) *stack {
 	}
 }
 
-// env has the provider's settings, which point at a simulator that is long gone.
-var fixtureFiles = []string{"env", "Pulumi.yaml", "Pulumi.test.yaml", "stack.json"}
-
 // A fixture keeps the program of its day, so that a change to an example cannot
-// hide one in the provider. No machine runs: a preview needs none.
+// hide one in the provider. No machine runs: a preview needs none. Its file env
+// has the provider's settings, which point at a simulator that is long gone.
 func TestAStackOfAnEarlierVersionPreviewsAsUnchanged(t *testing.T) {
 	t.Parallel()
 	for name, setUp := range fixtures {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir := filepath.Join("testdata", "stacks", name)
-			if *rewriteFixtures {
-				setUp(t).exportFixture(dir)
+			if lacksFixture(name) {
+				s := setUp(t)
+				s.up().succeeds()
+				s.exportFixture(name, "env")
 			}
 			s := newStack(t, nil)
-			for _, file := range fixtureFiles {
-				s.write(file, readFile(t, filepath.Join(dir, file)))
-			}
+			s.importFixture(name)
 			s.env = append(s.env, strings.Fields(readFile(t, s.path("env")))...)
-			s.pulumi("stack", "init", "test").succeeds()
-			s.pulumi("stack", "import", "--file", "stack.json").succeeds()
-			s.renewCertificates()
 			s.preview("--expect-no-changes").succeeds()
 		})
 	}
@@ -77,8 +81,8 @@ func readFile(t *testing.T, path string) string {
 }
 
 // exportFixture leaves the secrets encrypted, and drops the paths of this checkout.
-func (s *stack) exportFixture(dir string) {
-	s.up().succeeds()
+func (s *stack) exportFixture(name string, files ...string) {
+	dir := fixtureDir(name)
 	s.pulumi("stack", "export", "--file", "stack.json").succeeds()
 	var export map[string]any
 	require.NoError(s.t, json.Unmarshal([]byte(readFile(s.t, s.path("stack.json"))), &export))
@@ -90,9 +94,17 @@ func (s *stack) exportFixture(dir string) {
 	require.NoError(s.t, err)
 	s.write("stack.json", string(text)+"\n")
 	require.NoError(s.t, os.MkdirAll(dir, 0o755))
-	for _, file := range fixtureFiles {
+	for _, file := range append(files, "Pulumi.yaml", "Pulumi.test.yaml", "stack.json") {
 		require.NoError(s.t, os.WriteFile(filepath.Join(dir, file), []byte(readFile(s.t, s.path(file))), 0o644))
 	}
+}
+
+// importFixture makes the stack, which must not exist yet.
+func (s *stack) importFixture(name string) {
+	s.copy(filepath.Join("provider", "e2e", fixtureDir(name)))
+	s.pulumi("stack", "init", "test").succeeds()
+	s.pulumi("stack", "import", "--file", "stack.json").succeeds()
+	s.renewCertificates()
 }
 
 var clientField = regexp.MustCompile(`(?m)^\s*(?:crt|key|client-certificate-data|client-key-data): (\S+)$`)
@@ -110,7 +122,8 @@ func (s *stack) renewCertificates() {
 
 	export := readFile(s.t, s.path("export.json"))
 	for output, renewed := range map[string]string{"talosconfig": talosconfig, "kubeconfig": kubeconfig} {
-		old, fresh := clientField.FindAllStringSubmatch(saved.outputs().text(output), -1), clientField.FindAllStringSubmatch(renewed, -1)
+		stored := cmp.Or(saved.of("ClusterNodes").text(output), saved.outputs().text(output))
+		old, fresh := clientField.FindAllStringSubmatch(stored, -1), clientField.FindAllStringSubmatch(renewed, -1)
 		require.Len(s.t, old, 2, output)
 		for i := range old {
 			require.Contains(s.t, export, old[i][1])

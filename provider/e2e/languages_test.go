@@ -28,13 +28,9 @@ func TestTheGoSDK(t *testing.T) {
 	u.run("go", "list", "-export", ".").succeeds()
 
 	u.copy("provider/e2e/testdata/go")
-	build := func(name string) inline {
-		// -mod=mod adds the modules that the Automation API needs.
-		u.run("go", "build", "-mod=mod", "-ldflags", "-s -w", "-o", name, name+".go", "inline.go").succeeds()
-		return func(command string) result { return u.run("./"+name, command) }
-	}
-	u.runExample(build("main"))
-	u.feedOutputsToInputs(build("outputs"))
+	u.runExample(u.buildGo("main"), "go", "main.go")
+	u.previewFixture("go", func() inline { return u.buildGo("earlier") })
+	u.feedOutputsToInputs(u.buildGo("outputs"))
 }
 
 func TestTheNodeSDK(t *testing.T) {
@@ -49,7 +45,11 @@ func TestTheNodeSDK(t *testing.T) {
 	program := func(module string) inline {
 		return func(command string) result { return u.run("node", "bin/inline.js", command, module) }
 	}
-	u.runExample(program("./index"))
+	u.runExample(program("./index"), "typescript", "index.ts")
+	u.previewFixture("typescript", func() inline {
+		u.run("node_modules/.bin/tsc").succeeds()
+		return program("./earlier")
+	})
 	u.feedOutputsToInputs(program("./outputs"))
 }
 
@@ -69,7 +69,8 @@ for module in pkgutil.walk_packages(sdk.__path__, "pulumi_talos_native."): print
 	program := func(path string) inline {
 		return func(command string) result { return u.run("venv/bin/python", "inline.py", command, path) }
 	}
-	u.runExample(program("__main__.py"))
+	u.runExample(program("__main__.py"), "python", "__main__.py")
+	u.previewFixture("python", func() inline { return program("earlier.py") })
 	u.feedOutputsToInputs(program("outputs.py"))
 }
 
@@ -87,6 +88,16 @@ func TestTheAutomationExampleCreatesScalesAndDestroys(t *testing.T) {
 	require.Len(t, machines.Calls(sim.Method("Reset")), 3)
 	machines.RequireNoViolations()
 	u.pulumi("stack", "ls", "--all").succeeds().omits("talos-automation")
+
+	u.copy("provider/e2e/testdata/automation")
+	u.pulumi("stack", "init", "test").succeeds()
+	if lacksFixture("automation") {
+		u.pulumi("config", "set-all", "--plaintext", "cp1="+machines.Address(0), "--plaintext", "w1="+machines.Address(1), "--plaintext", "w2="+machines.Address(2)).succeeds()
+		u.buildGo("main")("up").succeeds()
+		u.keepFixture("automation", "main.go")
+		u.destroyCluster()
+	}
+	u.previewFixture("automation", func() inline { return u.buildGo("earlier") })
 }
 
 // userOfExample has the plugin installed, a copy of an example, and three machines.
@@ -104,7 +115,37 @@ func (u user) useGoSDK() {
 	u.run("go", "mod", "edit", "-replace", "github.com/talos-native/pulumi-talos-native/sdk/go="+filepath.Join(root, "sdk/go")).succeeds()
 }
 
-func (u user) runExample(program inline) {
+func (u user) buildGo(name string) inline {
+	u.t.Helper()
+	// -mod=mod adds the modules that the Automation API needs.
+	u.run("go", "build", "-mod=mod", "-ldflags", "-s -w", "-o", name, name+".go", "inline.go").succeeds()
+	return func(command string) result { return u.run("./"+name, command) }
+}
+
+// keepFixture exports the stack with its program, if there is no such fixture yet.
+func (u user) keepFixture(name, source string) {
+	if earlier := "earlier" + filepath.Ext(source); lacksFixture(name) {
+		u.write(earlier, readFile(u.t, u.path(source)))
+		u.exportFixture(name, earlier)
+	}
+}
+
+// previewFixture requires that the program of an earlier version works with
+// today's SDK, and finds the stack of its day unchanged. It leaves an empty stack.
+func (u user) previewFixture(name string, build func() inline) {
+	u.pulumi("stack", "rm", "test", "--yes").succeeds()
+	u.importFixture(name)
+	build()("preview").changesNothing()
+	u.pulumi("stack", "rm", "test", "--yes", "--force").succeeds()
+	u.pulumi("stack", "init", "test").succeeds()
+}
+
+func (r result) changesNothing() {
+	r.t.Helper()
+	r.succeeds("unchanged").omits("to create", "to update", "to replace", "to delete")
+}
+
+func (u user) runExample(program inline, name, source string) {
 	t, machines := u.t, u.machines
 	vip := machines.SpareAddress()
 	u.pulumi("config", "set-all", "--path", "--plaintext", "vip="+vip,
@@ -115,6 +156,7 @@ func (u user) runExample(program inline) {
 	require.Equal(t, vip, machines.At(0).Status().VIP)
 	u.pulumi("stack", "output", "kubeconfig").succeeds("[secret]")
 	u.pulumi("stack", "output", "kubeconfig", "--show-secrets").succeeds("server: https://" + vip + ":6443")
+	u.keepFixture(name, source)
 	u.destroyCluster()
 }
 
@@ -149,9 +191,7 @@ func (u user) feedOutputsToInputs(program inline) {
 	}, created.of("ClusterHealth").Inputs["nodes"])
 	require.Subset(t, created.of("ClusterNodes").Inputs["rollout"], map[string]any{"maxUnavailableWorkers": 2.0})
 
-	offline(t, machines, func() {
-		program("preview").succeeds("unchanged").omits("to create", "to update", "to replace", "to delete")
-	})
+	offline(t, machines, func() { program("preview").changesNothing() })
 	u.destroyCluster()
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,14 +19,25 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
-// loudest makes the provider log all that it can. From level 9 up, Pulumi's own
-// code logs every property that it sends or receives, secret or not.
-var loudest = []string{"--debug", "--diff", "--verbose=8", "--logtostderr", "--logflow"}
+// loudest is Pulumi's highest log level. There the log files of the CLI and of its
+// YAML host hold every secret of any provider, so these two alone are not searched.
+var loudest = []string{"--debug", "--diff", "--verbose=11", "--logflow"}
+
+// loudestSafe is the highest level at which those logs keep secrets too.
+var loudestSafe = []string{"--debug", "--diff", "--verbose=8", "--logflow", "--logtostderr"}
 
 func TestNoSecretOfARunIsInItsOutputErrorsOrState(t *testing.T) {
 	t.Parallel()
+	t.Run("at the highest log level", func(t *testing.T) { searchARun(t, loudest) })
+	t.Run("with Pulumi's own logs", func(t *testing.T) { searchARun(t, loudestSafe) })
+}
+
+func searchARun(t *testing.T, flags []string) {
 	machines := withoutKubernetes(t, simtest.Machines(2))
 	s := newStack(t, machines)
+	s.env = append(s.env, "TMPDIR="+filepath.Dir(s.write("logs/.keep", "")))
+	// With no endpoint to send them to, the provider's logs stay apart from the CLI's.
+	s.write(launcher, strings.Replace(readFile(t, s.path(launcher)), "exec ", "unset PULUMI_LOG_OTLP_ENDPOINT\nexec ", 1))
 	const first, second, third = "hunter2-hunter2", "swordfish-swordfish", "open-sesame-open"
 	declare := func(patch string, properties ...string) {
 		s.write("patch.yaml", patch)
@@ -41,22 +53,29 @@ func TestNoSecretOfARunIsInItsOutputErrorsOrState(t *testing.T) {
 	keep := func(name string, ran result) { texts[name] = ran.output }
 
 	declare(registry(first))
-	keep("the first preview", s.preview(loudest...).succeeds())
-	keep("the create", s.up(loudest...).succeeds())
+	keep("the first preview", s.preview(flags...).succeeds())
+	keep("the create", s.up(flags...).succeeds())
 	require.Contains(t, string(machines.At(1).ActiveConfig()), first)
 	created := s.state().of("Cluster")
 
 	declare("machine: {network: {nameservers: [" + third + "]}, no-such-key: " + third + "}")
-	keep("the refusal of a patch", s.up(loudest...).fails("patches[0]"))
+	keep("the refusal of a patch", s.up(flags...).fails("patches[0]"))
 
 	declare(registry(second), impatience)
-	keep("the preview of a change", s.preview(loudest...).succeeds())
+	keep("the preview of a change", s.preview(flags...).succeeds())
 	machines.At(1).PowerOff()
-	keep("the failed update", s.up(loudest...).fails("w-1"))
-	keep("the refresh", s.refresh(loudest...).succeeds())
+	keep("the failed update", s.up(flags...).fails("w-1"))
+	keep("the refresh", s.refresh(flags...).succeeds())
 	texts["the exported state"] = s.plainState()
 	machines.At(1).PowerOn()
-	keep("the destroy", s.destroy(loudest...).succeeds())
+	keep("the destroy", s.destroy(flags...).succeeds())
+
+	logs, err := filepath.Glob(s.path("logs/" + pluginName + ".*"))
+	require.NoError(t, err)
+	require.True(t, len(logs) > 0 || slices.Contains(flags, "--logtostderr"), "the provider wrote no log")
+	for _, log := range logs {
+		texts[log] = readFile(t, log)
+	}
 
 	// The backend's folder has every earlier state too.
 	require.NoError(t, filepath.WalkDir(s.path(".pulumi"), func(path string, entry fs.DirEntry, err error) error {

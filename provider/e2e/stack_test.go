@@ -34,6 +34,9 @@ type stack struct {
 	cli *os.Process
 }
 
+// launcher is the script that starts each provider. It notes the process ID, for killProvider.
+var launcher = fmt.Sprintf("home/plugins/resource-%s-v%s/%s", provider.Name, provider.Version, pluginName)
+
 // newStack makes an empty stack. machines is nil for a test that needs none.
 func newStack(t *testing.T, machines *simtest.Sim) *stack {
 	t.Helper()
@@ -48,9 +51,7 @@ func newStackIn(t *testing.T, machines *simtest.Sim, dir string) *stack {
 		"PULUMI_BACKEND_URL=file://" + s.dir, "PULUMI_CONFIG_PASSPHRASE=test",
 		"PULUMI_SKIP_UPDATE_CHECK=true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true",
 	}
-	// The launcher notes each provider's process ID, for killProvider.
-	s.write(fmt.Sprintf("home/plugins/resource-%s-v%s/%s", provider.Name, provider.Version, pluginName),
-		fmt.Sprintf("#!/bin/sh\necho $$ >> '%s'\nexec '%s' \"$@\"\n", s.path("provider.pids"), program(pluginName)))
+	s.write(launcher, fmt.Sprintf("#!/bin/sh\necho $$ >> '%s'\nexec '%s' \"$@\"\n", s.path("provider.pids"), program(pluginName)))
 	return s
 }
 
@@ -66,6 +67,20 @@ func (s *stack) write(name, text string) string {
 	defer syscall.ForkLock.RUnlock()
 	require.NoError(s.t, os.WriteFile(s.path(name), []byte(text), 0o700))
 	return s.path(name)
+}
+
+// copy copies the files of one of the checkout's folders.
+func (s *stack) copy(dir string) {
+	s.t.Helper()
+	entries, err := os.ReadDir(filepath.Join(root, dir))
+	require.NoError(s.t, err)
+	for _, entry := range entries {
+		if entry.Type().IsRegular() {
+			text, err := os.ReadFile(filepath.Join(root, dir, entry.Name()))
+			require.NoError(s.t, err)
+			s.write(entry.Name(), string(text))
+		}
+	}
 }
 
 var machineNumber = regexp.MustCompile(`@\d+`)

@@ -54,17 +54,3 @@ func (u user) make(args ...string) result {
 	u.t.Helper()
 	return u.run(append([]string{"make", "-C", root, "DIST=" + u.path("dist")}, args...)...)
 }
-
-// copy copies the files of one of the checkout's folders.
-func (u user) copy(dir string) {
-	u.t.Helper()
-	entries, err := os.ReadDir(filepath.Join(root, dir))
-	require.NoError(u.t, err)
-	for _, entry := range entries {
-		if entry.Type().IsRegular() {
-			text, err := os.ReadFile(filepath.Join(root, dir, entry.Name()))
-			require.NoError(u.t, err)
-			u.write(entry.Name(), string(text))
-		}
-	}
-}

@@ -6,16 +6,21 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/talos-native/pulumi-talos-native/provider"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 )
 
 func main() {
 	// A large cluster's connections stay open for a whole run, and by default Go
-	// would let garbage grow to match them.
+	// would let garbage grow to match them. The ballast, which is never touched and so
+	// takes no memory, keeps a small heap from being collected all the time.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
+		defer runtime.KeepAlive(make([]byte, 64<<20))
 	}
 	if err := run(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
@@ -25,6 +30,7 @@ func main() {
 
 func run(ctx context.Context) error {
 	if len(os.Args) != 2 || os.Args[1] != "schema" {
+		os.Args = inferx.CapVerbosity(os.Args)
 		return provider.New().Run(ctx, provider.Name, provider.Version)
 	}
 	schema, err := provider.Schema(ctx)
