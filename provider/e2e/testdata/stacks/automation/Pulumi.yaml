@@ -1,0 +1,2 @@
+name: talos-automation
+runtime: go

@@ -1,0 +1,3 @@
+name: talos-typescript
+runtime: nodejs
+description: Control planes behind a shared address, and workers
