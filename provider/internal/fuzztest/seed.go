@@ -1,6 +1,5 @@
-// Package fuzztest gives fuzz targets a generated corpus. `go test -fuzz`
-// rebuilds every dependency with instrumentation, so an ordinary test run plays
-// this corpus instead.
+// Package fuzztest gives fuzz targets a generated corpus. An ordinary test run
+// plays it, and the fuzzer, which knows only bytes, starts from it.
 package fuzztest
 
 import (
