@@ -41,7 +41,9 @@ func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
 	s.talosctl(t, "--talosconfig", s.write("talosconfig", s.state().of("Cluster").text("talosconfig")), "--nodes", machines.Address(1),
 		"patch", "machineconfig", "--patch", `{"machine": {"sysctls": {"vm.swappiness": "7"}}}`).succeeds()
 	s.refresh().succeeds("The machine config was changed outside this program on w-1.")
-	offline(t, machines, func() { require.Regexp(t, `will:\s+1\. .*w-1`, s.preview().succeeds("to update").output) })
+	offline(t, machines, func() {
+		require.Regexp(t, `will:\s+1\. .*w-1`, s.preview().succeeds("to update", "without a reboot", "- machine.sysctls").output)
+	})
 	machines.ForgetCalls()
 	s.up().succeeds()
 	require.NotContains(t, string(machines.At(1).ActiveConfig()), "swappiness")

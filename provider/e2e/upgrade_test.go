@@ -43,7 +43,7 @@ func TestAnUpgradeIsPreviewedAndKeepsAManifestSecret(t *testing.T) {
 		text := s.preview().succeeds().omits(leaks...).output
 		require.Regexp(t, `(?s)upgrade cp-1 .*v1\.13\.9.*upgrade w-1 .*v1\.13\.9.*v1\.36\.3`, text, "Talos goes first, and the control plane before the worker")
 	})
-	// From level 9 on, Pulumi's YAML host logs each input before the provider sees it.
+	// From level 9 on, Pulumi itself logs every secret.
 	s.env = append(s.env, "TMPDIR="+filepath.Dir(s.write("logs/.keep", "")))
 	s.up("--diff", "--debug", "--verbose=8", "--logflow").succeeds().omits(leaks...)
 

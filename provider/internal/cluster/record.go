@@ -89,12 +89,23 @@ type Seen struct {
 	ConfigHash string `json:"config,omitempty"`
 	// StagedHash is the config for the next boot, if that is another.
 	StagedHash string `json:"staged,omitempty"`
+	// Drift is set by a refresh that found another config than the program's.
+	Drift *Drift `json:"drift,omitempty"`
 	// Unmarked is set if the node's mark was missing or outdated.
 	Unmarked bool `json:"unmarked,omitempty"`
 	// Extras is the fingerprint of the labels and taints found on its Node.
 	Extras   string `json:"extras,omitempty"`
 	Cordoned bool   `json:"cordoned,omitempty"`
 	Level    Level  `json:"level,omitzero"`
+}
+
+// Drift is the Change that would restore a node's config, without any value.
+type Drift struct {
+	// From is the hash of the config that the node should have had.
+	From    string   `json:"from"`
+	Paths   []string `json:"paths,omitempty"`
+	Reboot  []string `json:"reboot,omitempty"`
+	Network bool     `json:"network,omitempty"`
 }
 
 // Stray is a node that is known only by its mark or from a recent declaration.

@@ -12,7 +12,10 @@ import (
 // and never that a node or the cluster is gone.
 func Observe(goal Goal, record cluster.Record, snapshot cluster.Snapshot) (cluster.Record, health.Report) {
 	s := newSurvey(goal, record, snapshot, Progress{})
-	return s.readBack(record.Clone()), s.health
+	if record = s.readBack(record.Clone()); goal.Configs != nil {
+		s.noteDrift(record)
+	}
+	return record, s.health
 }
 
 // Learn is Observe for an update, which also comes to know machines by their

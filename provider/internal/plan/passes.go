@@ -166,18 +166,22 @@ func (p *planner) configPass(configs map[*node]*cluster.Config, moved []cluster.
 func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
 	step := n.step(Apply, "")
 	step.Config, step.Mark = want, n.mark
-	what := "the config of " + n.name
-	switch {
+	verb, what := "change", "the config of "+n.name
+	switch drift := n.rec.Seen.Drift; {
 	case have.Hash == want.Hash:
 		step.Change.Harmless = true
 		step.Text = "drop the config that is staged on " + n.name
 		return step
+	case have.Data == nil && drift != nil && drift.From == want.Hash:
+		step.Change = cluster.Change{Lines: drift.Paths, Reboot: drift.Reboot, Network: drift.Network}
+		verb, what = "restore", what+" (changed outside this program)"
 	case have.Data == nil:
 		step.Text = "restore the config of " + n.name + ", which was changed outside this program; that may need a reboot"
 		return step
-	}
-	if step.Change = p.goal.Configs.Diff(have, want); have.Pending {
-		step.Change.Reboot = append([]string{"what is staged"}, step.Change.Reboot...)
+	default:
+		if step.Change = p.goal.Configs.Diff(have, want); have.Pending {
+			step.Change.Reboot = append([]string{"what is staged"}, step.Change.Reboot...)
+		}
 	}
 	for i, version := range want.Components {
 		if from := have.Components[i]; from != version && !from.IsZero() {
@@ -186,15 +190,15 @@ func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
 	}
 	switch reboot := health.List(step.Change.Reboot); {
 	case reboot != "" && p.spec.Rollout.AllowReboot:
-		step.Kind, step.Text = Reboot, fmt.Sprintf("change %s, with a reboot for %s", what, reboot)
+		step.Kind, step.Text = Reboot, fmt.Sprintf("%s %s, with a reboot for %s", verb, what, reboot)
 	case reboot != "":
 		step.Kind, step.Text = Stage, fmt.Sprintf("stage %s, pending a reboot for %s", what, reboot)
 	case step.Change.Network:
-		step.Kind, step.Text = Try, fmt.Sprintf("change %s without a reboot, keeping it only if the node answers again", what)
-	case len(step.Change.Lines) == 1 && have.InstallerImage != want.InstallerImage:
+		step.Kind, step.Text = Try, fmt.Sprintf("%s %s without a reboot, keeping it only if the node answers again", verb, what)
+	case have.Data != nil && len(step.Change.Lines) == 1 && have.InstallerImage != want.InstallerImage:
 		step.Text = "name the new installer in " + what
 	default:
-		step.Text = fmt.Sprintf("change %s without a reboot", what)
+		step.Text = fmt.Sprintf("%s %s without a reboot", verb, what)
 	}
 	return step
 }

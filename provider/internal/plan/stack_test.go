@@ -85,7 +85,7 @@ func (s *stack) preview() plan.Plan {
 
 func (s *stack) refresh() {
 	if s.saved != nil {
-		goal := plan.Goal{Spec: *s.saved}
+		goal := plan.Goal{Spec: *s.saved, Configs: s.configs(*s.saved)}
 		s.record, _ = plan.Observe(goal, s.record, s.look(goal, s.record, cluster.Snapshot{}, s.record.Pins.Endpoint))
 	}
 }

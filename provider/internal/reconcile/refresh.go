@@ -21,6 +21,10 @@ func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
 	}
 	defer observer.Close()
 	view := view{observer: observer, goal: job.goal()}
+	// Without the configs, drift is noted in less detail.
+	if goal, err := job.renderingGoal(); err == nil {
+		view.goal = goal
+	}
 	view.look(job.Record, scope{kubernetes: true, endpoint: cmp.Or(job.Spec.KubeconfigEndpoint, job.Record.Pins.Endpoint)})
 	if err := ctx.Err(); err != nil {
 		return Result{Record: job.Record}, fmt.Errorf("look at the cluster: %w", err)

@@ -147,7 +147,12 @@ func TestLabelsTaintsAndDriftAreMendedWithoutDisruption(t *testing.T) {
 	require.False(t, w.preview().Pending)
 	w.refresh()
 	require.Contains(t, w.said.String(), "The machine config was changed outside this program on w-1")
-	require.Contains(t, w.preview().Text, "restore the config of w-1")
+	w.refresh()
+	require.Contains(t, w.preview().Text, "restore the config of w-1 (changed outside this program) without a reboot")
+	require.Contains(t, w.preview().Text, "~ machine.nodeLabels.disk")
+	stored, err := w.record.Encode()
+	require.NoError(t, err)
+	require.NotRegexp(t, `\b(tape|ssd)\b`, stored, "state keeps paths, and no value")
 	w.mustUp()
 	require.Contains(t, string(w.At(1).ActiveConfig()), "disk: ssd")
 
