@@ -25,16 +25,19 @@ import (
 )
 
 // engine stands in for Pulumi's, in this process. It runs the real component and
-// its children in the cloud, and skips those that need machines.
+// its children in the cloud, and those that need machines only if whole is set.
 type engine struct {
-	t   *testing.T
-	ctx context.Context
+	t     *testing.T
+	ctx   context.Context
+	whole bool
 	// name is the component's.
 	name string
 	// config is the provider's, by name.
 	config map[string]string
 	// killed drops the outcome of every call that has not returned yet.
 	killed atomic.Bool
+	// cancel ends the children's calls of the present run.
+	cancel context.CancelFunc
 	// slots bounds the calls at one time, as Pulumi's --parallel does.
 	slots chan struct{}
 
@@ -61,8 +64,8 @@ func newEngine(t *testing.T, cloud *hetznertest.Cloud) *engine {
 }
 
 // start is a new provider process.
-func (e *engine) start(options ...integration.ServerOption) integration.Server {
-	server, err := integration.NewServer(e.ctx, provider.Name, semver.MustParse(provider.Version), append(options, integration.WithProvider(provider.New()))...)
+func (e *engine) start(ctx context.Context, options ...integration.ServerOption) integration.Server {
+	server, err := integration.NewServer(ctx, provider.Name, semver.MustParse(provider.Version), append(options, integration.WithProvider(provider.New()))...)
 	require.NoError(e.t, err)
 	args := map[string]property.Value{}
 	for name, value := range e.config {
@@ -94,15 +97,18 @@ func (e *engine) up(lines ...string) error {
 }
 
 func (e *engine) construct(inputs property.Map) (property.Map, error) {
-	var server integration.Server
-	server = e.start(integration.WithMocks(&integration.MockResourceMonitor{NewResourceF: func(args integration.MockResourceArgs) (string, property.Map, error) {
+	ctx, cancel := context.WithCancel(e.ctx)
+	defer cancel()
+	e.cancel = cancel
+	server := e.start(ctx)
+	component := e.start(e.ctx, integration.WithMocks(&integration.MockResourceMonitor{NewResourceF: func(args integration.MockResourceArgs) (string, property.Map, error) {
 		outputs, err := e.register(server, args)
 		return args.Name, outputs, err
 	}}))
 	for _, entry := range e.state {
 		entry.stale = true
 	}
-	constructed, err := server.Construct(p.ConstructRequest{Urn: resource.NewURN("stack", "project", "", "talos-native:hetzner:Cluster", e.name), Inputs: inputs})
+	constructed, err := component.Construct(p.ConstructRequest{Urn: resource.NewURN("stack", "project", "", "talos-native:hetzner:Cluster", e.name), Inputs: inputs})
 	if len(e.failures) > 0 {
 		err = errors.Join(e.failures...)
 	}
@@ -112,12 +118,14 @@ func (e *engine) construct(inputs property.Map) (property.Map, error) {
 	return constructed.State, e.delete(server, func(entry *saved) bool { return entry.stale })
 }
 
+var onMachines = []string{"Intent", "ClusterNodes", "CloudControllerManager", "Autoscaler"}
+
 func (e *engine) register(server integration.Server, args integration.MockResourceArgs) (property.Map, error) {
 	urn := resource.NewURN("stack", "project", "", args.TypeToken, args.Name)
-	switch args.TypeToken.Name() {
-	case "Secrets":
+	switch kind := args.TypeToken.Name(); {
+	case kind == "Secrets":
 		return property.NewMap(map[string]property.Value{"secretsYaml": property.New(pki.Placeholder().YAML()).WithSecret(true)}), nil
-	case "Cluster", "Intent", "ClusterNodes", "CloudControllerManager", "Autoscaler":
+	case kind == "Cluster", !e.whole && slices.Contains(onMachines, string(kind)):
 		e.save(&saved{urn: urn, inputs: args.Inputs})
 		return property.Map{}, nil
 	}
@@ -182,7 +190,7 @@ func (e *engine) save(entry *saved) {
 	e.state = append(slices.DeleteFunc(e.state, func(old *saved) bool { return old.urn == entry.urn }), entry)
 }
 
-func (e *engine) destroy() error { return e.delete(e.start(), func(*saved) bool { return true }) }
+func (e *engine) destroy() error { return e.delete(e.start(e.ctx), func(*saved) bool { return true }) }
 
 // deletionOrder is that of the children's dependencies, which the tests through
 // the CLI leave to Pulumi.
@@ -205,7 +213,7 @@ func (e *engine) delete(server integration.Server, goes func(*saved) bool) error
 
 func (e *engine) refresh() {
 	e.t.Helper()
-	server := e.start()
+	server := e.start(e.ctx)
 	e.state = slices.DeleteFunc(e.state, func(entry *saved) bool {
 		if entry.outputs.Len() == 0 {
 			return false

@@ -6,23 +6,23 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
-// mendingPass gives its new config to each control plane whose API server
-// crashes. It comes before all else: joins, drains and upgrades need the API,
-// and would wait in vain if the old config is the cause.
+// mendingPass gives its new config to each control plane whose API server the
+// old one may have broken. It comes before all else: joins, drains and upgrades
+// need the API, and would wait in vain.
 func (p *planner) mendingPass(configs map[*node]*cluster.Config) pass {
 	result := pass{mends: true}
 	for _, n := range p.controlPlanes() {
-		// A Talos upgrade that is being taken back is the likelier cause, and goes first.
-		if configs[n] == nil || !p.apiCrashes(n) || n.machine.Talos.Compare(p.spec.TalosVersion) > 0 || p.onTrialBeside(n) {
+		if configs[n] == nil || !p.needsMending(n) {
 			continue
 		}
-		// A version may go back here, but never forward.
 		components := configs[n].Components
-		for i := range components {
-			components[i] = lower(components[i], p.spec.KubernetesVersion)
+		if p.apiMayMove(n) {
+			components[cluster.APIServer] = p.spec.KubernetesVersion
 		}
 		want := p.renderAt(n, components)
-		if step := p.reconfigure(n, configs[n], want); step.Kind != Stage && !step.Change.Harmless {
+		step := p.reconfigure(n, configs[n], want)
+		// Only for a node that we hurt is a disruption worth holding all else up.
+		if !step.Change.Harmless && (step.Kind == Apply || step.Kind != Stage && p.owing(n)) {
 			configs[n] = want
 			result.changes = append(result.changes, change{n, step})
 		}
@@ -30,14 +30,30 @@ func (p *planner) mendingPass(configs map[*node]*cluster.Config) pass {
 	return result
 }
 
-// apiCrashes reports whether an API server is down though its etcd and kubelet work.
-func (p *planner) apiCrashes(n *node) bool {
+// needsMending reports whether an API server is down though its etcd and kubelet
+// work. One that is only starting looks the same, so either an earlier goal must
+// have hurt the node, or the cluster has no other.
+func (p *planner) needsMending(n *node) bool {
 	pod, exists := n.machine.StaticPods[cluster.APIServer]
-	return exists && !pod.Ready && p.usable(n) && p.voter(n.machine) && n.machine.Services["kubelet"].Healthy
+	if !exists || pod.Ready || !p.usable(n) || !p.voter(n.machine) || !n.machine.Services["kubelet"].Healthy {
+		return false
+	}
+	// A Talos upgrade that is being taken back is the likelier cause, and goes first.
+	if n.machine.Talos.Compare(p.spec.TalosVersion) > 0 {
+		return false
+	}
+	// The new config may be no better than the old, so one node at a time tries it.
+	onTrial := func(other *node) bool { return p.owing(other) && p.tookChange(other) }
+	return !slices.ContainsFunc(p.controlPlanes(), onTrial) && (p.repairing(n) || !p.snapshot.Kubernetes.Listed && !p.tookChange(n))
 }
 
-// onTrialBeside reports whether another control plane has the new config and
-// has yet to recover. The new config may be no better than the old.
-func (p *planner) onTrialBeside(n *node) bool {
-	return slices.ContainsFunc(p.controlPlanes(), func(other *node) bool { return other != n && p.owing(other) && p.tookChange(other) })
+// apiMayMove reports whether a node's API server can go to the declared version
+// ahead of its turn: its Talos must run that, and no other component be newer.
+func (p *planner) apiMayMove(n *node) bool {
+	target := p.spec.KubernetesVersion
+	return cluster.CheckPair(n.machine.Talos, target) == nil && !slices.ContainsFunc(p.nodes, func(other *node) bool {
+		_, components := p.versions(other)
+		components[cluster.APIServer] = cluster.Version{}
+		return slices.ContainsFunc(components[:], func(v cluster.Version) bool { return v.Minor > target.Minor })
+	})
 }

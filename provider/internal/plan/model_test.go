@@ -54,6 +54,7 @@ const (
 	// firewalled answers only through a control plane.
 	firewalled
 	etcdCrashes
+	apiCrashes
 )
 
 type machine struct {
@@ -70,6 +71,8 @@ type machine struct {
 
 	config, staged *cluster.Config
 	id, boot       string
+	// starting counts the ticks after a boot until its API server is up.
+	starting int
 	// member is the ID in its etcd data, or 0 if it has none.
 	member uint64
 	// founding, promotable and left hold until the next boot.
@@ -165,14 +168,25 @@ func (c *model) quorum() bool {
 	return 2*up > voters
 }
 
-// badFlag in a config crashes the API server.
-const badFlag = "no-such-flag"
+// What crashes an API server: a flag that does not exist, one that exists only
+// from 1.36 on, and one release.
+const (
+	badFlag    = "no-such-flag"
+	newFlag    = "new-in-136"
+	badRelease = "v1.35.13"
+)
 
-func (m *machine) hasBadFlag() bool {
-	return m.controlPlane() && bytes.Contains(m.config.Data, []byte(badFlag))
+var badVersion = version(badRelease)
+
+func (m *machine) apiStarts() bool {
+	api := m.config.Components[cluster.APIServer]
+	has := func(flag string) bool { return bytes.Contains(m.config.Data, []byte(flag)) }
+	return m.trouble != apiCrashes && api != badVersion && !has(badFlag) && (api.Minor >= 36 || !has(newFlag))
 }
 
-func (c *model) servesAPI(m *machine) bool { return c.votes(m) && c.quorum() && !m.hasBadFlag() }
+func (c *model) servesAPI(m *machine) bool {
+	return c.votes(m) && c.quorum() && m.starting == 0 && m.apiStarts()
+}
 
 func (c *model) api() bool { return slices.ContainsFunc(c.machines, c.servesAPI) }
 
@@ -207,6 +221,9 @@ func (c *model) pass(length time.Duration) (changed bool) {
 		}
 	}
 	for _, m := range c.machines {
+		if m.starting > 0 && m.working() {
+			m.starting, changed = m.starting-1, true
+		}
 		changed = m.working() && m.controlPlane() && c.superviseEtcd(m) || changed
 	}
 	if c.api() {
@@ -254,6 +271,7 @@ func (c *model) boot(m *machine) {
 	if m.id == "" {
 		m.id = c.next("machine-")
 	}
+	m.starting = 2 * c.lag()
 	c.enter(m, booting)
 }
 

@@ -36,6 +36,12 @@ func Forecast(goal Goal, previous *Goal, record cluster.Record) Plan {
 func ForecastVersions(spec cluster.Spec, record cluster.Record) []string {
 	spec.Nodes = maps.Clone(spec.Nodes)
 	maps.DeleteFunc(spec.Nodes, func(name string, node cluster.Node) bool { return replaced(node, record.Nodes[name]) })
+	// A node that is left out may be the one that still runs the older version.
+	for name, rec := range record.Nodes {
+		if _, kept := spec.Nodes[name]; !kept && rec.Seen.Components.Lowest().Minor <= spec.KubernetesVersion.Minor {
+			record.UpgradingFrom = spec.KubernetesVersion
+		}
+	}
 	p := &planner{survey: newSurvey(Goal{Spec: spec}, record, cluster.Snapshot{}, Progress{})}
 	p.checkVersions()
 	return p.refusals

@@ -234,7 +234,10 @@ func patch(input, text string) []cluster.Patch {
 	return []cluster.Patch{{Path: input + "[0]", Text: text}}
 }
 
-var troubles = map[string]trouble{"is off": off, "hangs": hung, "loses its Talos API": mute, "is firewalled": firewalled, "has a crashing etcd": etcdCrashes}
+var troubles = map[string]trouble{
+	"is off": off, "hangs": hung, "loses its Talos API": mute, "is firewalled": firewalled, "has a crashing etcd": etcdCrashes,
+	"has a crashing API server": apiCrashes,
+}
 
 func (s *story) befall(place, event string) {
 	if strings.Contains(place, "-") {

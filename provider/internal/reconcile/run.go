@@ -75,12 +75,13 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Res
 		r.worker.snapshot.hold(nil)
 		result = Result{Record: r.record, Health: r.plan.Health, Changed: r.changed}
 	}()
-	err = safely.Call(func() error { return r.loop(ctx) })
-	journal.warn(r.plan.Warnings...)
-	if err == nil {
-		journal.conclude()
-	}
-	return result, err
+	return result, safely.Call(func() error {
+		err := r.loop(ctx)
+		if journal.warn(r.plan.Warnings...); err == nil {
+			journal.conclude()
+		}
+		return err
+	})
 }
 
 func (r *run) loop(ctx context.Context) error {
@@ -205,8 +206,8 @@ func (r *run) start(ctx context.Context, step plan.Step) {
 	if step.Begin != nil {
 		step.Begin(&r.record)
 	}
-	r.progress.Start(step)
 	r.journal.begin(step)
+	r.progress.Start(step)
 	go func() {
 		result := outcome{step: step}
 		if bug := safely.Call(func() error { result.err = r.worker.do(ctx, step); return nil }); bug != nil {
