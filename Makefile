@@ -58,7 +58,7 @@ test-real: provider bin/pulumi bin/pulumi-language-yaml ## WIPE the blank Talos 
 
 test-faults: build ## Kill each operation before and after every call that it makes (over an hour)
 	cd provider/internal/reconcile && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run '^TestAKillAtAnyCall' -sweep $(TESTFLAGS)
-	$(GO_TEST) -tags slow -run '^TestACreateThatIsKilledAtAnyCall' ./provider/hetzner
+	cd provider/hetzner && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run 'Kill.*AtAnyCall' -sweep $(TESTFLAGS)
 
 FUZZTIME ?= 1m
 FUZZSEED ?= $(shell date +%s)

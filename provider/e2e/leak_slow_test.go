@@ -7,15 +7,18 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io/fs"
-	"os"
+	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
+	"filippo.io/age"
 	"github.com/stretchr/testify/require"
 
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
@@ -30,14 +33,13 @@ func TestNoSecretOfARunIsInItsOutputErrorsOrState(t *testing.T) {
 	t.Parallel()
 	t.Run("at the highest log level", func(t *testing.T) { searchARun(t, loudest) })
 	t.Run("with Pulumi's own logs", func(t *testing.T) { searchARun(t, loudestSafe) })
+	t.Run("on Hetzner", searchARunOnHetzner)
 }
 
 func searchARun(t *testing.T, flags []string) {
 	machines := withoutKubernetes(t, simtest.Machines(2))
 	s := newStack(t, machines)
-	s.env = append(s.env, "TMPDIR="+filepath.Dir(s.write("logs/.keep", "")))
-	// With no endpoint to send them to, the provider's logs stay apart from the CLI's.
-	s.write(launcher, strings.Replace(readFile(t, s.path(launcher)), "exec ", "unset PULUMI_LOG_OTLP_ENDPOINT\nexec ", 1))
+	w := tap(s, flags)
 	const first, second, third = "hunter2-hunter2", "swordfish-swordfish", "open-sesame-open"
 	declare := func(patch string, properties ...string) {
 		s.write("patch.yaml", patch)
@@ -49,56 +51,98 @@ func searchARun(t *testing.T, flags []string) {
 	registry := func(password string) string {
 		return "machine: {registries: {config: {registry.example: {auth: {username: me, password: " + password + "}}}}}"
 	}
-	texts := map[string]string{}
-	keep := func(name string, ran result) { texts[name] = ran.output }
 
 	declare(registry(first))
-	keep("the first preview", s.preview(flags...).succeeds())
-	keep("the create", s.up(flags...).succeeds())
+	w.keep("the first preview", s.preview(flags...).succeeds())
+	w.keep("the create", s.up(flags...).succeeds())
 	require.Contains(t, string(machines.At(1).ActiveConfig()), first)
-	created := s.state().of("Cluster")
+	w.learn(map[string]string{"the first password": first, "the second password": second, "the refused value": third})
 
 	declare("machine: {network: {nameservers: [" + third + "]}, no-such-key: " + third + "}")
-	keep("the refusal of a patch", s.up(flags...).fails("patches[0]"))
+	w.keep("the refusal of a patch", s.up(flags...).fails("patches[0]"))
 
 	declare(registry(second), impatience)
-	keep("the preview of a change", s.preview(flags...).succeeds())
+	w.keep("the preview of a change", s.preview(flags...).succeeds())
 	machines.At(1).PowerOff()
-	keep("the failed update", s.up(flags...).fails("w-1"))
-	keep("the refresh", s.refresh(flags...).succeeds())
-	texts["the exported state"] = s.plainState()
+	w.keep("the failed update", s.up(flags...).fails("w-1"))
+	w.keep("the refresh", s.refresh(flags...).succeeds())
 	machines.At(1).PowerOn()
-	keep("the destroy", s.destroy(flags...).succeeds())
+	w.keep("the destroy", s.destroy(flags...).succeeds())
+	w.search()
+}
 
-	logs, err := filepath.Glob(s.path("logs/" + pluginName + ".*"))
+func searchARunOnHetzner(t *testing.T) {
+	s := onHetzner(t, hetznertest.Start(t, hetzner.Options{}))
+	w := tap(s.stack, loudest)
+	key, err := age.GenerateX25519Identity()
 	require.NoError(t, err)
-	require.True(t, len(logs) > 0 || slices.Contains(flags, "--logtostderr"), "the provider wrote no log")
-	for _, log := range logs {
-		texts[log] = readFile(t, log)
-	}
+	const pools, clusterToken = `workerPools: {burst: {autoscale: {min: 1, max: 1}, serverType: cx23}}`, "clusterToken: " + hetzner.SecondToken
+	s.declareCluster(pools, clusterToken, `restore: {id: spare, from: "file://`+s.path("no.snapshot")+`", ageIdentity: `+key.String()+`}`)
 
-	// The backend's folder has every earlier state too.
-	require.NoError(t, filepath.WalkDir(s.path(".pulumi"), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
+	s.pulumi("config", "set", "--secret", "talos-native:hcloudToken", hetzner.ReadOnlyToken).succeeds()
+	w.keep("the refusal of a token", s.up(loudest...).fails("token"))
+	s.pulumi("config", "rm", "talos-native:hcloudToken").succeeds()
+	w.keep("the failed restore", s.up(loudest...).fails("there is no such file"))
+	s.declareCluster(pools, clusterToken)
+	w.keep("the create", s.up(loudest...).succeeds())
+	w.learn(map[string]string{"the token": hetzner.Token, "the refused token": hetzner.ReadOnlyToken, "the cluster's token": hetzner.SecondToken, "the age key": key.String()})
+	w.keep("the refresh", s.refresh(loudest...).succeeds())
+	w.keep("the destroy", s.destroy(loudest...).succeeds())
+	w.search()
+}
+
+// wiretap gathers the secrets of a run, and all the texts that must not hold them.
+type wiretap struct {
+	*stack
+	texts, secrets map[string]string
+	// logsToFiles is set if the provider's log is not in the CLI's output.
+	logsToFiles bool
+}
+
+func tap(s *stack, flags []string) *wiretap {
+	w := &wiretap{stack: s, texts: map[string]string{}, logsToFiles: !slices.Contains(flags, "--logtostderr")}
+	s.env = append(s.env, "TMPDIR="+filepath.Dir(s.write("logs/.keep", "")))
+	if w.logsToFiles {
+		// With no endpoint to send it to, the provider's log stays apart from the CLI's.
+		s.write(launcher, strings.Replace(readFile(s.t, s.path(launcher)), "exec ", "unset PULUMI_LOG_OTLP_ENDPOINT\nexec ", 1))
+	}
+	return w
+}
+
+func (w *wiretap) keep(name string, ran result) { w.texts[name] = ran.output }
+
+// learn takes the secrets of the cluster that exists now, beside those that were given to it.
+func (w *wiretap) learn(given map[string]string) {
+	saved := w.state()
+	w.secrets, w.texts["the exported state"] = maps.Clone(given), w.plainState()
+	for output, holder := range map[string]string{"secretsYaml": "Secrets", "kubeconfig": "ClusterNodes", "talosconfig": "ClusterNodes"} {
+		for i, match := range secretField.FindAllStringSubmatch(saved.of(holder).text(output), -1) {
+			w.secrets[fmt.Sprintf("%s %s (%d)", output, match[1], i)] = match[2]
 		}
-		text, err := os.ReadFile(path)
-		texts[path] = string(text)
+	}
+	require.Len(w.t, w.secrets, len(given)+9+1+1, "the cluster has five keys and four other secrets, and each client a key")
+}
+
+func (w *wiretap) search() {
+	logs, err := filepath.Glob(w.path("logs/" + pluginName + ".*"))
+	require.NoError(w.t, err)
+	require.Equal(w.t, w.logsToFiles, len(logs) > 0, "whether the provider wrote a log file")
+	for _, log := range logs {
+		w.texts[log] = readFile(w.t, log)
+	}
+	// The backend's folder has every earlier state too.
+	require.NoError(w.t, filepath.WalkDir(w.path(".pulumi"), func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			w.texts[path] = readFile(w.t, path)
+		}
 		return err
 	}))
 
-	secrets := map[string]string{"the first password": first, "the second password": second, "the refused value": third}
-	for _, output := range []string{"secretsYaml", "kubeconfig", "talosconfig"} {
-		for i, match := range secretField.FindAllStringSubmatch(created.text(output), -1) {
-			secrets[fmt.Sprintf("%s %s (%d)", output, match[1], i)] = match[2]
-		}
-	}
-	require.Len(t, secrets, 3+9+1+1, "the cluster has five keys and four other secrets, and each client a key")
-	for name, secret := range secrets {
+	for name, secret := range w.secrets {
 		for _, trace := range traces(secret) {
-			for where, text := range texts {
+			for where, text := range w.texts {
 				if at := strings.Index(text, trace); at >= 0 {
-					t.Fatalf("%s is in %s: %.300s", name, where, text[strings.LastIndex(text[:at], "\n")+1:])
+					w.t.Fatalf("%s is in %s: %.300s", name, where, text[strings.LastIndex(text[:at], "\n")+1:])
 				}
 			}
 		}
