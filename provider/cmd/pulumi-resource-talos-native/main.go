@@ -20,7 +20,7 @@ func main() {
 	// takes no memory, keeps a small heap from being collected all the time.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)
-		defer runtime.KeepAlive(make([]byte, 64<<20))
+		defer runtime.KeepAlive(make([]byte, 32<<20))
 	}
 	if err := run(context.Background()); err != nil {
 		fmt.Fprintln(os.Stderr, "error:", err)
