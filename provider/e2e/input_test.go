@@ -57,7 +57,7 @@ func TestAPreviewWithUnknownNodesOpensNoConnection(t *testing.T) {
 	health := resource("health", "ClusterHealth", `talosconfig: ${cluster.talosconfig}`, `nodes: ${cluster.nodes}`)
 	offline(t, machines, func() {
 		s.declare(clusterOf(`nodes: {cp-1: {role: controlplane, address: @0}, cp-2: {role: controlplane, address: `+later("@1", "vm")+`}}`), resource("vm", "Secrets"), health)
-		s.preview().succeeds("join cp-1, cp-2 as control plane", `known: nodes["cp-2"].address`, "use an odd number", "kubernetesEndpoint: it is not set")
+		s.preview().succeeds("join cp-1 and cp-2 as control plane", `known: nodes["cp-2"].address`, "use an odd number", "kubernetesEndpoint: it is not set")
 
 		s.declare(clusterOf(`nodes: {"fn::select": ["${vm.revision}", [{}, {cp-1: {role: controlplane, address: @1}}]]}`), resource("vm", "Cluster", oneNode, "talosVersion: v1.13.9", "kubernetesVersion: v1.36.3"), health)
 		s.preview().succeeds("once these inputs are known: nodes\n")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -151,7 +152,14 @@ func TestARollThatWouldOverfillTheNetworkCreatesNoServer(t *testing.T) {
 func TestTheRateLimitAndALockAreWaitedOut(t *testing.T) {
 	t.Parallel()
 	cloud := startCloud(t)
-	cloud.SetRateLimit(5, 40*time.Millisecond)
+	// The budget is emptied as requests arrive, or a slow client would never exhaust it.
+	var arrived atomic.Int64
+	cloud.Intercept(func(context.Context, hetzner.Request) hetzner.Verdict {
+		if arrived.Add(1) <= 3 {
+			cloud.SetRateLimit(0, 40*time.Millisecond)
+		}
+		return hetzner.Verdict{}
+	})
 	cloud.Fail("POST /servers", 2, hetzner.Locked)
 	cloud.Fail("GET /networks/{id}", 2, hetzner.Unavailable)
 	require.NoError(t, newEngine(t, cloud).up(withSnapshot(cloud)))
