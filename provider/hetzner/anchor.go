@@ -83,7 +83,7 @@ func (r anchorResource) Create(ctx context.Context, req anchorRequest) (anchorRe
 	req.State.Name, req.State.Owner = req.Inputs.Get("name").TextOr(""), req.Inputs.Get("owner").TextOr("")
 	if !req.Preview {
 		req.State.Mark = resources.NewToken()
-	} else if resources.Hcloud(ctx).Token == "" {
+	} else if clientOf(ctx).Token == "" {
 		inferx.Log(ctx).Warn("There is no Hetzner Cloud API token, and `pulumi up` needs one: set HCLOUD_TOKEN or hcloudToken.")
 	}
 	return r.Update(ctx, req)
@@ -97,12 +97,12 @@ func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResp
 	if req.Preview {
 		return anchorResponse{State: state}, nil
 	}
-	cloud := resources.Hcloud(ctx)
-	if err := preflight(ctx, cloud, req); err != nil {
+	client := clientOf(ctx)
+	if err := preflight(ctx, client, req); err != nil {
 		return anchorResponse{}, err
 	}
 	ref := state.pinnedRef()
-	err := cloud.EnsureAnchor(ctx, &ref)
+	err := client.EnsureAnchor(ctx, &ref)
 	if ref.ID == 0 {
 		return anchorResponse{}, err
 	}
@@ -112,30 +112,30 @@ func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResp
 
 // preflight spares the offers that were declared before: servers of a type that
 // has since been retired go on running.
-func preflight(ctx context.Context, cloud *hcloudx.Client, req anchorRequest) error {
+func preflight(ctx context.Context, client *hcloudx.Client, req anchorRequest) error {
 	in, home := req.Inputs, req.Inputs.Get("location").TextOr("")
 	offers, former := readOffers(in), readOffers(req.OldInputs)
 	added := slices.DeleteFunc(slices.Clone(offers), func(offer hcloudx.Offer) bool { return slices.Contains(former, offer) })
-	if err := cloud.CheckOffers(ctx, home, added); err != nil {
+	if err := client.CheckOffers(ctx, home, added); err != nil {
 		return err
 	}
 	var errs []error
 	if id := readNetwork(in.Get("network")).ID; id != 0 {
-		_, err := cloud.Subnets(ctx, id, home)
+		_, err := client.Subnets(ctx, id, home)
 		errs = append(errs, err)
 	}
 	if id := readID(in.Get("firewallId")); id != 0 {
-		errs = append(errs, cloud.CheckFirewall(ctx, id))
+		errs = append(errs, client.CheckFirewall(ctx, id))
 	}
 	if id := readID(in.Get("snapshotId")); id != 0 {
-		errs = append(errs, cloud.CheckSnapshot(ctx, id, offers))
+		errs = append(errs, client.CheckSnapshot(ctx, id, offers))
 	}
 	return errors.Join(errs...)
 }
 
 // Read keeps the resource even if its key is gone, since it holds the pins.
 func (anchorResource) Read(ctx context.Context, req anchorRequest) (anchorResponse, error) {
-	err := resources.Hcloud(ctx).ReadAnchor(ctx, req.State.pinnedRef())
+	err := clientOf(ctx).ReadAnchor(ctx, req.State.pinnedRef())
 	if errors.Is(err, hcloudx.ErrGone) {
 		inferx.Log(ctx).Warn(fmt.Sprintf("The SSH key %s no longer exists. `pulumi up` makes a new one.", req.State.Name))
 		req.State.CloudID, err = "", nil
@@ -147,7 +147,7 @@ func (anchorResource) Delete(ctx context.Context, req anchorRequest) error {
 	if leaves(req.Inputs) {
 		return nil
 	}
-	return resources.Hcloud(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
+	return clientOf(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
 }
 
 func readOffers(in inferx.Input) []hcloudx.Offer {

@@ -50,7 +50,7 @@ func readAutoscaler(ctx context.Context, in inferx.Input) (deployment, controlle
 	})
 	return scaler, controllers.Pools{
 		Cluster: clusterOf(ctx, in, job), Autoscaler: plan, Owner: job.Record.Owner, ProceedOnDrainTimeout: job.Spec.Rollout.ProceedOnDrainTimeout,
-		Cloud: resources.Hcloud(ctx), Scope: hcloudx.Scope{Prefix: prefix, Network: readID(in.Get("networkId"))},
+		Cloud: clientOf(ctx), Scope: hcloudx.Scope{Prefix: prefix, Network: readID(in.Get("networkId"))},
 	}, err
 }
 

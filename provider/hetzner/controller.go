@@ -69,10 +69,10 @@ type deployment struct {
 }
 
 func readDeployment(ctx context.Context, in inferx.Input, wanted bool, with func(controllers.Access) controllers.Controller) deployment {
-	cloud := resources.Hcloud(ctx)
+	client := clientOf(ctx)
 	generation, _ := in.Get("generation").Int()
 	return deployment{with: with, wanted: wanted, generation: generation, access: controllers.Access{
-		Token: cmp.Or(strings.TrimSpace(in.Get("clusterToken").TextOr("")), cloud.Token), Endpoint: cloud.Endpoint,
+		Token: cmp.Or(strings.TrimSpace(in.Get("clusterToken").TextOr("")), client.Token), Endpoint: client.Endpoint,
 		Network: in.Get("networkId").TextOr(""), Taints: resources.ReadTemplate(in).Taints,
 	}}
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
-	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
 
 const assignmentToken = "hetzner:FloatingIpAssignment"
@@ -64,13 +63,13 @@ func (r assignmentResource) Create(ctx context.Context, req assignmentRequest) (
 func (assignmentResource) Update(ctx context.Context, req assignmentRequest) (response assignmentResponse, err error) {
 	server := req.Inputs.Get("serverId")
 	if response.State.Holder = server.TextOr(""); !req.Preview {
-		err = resources.Hcloud(ctx).AssignFloatingIP(ctx, assignedIP(req), readID(server))
+		err = clientOf(ctx).AssignFloatingIP(ctx, assignedIP(req), readID(server))
 	}
 	return response, err
 }
 
 func (assignmentResource) Read(ctx context.Context, req assignmentRequest) (assignmentResponse, error) {
-	holder, err := resources.Hcloud(ctx).ReadFloatingIP(ctx, assignedIP(req))
+	holder, err := clientOf(ctx).ReadFloatingIP(ctx, assignedIP(req))
 	if errors.Is(err, hcloudx.ErrGone) {
 		return assignmentResponse{Gone: true}, nil
 	}

@@ -84,7 +84,7 @@ type object[S any, P holder[S]] struct {
 }
 
 func (object[S, P]) call(ctx context.Context, req *inferx.Request[S]) call[S] {
-	return call[S]{Inputs: req.Inputs, OldInputs: req.OldInputs, State: &req.State, cloud: resources.Hcloud(ctx), ref: new(P(&req.State).held().ref(req.Inputs))}
+	return call[S]{Inputs: req.Inputs, OldInputs: req.OldInputs, State: &req.State, cloud: clientOf(ctx), ref: new(P(&req.State).held().ref(req.Inputs))}
 }
 
 // Check has nothing to add: the component has checked these inputs.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
@@ -27,7 +26,7 @@ type Config struct {
 
 	dial    dial.Func
 	factory *url.URL
-	hcloud  *hcloudx.Client
+	hcloud  *HcloudProject
 }
 
 // Annotate describes the configuration.
@@ -54,7 +53,7 @@ func (c *Config) Configure(context.Context) (err error) {
 	if err != nil || c.factory.Host == "" || (c.factory.Scheme != "https" && c.factory.Scheme != "http") {
 		return errors.New("imageFactoryUrl: it is not an HTTP or HTTPS URL; give one such as https://factory.talos.dev")
 	}
-	c.hcloud = hcloudx.New(c.dial, setting(c.HcloudToken, "HCLOUD_TOKEN"), strings.TrimSpace(setting(c.HcloudEndpoint, "HCLOUD_ENDPOINT")))
+	c.hcloud = &HcloudProject{Token: setting(c.HcloudToken, "HCLOUD_TOKEN"), Endpoint: strings.TrimSpace(setting(c.HcloudEndpoint, "HCLOUD_ENDPOINT"))}
 	return nil
 }
 

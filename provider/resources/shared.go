@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
@@ -19,8 +18,12 @@ func Env(ctx context.Context) reconcile.Env { return envOf(ctx) }
 // Factory is the configured Image Factory.
 func Factory(ctx context.Context) *url.URL { return configOf(ctx).factory }
 
-// Hcloud is the client of the configured Hetzner Cloud project.
-func Hcloud(ctx context.Context) *hcloudx.Client { return configOf(ctx).hcloud }
+// HcloudProject is the way to a Hetzner Cloud project. Either field may be empty.
+type HcloudProject struct{ Token, Endpoint string }
+
+// Hcloud is the configured project. The pointer is the same for every call of
+// one configured provider.
+func Hcloud(ctx context.Context) *HcloudProject { return configOf(ctx).hcloud }
 
 // ReadSettings reads Settings, or a part of them, into a Job that has no nodes.
 func ReadSettings(ctx context.Context, in inferx.Input) reconcile.Job { return readJob(ctx, in) }

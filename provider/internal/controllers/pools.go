@@ -47,7 +47,7 @@ func (p Pools) mustLook(ctx context.Context) (world autoscale.World, err error) 
 }
 
 func (p Pools) readKubernetes(ctx context.Context, client *kube.Client, world *autoscale.World) (err error) {
-	if world.Nodes, err = client.Workloads(ctx); err == nil {
+	if world.Nodes, err = readWorkloads(ctx, client); err == nil {
 		_, world.Stopped, err = inspect(ctx, client, p.Autoscaler)
 	}
 	return err
@@ -155,7 +155,7 @@ func (p Pools) AwaitMinimum(ctx context.Context) error {
 		return nil
 	}
 	return p.await(ctx, "wait for the autoscaler to fill the pools", p.Timeouts.Boot, func(client *kube.Client) error {
-		nodes, err := client.Workloads(ctx)
+		nodes, err := readWorkloads(ctx, client)
 		if err != nil {
 			return err
 		}

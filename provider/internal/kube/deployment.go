@@ -116,7 +116,7 @@ func (c *Client) Tainted(ctx context.Context, key string) ([]string, error) {
 	}
 	var names []string
 	for _, node := range nodes.Items {
-		if seen := describe(&node); seen.Ready != cluster.Unknown && seen.Mark.Owner != "" &&
+		if seen := Describe(&node); seen.Ready != cluster.Unknown && seen.Mark.Owner != "" &&
 			slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key }) {
 			names = append(names, node.Name)
 		}

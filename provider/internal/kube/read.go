@@ -44,7 +44,7 @@ func (c *Client) Read(ctx context.Context) (nodes map[string]cluster.KubeNode, m
 
 	nodes = make(map[string]cluster.KubeNode, len(nodeList.Items))
 	for i := range nodeList.Items {
-		nodes[nodeList.Items[i].Name] = describe(&nodeList.Items[i])
+		nodes[nodeList.Items[i].Name] = Describe(&nodeList.Items[i])
 	}
 	now := time.Unix(c.serverTime.Load(), 0)
 	for i := range leases.Items {
@@ -87,7 +87,8 @@ func fresh(lease *coordinationv1.Lease, serverNow time.Time) bool {
 	return serverNow.Sub(written) <= life
 }
 
-func describe(node *corev1.Node) cluster.KubeNode {
+// Describe reads a Node, without its lease and pods.
+func Describe(node *corev1.Node) cluster.KubeNode {
 	_, controlPlane := node.Labels[constants.LabelNodeRoleControlPlane]
 	seen := cluster.KubeNode{
 		Name: node.Name, UID: string(node.UID), ControlPlane: controlPlane,

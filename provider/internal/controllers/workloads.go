@@ -1,4 +1,4 @@
-package kube
+package controllers
 
 import (
 	"context"
@@ -14,39 +14,40 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 )
 
 const autoscalerPrefix = "cluster-autoscaler.kubernetes.io/"
 
-// Workloads reads every Node with what the autoscaler looks at before it removes one.
-func (c *Client) Workloads(ctx context.Context) (map[string]autoscale.Node, error) {
-	nodeList, err := c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+// readWorkloads reads every Node with what the autoscaler looks at before it removes one.
+func readWorkloads(ctx context.Context, client *kube.Client) (map[string]autoscale.Node, error) {
+	nodeList, err := client.Nodes(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
-	pods, err := c.api.CoreV1().Pods("").List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
+	pods, err := client.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
 	if err != nil {
 		return nil, err
 	}
-	budgets, err := c.api.PolicyV1().PodDisruptionBudgets("").List(ctx, metav1.ListOptions{})
+	budgets, err := client.Budgets(ctx, metav1.NamespaceAll)
 	if err != nil {
 		return nil, err
 	}
 	byNode := map[string][]corev1.Pod{}
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		if pod.DeletionTimestamp == nil {
 			byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
 		}
 	}
 	nodes := map[string]autoscale.Node{}
-	for _, node := range nodeList.Items {
-		nodes[node.Name] = judgeNode(&node, byNode[node.Name], budgets.Items)
+	for _, node := range nodeList {
+		nodes[node.Name] = judgeNode(&node, byNode[node.Name], budgets)
 	}
 	return nodes, nil
 }
 
 func judgeNode(node *corev1.Node, pods []corev1.Pod, budgets []policyv1.PodDisruptionBudget) autoscale.Node {
-	seen := autoscale.Node{KubeNode: describe(node), Group: node.Labels[autoscale.GroupLabel], Pinned: node.Annotations[autoscalerPrefix+"scale-down-disabled"] == "true"}
+	seen := autoscale.Node{KubeNode: kube.Describe(node), Group: node.Labels[autoscale.GroupLabel], Pinned: node.Annotations[autoscalerPrefix+"scale-down-disabled"] == "true"}
 	// The image reads "Talos (v1.13.9)". Any other leaves the version unknown.
 	seen.Talos, _ = cluster.ParseVersion(strings.Trim(strings.TrimPrefix(node.Status.NodeInfo.OSImage, "Talos "), "()"))
 	for _, taint := range node.Spec.Taints {
