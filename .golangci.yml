@@ -30,15 +30,15 @@ linters:
             - pkg: github.com/talos-native/pulumi-talos-native/provider/internal
               desc: the simulator shares no code with the provider
         only-inferx-knows-pulumi:
-          files: ["**/provider/internal/**", "!**/provider/internal/inferx/**"]
+          files: ["**/provider/internal/**", "**/provider/hetzner/internal/**", "!**/provider/internal/inferx/**"]
           deny:
             - pkg: github.com/pulumi
               desc: keep Pulumi in the Pulumi layer
         decisions-are-pure:
           files:
-            - "**/provider/internal/autoscale/**"
+            - "**/provider/hetzner/internal/autoscale/**"
+            - "**/provider/hetzner/internal/fleet/**"
             - "**/provider/internal/cluster/**"
-            - "**/provider/internal/fleet/**"
             - "**/provider/internal/health/**"
             - "**/provider/internal/plan/**"
             - "**/provider/internal/render/**"
@@ -46,7 +46,7 @@ linters:
           deny:
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/talos, desc: pure packages use no client }
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/kube, desc: pure packages use no client }
-            - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx, desc: pure packages use no client }
+            - { pkg: github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud, desc: pure packages use no client }
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/dial, desc: pure packages use no client }
             - { pkg: net/http, desc: pure packages do no I/O }
             - { pkg: os, desc: pure packages do no I/O }

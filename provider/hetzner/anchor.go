@@ -10,7 +10,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -59,9 +59,9 @@ func (r *AnchorState) Annotate(a infer.Annotator) {
 	a.Describe(&r.Owner, "The first `owner`.")
 }
 
-func (r AnchorState) pinnedRef() hcloudx.Ref {
+func (r AnchorState) pinnedRef() cloud.Ref {
 	id, _ := parseID(r.CloudID)
-	return hcloudx.Ref{ID: id, Name: r.Name, Owner: r.Owner, Token: r.Mark}
+	return cloud.Ref{ID: id, Name: r.Name, Owner: r.Owner, Token: r.Mark}
 }
 
 type (
@@ -112,10 +112,10 @@ func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResp
 
 // preflight spares the offers that were declared before: servers of a type that
 // has since been retired go on running.
-func preflight(ctx context.Context, client *hcloudx.Client, req anchorRequest) error {
+func preflight(ctx context.Context, client *cloud.Client, req anchorRequest) error {
 	in, home := req.Inputs, req.Inputs.Get("location").TextOr("")
 	offers, former := readOffers(in), readOffers(req.OldInputs)
-	added := slices.DeleteFunc(slices.Clone(offers), func(offer hcloudx.Offer) bool { return slices.Contains(former, offer) })
+	added := slices.DeleteFunc(slices.Clone(offers), func(offer cloud.Offer) bool { return slices.Contains(former, offer) })
 	if err := client.CheckOffers(ctx, home, added); err != nil {
 		return err
 	}
@@ -136,7 +136,7 @@ func preflight(ctx context.Context, client *hcloudx.Client, req anchorRequest) e
 // Read keeps the resource even if its key is gone, since it holds the pins.
 func (anchorResource) Read(ctx context.Context, req anchorRequest) (anchorResponse, error) {
 	err := clientOf(ctx).ReadAnchor(ctx, req.State.pinnedRef())
-	if errors.Is(err, hcloudx.ErrGone) {
+	if errors.Is(err, cloud.ErrGone) {
 		inferx.Log(ctx).Warn(fmt.Sprintf("The SSH key %s no longer exists. `pulumi up` makes a new one.", req.State.Name))
 		req.State.CloudID, err = "", nil
 	}
@@ -150,11 +150,11 @@ func (anchorResource) Delete(ctx context.Context, req anchorRequest) error {
 	return clientOf(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
 }
 
-func readOffers(in inferx.Input) []hcloudx.Offer {
-	var offers []hcloudx.Offer
+func readOffers(in inferx.Input) []cloud.Offer {
+	var offers []cloud.Offer
 	for _, text := range readTexts(in.Get("offers")) {
 		serverType, location, _ := strings.Cut(text, "@")
-		offers = append(offers, hcloudx.Offer{ServerType: serverType, Location: location})
+		offers = append(offers, cloud.Offer{ServerType: serverType, Location: location})
 	}
 	return offers
 }

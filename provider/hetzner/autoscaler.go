@@ -9,10 +9,10 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/controllers"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/controllers"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -50,7 +50,7 @@ func readAutoscaler(ctx context.Context, in inferx.Input) (deployment, controlle
 	})
 	return scaler, controllers.Pools{
 		Cluster: clusterOf(ctx, in, job), Autoscaler: plan, Owner: job.Record.Owner, ProceedOnDrainTimeout: job.Spec.Rollout.ProceedOnDrainTimeout,
-		Cloud: clientOf(ctx), Scope: hcloudx.Scope{Prefix: prefix, Network: readID(in.Get("networkId"))},
+		Cloud: clientOf(ctx), Scope: cloud.Scope{Prefix: prefix, Network: readID(in.Get("networkId"))},
 	}, err
 }
 

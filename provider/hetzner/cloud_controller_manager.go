@@ -6,7 +6,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/controllers"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/controllers"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )

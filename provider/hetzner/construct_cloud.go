@@ -6,9 +6,9 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/fleet"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
@@ -165,7 +165,7 @@ func (c *construction) makeImageAndBalancer() error {
 	name := c.prefix + "-image"
 	if c.image = inferx.Unknown; version.IsString() && schematic.IsString() {
 		name += "-" + cluster.Digest(version.AsString(), schematic.AsString())[:8]
-		c.image = property.New(hcloudx.Selector(hcloudx.Ref{Name: name, Owner: c.owner}))
+		c.image = property.New(cloud.Selector(cloud.Ref{Name: name, Owner: c.owner}))
 	}
 	c.add(b, imageToken, name, values{"talosVersion": version, "schematic": schematic, "offers": inferx.After(c.layout(texts(c.offers())), c.networkID)})
 	err := c.run(b)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/controllers"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/controllers"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"

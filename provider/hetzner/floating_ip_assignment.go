@@ -7,7 +7,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 )
 
@@ -70,12 +70,12 @@ func (assignmentResource) Update(ctx context.Context, req assignmentRequest) (re
 
 func (assignmentResource) Read(ctx context.Context, req assignmentRequest) (assignmentResponse, error) {
 	holder, err := clientOf(ctx).ReadFloatingIP(ctx, assignedIP(req))
-	if errors.Is(err, hcloudx.ErrGone) {
+	if errors.Is(err, cloud.ErrGone) {
 		return assignmentResponse{Gone: true}, nil
 	}
 	return assignmentResponse{State: AssignmentState{Holder: strconv.FormatInt(holder, 10)}}, err
 }
 
-func assignedIP(req assignmentRequest) hcloudx.Ref {
-	return hcloudx.Ref{ID: readID(req.Inputs.Get("floatingIpId")), Name: req.Name}
+func assignedIP(req assignmentRequest) cloud.Ref {
+	return cloud.Ref{ID: readID(req.Inputs.Get("floatingIpId")), Name: req.Name}
 }

@@ -5,9 +5,9 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/factory"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -51,7 +51,7 @@ func image() infer.InferredResource {
 
 func ensureImage(ctx context.Context, c call[Held]) error {
 	build := factory.Build{Talos: inferx.Parse(c.Inputs.Get("talosVersion"), cluster.ParseVersion), Schematic: c.Inputs.Get("schematic").TextOr(""), Platform: platform}
-	err := c.cloud.EnsureImage(ctx, *c.ref, hcloudx.Image{
+	err := c.cloud.EnsureImage(ctx, *c.ref, cloud.Image{
 		Description: "Talos " + build.Talos.String() + " (" + c.ref.Name + ")",
 		Offers:      readOffers(c.Inputs),
 		URL: func(arch string) (string, error) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -53,9 +53,9 @@ func (h *HealthCheck) Annotate(a infer.Annotator) {
 }
 
 // readBalancer reads all but Public and Network, which depend on other inputs.
-func readBalancer(in inferx.Input) hcloudx.Balancer {
+func readBalancer(in inferx.Input) cloud.Balancer {
 	check := in.Get("healthCheck")
-	balancer := hcloudx.Balancer{
+	balancer := cloud.Balancer{
 		Type:      cmp.Or(inferx.Parse(in.Get("type"), parseName), "lb11"),
 		Algorithm: cmp.Or(resources.ReadChoice(in.Get("algorithm"), "round_robin", "least_connections"), "round_robin"),
 		Interval:  cmp.Or(inferx.Parse(check.Get("interval"), secondsFrom(3)), 5*time.Second),
@@ -117,7 +117,7 @@ func (l *Addressed) Annotate(a infer.Annotator) {
 	a.Describe(&l.PrivateAddress, "Its address in the cluster's network.")
 }
 
-func wantedBalancer(in inferx.Input) hcloudx.Balancer {
+func wantedBalancer(in inferx.Input) cloud.Balancer {
 	balancer := readBalancer(in.Get("loadBalancer"))
 	balancer.Public, _ = in.Get("public").Bool()
 	balancer.Network = readID(in.Get("networkId"))

@@ -10,8 +10,8 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -48,17 +48,17 @@ const describePending = "True if an update failed or a refresh found drift, so t
 
 func (h *Held) held() *Held { return h }
 
-func (h Held) ref(in inferx.Input) hcloudx.Ref {
+func (h Held) ref(in inferx.Input) cloud.Ref {
 	id, _ := parseID(h.CloudID)
-	return hcloudx.Ref{ID: id, Name: in.Get("name").TextOr(""), Owner: in.Get("owner").TextOr(""), Token: h.Mark}
+	return cloud.Ref{ID: id, Name: in.Get("name").TextOr(""), Owner: in.Get("owner").TextOr(""), Token: h.Mark}
 }
 
 // call is a request to such a child, with the way to its object.
 type call[S any] struct {
 	Inputs, OldInputs inferx.Input
 	State             *S
-	cloud             *hcloudx.Client
-	ref               *hcloudx.Ref
+	cloud             *cloud.Client
+	ref               *cloud.Ref
 }
 
 type holder[S any] interface {
@@ -123,7 +123,7 @@ func (o object[S, P]) Read(ctx context.Context, req inferx.Request[S]) (inferx.R
 	c := o.call(ctx, &req)
 	same, err := o.read(ctx, c)
 	switch {
-	case errors.Is(err, hcloudx.ErrGone):
+	case errors.Is(err, cloud.ErrGone):
 		inferx.Log(ctx).Warn(fmt.Sprintf("The %s %s no longer exists. `pulumi up` makes a new one.", o.noun, c.ref.Name))
 		return inferx.Response[S]{Gone: true}, nil
 	case err == nil && !same:
@@ -137,14 +137,14 @@ func (o object[S, P]) Delete(ctx context.Context, req inferx.Request[S]) (err er
 	c := o.call(ctx, &req)
 	goes := !leaves(req.Inputs)
 	if !goes && o.dropped != nil {
-		if goes, err = o.dropped(ctx, c); err != nil && !errors.Is(err, hcloudx.ErrGone) {
+		if goes, err = o.dropped(ctx, c); err != nil && !errors.Is(err, cloud.ErrGone) {
 			return err
 		}
 	}
-	if err = hcloudx.ErrKept; goes {
+	if err = cloud.ErrKept; goes {
 		err = o.remove(ctx, c)
 	}
-	if !errors.Is(err, hcloudx.ErrKept) {
+	if !errors.Is(err, cloud.ErrKept) {
 		return err
 	}
 	if o.noun != "" {

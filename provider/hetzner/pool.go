@@ -9,9 +9,9 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/fleet"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -111,8 +111,8 @@ func readPools(in inferx.Input, home string) []pool {
 	for _, p := range pools {
 		most += p.Most()
 	}
-	if most > hcloudx.NetworkCapacity {
-		in.Get("workerPools").Failf("with the control planes, the pools come to %d servers, and a Hetzner network holds %d; lower a count or an autoscale.max", most, hcloudx.NetworkCapacity)
+	if most > cloud.NetworkCapacity {
+		in.Get("workerPools").Failf("with the control planes, the pools come to %d servers, and a Hetzner network holds %d; lower a count or an autoscale.max", most, cloud.NetworkCapacity)
 	}
 	return pools
 }
@@ -170,8 +170,8 @@ func readPool(in inferx.Input, name, home string) pool {
 
 func readSize(in inferx.Input) int {
 	size, _ := in.Int()
-	if size < 0 || size > hcloudx.NetworkCapacity {
-		in.Failf("give a number from 0 to %d, which is the most servers that a Hetzner network holds", hcloudx.NetworkCapacity)
+	if size < 0 || size > cloud.NetworkCapacity {
+		in.Failf("give a number from 0 to %d, which is the most servers that a Hetzner network holds", cloud.NetworkCapacity)
 		return 0
 	}
 	return size

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/controllers"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/controllers"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"

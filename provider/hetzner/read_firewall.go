@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
@@ -20,11 +20,11 @@ const (
 	maxPeersPerRule = 100
 )
 
-func readRules(in inferx.Input) []hcloudx.Rule {
-	var rules []hcloudx.Rule
+func readRules(in inferx.Input) []cloud.Rule {
+	var rules []cloud.Rule
 	open := func(description string, port int, sources []netip.Prefix) {
 		if len(sources) > 0 {
-			rules = append(rules, hcloudx.Rule{Description: description, Direction: "in", Protocol: "tcp", Port: strconv.Itoa(port), Peers: sources})
+			rules = append(rules, cloud.Rule{Description: description, Direction: "in", Protocol: "tcp", Port: strconv.Itoa(port), Peers: sources})
 		}
 	}
 	sources := readPeers(in.Get("talosApiSources"))
@@ -42,8 +42,8 @@ func readRules(in inferx.Input) []hcloudx.Rule {
 	return rules
 }
 
-func readRule(in inferx.Input) hcloudx.Rule {
-	rule := hcloudx.Rule{
+func readRule(in inferx.Input) cloud.Rule {
+	rule := cloud.Rule{
 		Description: in.Get("description").TextOr(""),
 		Direction:   cmp.Or(resources.ReadChoice(in.Get("direction"), "in", "out"), "in"),
 		Protocol:    cmp.Or(resources.ReadChoice(in.Get("protocol"), "tcp", "udp", "icmp", "esp", "gre"), "tcp"),

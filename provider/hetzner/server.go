@@ -7,8 +7,8 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
@@ -77,7 +77,7 @@ func server() infer.InferredResource {
 			return same, err
 		},
 		remove: func(ctx context.Context, c serverCall) error {
-			return c.cloud.DeleteServer(ctx, *c.ref, readID(c.Inputs.Get("networkId")), func(addresses hcloudx.Addresses) error {
+			return c.cloud.DeleteServer(ctx, *c.ref, readID(c.Inputs.Get("networkId")), func(addresses cloud.Addresses) error {
 				return mayDelete(ctx, c.Inputs, addresses)
 			})
 		},
@@ -86,9 +86,9 @@ func server() infer.InferredResource {
 	})
 }
 
-func wantedServer(in inferx.Input) hcloudx.Server {
-	return hcloudx.Server{
-		Offer: hcloudx.Offer{ServerType: in.Get("serverType").TextOr(""), Location: in.Get("location").TextOr("")},
+func wantedServer(in inferx.Input) cloud.Server {
+	return cloud.Server{
+		Offer: cloud.Offer{ServerType: in.Get("serverType").TextOr(""), Location: in.Get("location").TextOr("")},
 		Role:  cluster.Role(in.Get("role").TextOr("")), Image: in.Get("image").TextOr(""), SSHKey: readID(in.Get("sshKeyId")),
 		Network: readID(in.Get("networkId")), Firewall: readID(in.Get("firewallId")), PlacementGroup: readID(in.Get("placementGroupId")),
 	}
@@ -107,7 +107,7 @@ func ensureServer(ctx context.Context, c serverCall) error {
 // mayDelete is the last guard against a delete that comes before its node was
 // retired, as with `pulumi up --continue-on-error`. A dropped node is always
 // reset, so under `onDestroy: leave` only a blank machine goes.
-func mayDelete(ctx context.Context, in inferx.Input, addresses hcloudx.Addresses) error {
+func mayDelete(ctx context.Context, in inferx.Input, addresses cloud.Addresses) error {
 	if !leaves(in) && !in.Get("secretsYaml").IsSet() {
 		return nil
 	}
@@ -120,7 +120,7 @@ func mayDelete(ctx context.Context, in inferx.Input, addresses hcloudx.Addresses
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case leaves(in) && machine.Presence != cluster.Blank:
-		return hcloudx.ErrKept
+		return cloud.ErrKept
 	case machine.Etcd.Voting() || machine.Etcd.HasData == cluster.Yes:
 		return errors.New("it is still a member of the cluster's etcd. Run `pulumi up` or `pulumi destroy` again, without --continue-on-error or --target, " +
 			"so that it leaves first. To delete it regardless, power it off")

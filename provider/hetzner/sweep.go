@@ -7,7 +7,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 )
@@ -73,7 +73,7 @@ func sweep() infer.InferredResource {
 			return true, err
 		},
 		remove: func(ctx context.Context, c sweepCall) error {
-			return c.cloud.Sweep(ctx, anchorOf(c), hcloudx.Scope{Prefix: c.ref.Name, Network: readID(c.Inputs.Get("networkId"))}, inferx.Log(ctx))
+			return c.cloud.Sweep(ctx, anchorOf(c), cloud.Scope{Prefix: c.ref.Name, Network: readID(c.Inputs.Get("networkId"))}, inferx.Log(ctx))
 		},
 	})
 }
@@ -99,7 +99,7 @@ func advance(c sweepCall) {
 	}
 }
 
-func anchorOf(c sweepCall) hcloudx.Ref {
+func anchorOf(c sweepCall) cloud.Ref {
 	anchor := *c.ref
 	anchor.ID = readID(c.Inputs.Get("sshKeyId"))
 	return anchor

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/hcloudx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 )
 
@@ -17,8 +17,8 @@ import (
 type Pools struct {
 	*Cluster
 	Autoscaler Autoscaler
-	Cloud      *hcloudx.Client
-	Scope      hcloudx.Scope
+	Cloud      *cloud.Client
+	Scope      cloud.Scope
 	// Owner is in the mark of their Nodes.
 	Owner                 string
 	ProceedOnDrainTimeout bool

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/fleet"
 )
 
 // GroupLabel is the label by which the autoscaler knows a group's servers.

@@ -1,9 +1,9 @@
-// Package hcloudx is the provider's client of the Hetzner Cloud API.
+// Package cloud is the provider's client of the Hetzner Cloud API.
 //
 // Each Ensure looks at what exists and makes the calls that are missing, so it
 // can be cut off anywhere and run again. Each Delete reads the object's mark
 // first, and touches nothing of anybody else's.
-package hcloudx
+package cloud
 
 import (
 	"cmp"

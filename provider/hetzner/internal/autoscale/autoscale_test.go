@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/fleet"
 )
 
 var now = time.Unix(1_000_000, 0)

@@ -1,4 +1,4 @@
-package hcloudx
+package cloud
 
 import (
 	"context"
@@ -8,7 +8,7 @@ import (
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
 )
 
 // Scope finds what a cluster's controllers made. They write no label of ours, so

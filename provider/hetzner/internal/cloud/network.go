@@ -1,4 +1,4 @@
-package hcloudx
+package cloud
 
 import (
 	"context"

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 )

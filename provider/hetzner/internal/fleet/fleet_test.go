@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/talos-native/pulumi-talos-native/provider/internal/fleet"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 )
 
 // A change of any of these names would roll the servers of every cluster.
