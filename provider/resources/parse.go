@@ -130,11 +130,9 @@ func parsePlatform(text string) (string, error) {
 	return oneOf(names...)(text)
 }
 
-var repository = regexp.MustCompile(`^([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:\d+)?(/[a-z0-9][a-z0-9._-]*)+$`)
-
 func parseRepository(text string) (string, error) {
 	name := strings.TrimSpace(text)
-	if !repository.MatchString(name) {
+	if image := cluster.ParseImage(name); image.Malformed || image.Repository != name || !strings.Contains(name, "/") {
 		return "", fmt.Errorf("%q is not an image repository; give one such as ghcr.io/siderolabs/installer, with no tag or digest, since talosVersion is the tag", text)
 	}
 	// Talos pulls a short name under its long one, and then cannot find it to upgrade from.

@@ -45,12 +45,12 @@ func (i Installer) Image(factoryHost string, talos Version) string {
 	return fmt.Sprintf("%s/%s/%s:%s", cmp.Or(factoryHost, DefaultFactoryHost), name, cmp.Or(i.Schematic, PlainSchematic), talos)
 }
 
-var factoryImage = regexp.MustCompile(`installer(?:-secureboot)?/([0-9a-f]{64})[:@]`)
+var factoryImage = regexp.MustCompile(`installer(?:-secureboot)?/([0-9a-f]{64})$`)
 
 // SchematicOf is the schematic ID in an installer's reference, or empty if the
 // image is not an Image Factory's.
 func SchematicOf(image string) string {
-	if match := factoryImage.FindStringSubmatch(image); match != nil {
+	if match := factoryImage.FindStringSubmatch(ParseImage(image).Repository); match != nil {
 		return match[1]
 	}
 	return ""

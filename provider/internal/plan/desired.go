@@ -161,16 +161,14 @@ func (s *survey) runningInstaller(machine *cluster.Machine) cluster.Installer {
 		return running
 	}
 	image := machine.Config.InstallerImage
-	repository, tag := image, ""
-	if i := strings.LastIndex(image, ":"); i > strings.LastIndex(image, "/") {
-		repository, tag = image[:i], image[i+1:]
-	}
-	version, err := cluster.ParseVersion(tag)
+	parsed := cluster.ParseImage(image)
+	repository, version := parsed.Repository, parsed.Version()
+	taggedOnly := !version.IsZero() && parsed.Digest == ""
 	named := cluster.SchematicOf(image)
 	if repository == retiredInstaller {
 		named = cluster.PlainSchematic
 	}
-	if err == nil && image != running.Image(s.spec.FactoryHost, version) && (named == "" || named == running.Schematic) {
+	if taggedOnly && image != running.Image(s.spec.FactoryHost, version) && (named == "" || named == running.Schematic) {
 		running.Repository = repository
 	}
 	return running

@@ -10,53 +10,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
-// image is a container image reference whose tag is a version.
-type image struct {
-	repository, tag string
-	// flavor is a suffix of the tag that is no part of the version.
-	flavor string
-	digest string
-}
-
-func parseImage(reference string) image {
-	var i image
-	i.repository, i.digest, _ = strings.Cut(reference, "@")
-	if colon := strings.LastIndex(i.repository, ":"); colon > strings.LastIndex(i.repository, "/") {
-		i.repository, i.tag = i.repository[:colon], i.repository[colon+1:]
-	}
-	for _, flavor := range []string{"-fat", "-slim"} {
-		if tag, found := strings.CutSuffix(i.tag, flavor); found {
-			i.tag, i.flavor = tag, flavor
-		}
-	}
-	return i
-}
-
-func (i image) String() string {
-	reference := i.repository
-	if i.tag != "" {
-		reference += ":" + i.tag + i.flavor
-	}
-	if i.digest != "" {
-		reference += "@" + i.digest
-	}
-	return reference
-}
-
-// version is zero if the tag is not a version.
-func (i image) version() cluster.Version {
-	version, _ := cluster.ParseVersion(i.tag)
-	return version
-}
-
-// at moves the image to a version, which a digest cannot follow.
-func (i image) at(version cluster.Version) image {
-	if !version.IsZero() && i.repository != "" && i.tag != version.String() {
-		i.tag, i.digest = version.String(), ""
-	}
-	return i
-}
-
 // imagePlaces says where each component's image is: in the main document, and
 // from Talos 1.14 on in a document of its own.
 var imagePlaces = [...]struct {
@@ -82,14 +35,14 @@ var imagePlaces = [...]struct {
 }
 
 // declaredInstaller is the image that the inputs ask for, and whether any does.
-func (r recipe) declaredInstaller() (image, bool) {
+func (r recipe) declaredInstaller() (cluster.Image, bool) {
 	choice := r.node.Installer.Over(r.spec.Installer)
-	return parseImage(choice.Image(r.spec.FactoryHost, r.spec.TalosVersion)), choice != cluster.Installer{}
+	return cluster.ParseImage(choice.Image(r.spec.FactoryHost, r.spec.TalosVersion)), choice != cluster.Installer{}
 }
 
-func (r recipe) installer() image {
+func (r recipe) installer() cluster.Image {
 	if r.InstallerImage != "" {
-		return parseImage(r.InstallerImage)
+		return cluster.ParseImage(r.InstallerImage)
 	}
 	declared, _ := r.declaredInstaller()
 	return declared
@@ -99,7 +52,7 @@ func (r recipe) installer() image {
 func (r recipe) generateImages(d *draft) {
 	for _, place := range imagePlaces {
 		reference := place.in(d.main)
-		*reference = parseImage(*reference).at(r.spec.KubernetesVersion).String()
+		*reference = cluster.ParseImage(*reference).At(r.spec.KubernetesVersion).String()
 	}
 }
 
@@ -107,13 +60,13 @@ func (r recipe) generateImages(d *draft) {
 func (r recipe) settleImages(d *draft) {
 	for component, place := range imagePlaces {
 		reference := place.in(d.main)
-		*reference = parseImage(*reference).at(r.Components[component]).String()
+		*reference = cluster.ParseImage(*reference).At(r.Components[component]).String()
 	}
 	install, ours := ensure(&d.main.MachineConfig.MachineInstall), r.installer()
-	if theirs := parseImage(install.InstallImage); theirs.repository == "" || theirs == ours.at(r.spec.TalosVersion) {
+	if theirs := cluster.ParseImage(install.InstallImage); theirs.Repository == "" || theirs == ours.At(r.spec.TalosVersion) {
 		install.InstallImage = ours.String()
 	} else {
-		install.InstallImage = theirs.at(cmp.Or(ours.version(), r.spec.TalosVersion)).String()
+		install.InstallImage = theirs.At(cmp.Or(ours.Version(), r.spec.TalosVersion)).String()
 	}
 }
 
@@ -139,15 +92,20 @@ func (r recipe) imageClaims() []*claim {
 func (r recipe) objectToInstaller(value string, p *patch) string {
 	const field = "machine.install.image"
 	declared, isDeclared := r.declaredInstaller()
-	if repository := parseImage(value).repository; isDeclared && value != "" && repository != declared.repository && repository != r.installer().repository {
+	if repository := cluster.ParseImage(value).Repository; isDeclared && value != "" && repository != declared.Repository && repository != r.installer().Repository {
 		return fmt.Sprintf("it sets %s to %s, but schematic, platform, secureBoot and installerImage choose %q; set it in one place, or make the two agree",
-			field, p.quote(value), declared.repository)
+			field, p.quote(value), declared.Repository)
 	}
 	return objectToTag(field, value, p, "talosVersion", r.spec.TalosVersion)
 }
 
 func objectToTag(field, value string, p *patch, input string, version cluster.Version) string {
-	if i := parseImage(value); version.IsZero() || i.tag == version.String() || i.tag == "" && i.digest == "" {
+	switch i := cluster.ParseImage(value); {
+	case version.IsZero(), i.Tag == version.String(), i.Malformed && strings.HasSuffix(value, ":"+version.String()):
+		return ""
+	case i.Malformed:
+		return fmt.Sprintf("it sets %s to %s, which is not an image reference; give one such as registry.example/name:%s", field, p.quote(value), version)
+	case i.Tag == "" && i.Digest == "":
 		return ""
 	}
 	return fmt.Sprintf("it sets %s to %s, but %s is %s; use that as the tag, or leave out the tag and digest so that the image follows %s",

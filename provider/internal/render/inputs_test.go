@@ -98,7 +98,7 @@ func TestTheObservedDiskAppliesOnlyIfNobodyChoseOne(t *testing.T) {
 }
 
 func TestAMirroredImageFollowsAnUpgrade(t *testing.T) {
-	mirror := patches("machine: {kubelet: {image: 'mirror.example:5000/kubelet:v1.35.2-slim@sha256:abc'}, install: {image: mirror.example/installer}}")
+	mirror := patches("machine: {kubelet: {image: 'mirror.example:5000/kubelet:v1.35.2-slim@sha256:abcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcd'}, install: {image: mirror.example/installer}}")
 	halfway := cluster.AllAt(version("1.34.5"))
 	halfway[cluster.APIServer] = version("1.35.2")
 
@@ -106,7 +106,7 @@ func TestAMirroredImageFollowsAnUpgrade(t *testing.T) {
 	require.Equal(t, halfway, config.Components)
 	require.Equal(t, "mirror.example:5000/kubelet:v1.34.5-slim", loaded(t, config).MachineConfig.MachineKubelet.KubeletImage)
 	require.Equal(t, "mirror.example/installer:v1.13.9", config.InstallerImage)
-	require.Contains(t, text(t, "cp", mirror), "kubelet:v1.35.2-slim@sha256:abc")
+	require.Contains(t, text(t, "cp", mirror), "kubelet:v1.35.2-slim@sha256:abcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcd")
 
 	worker := renderedAs(t, cluster.Rendering{Node: "w", Components: halfway, InstallerImage: "pinned.example/installer:v1.13.9"})
 	require.Equal(t, cluster.Components{cluster.Kubelet: version("1.34.5")}, worker.Components)

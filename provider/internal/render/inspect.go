@@ -44,7 +44,7 @@ func Inspect(data []byte) (*cluster.Config, error) {
 	}
 	for component, place := range imagePlaces {
 		if config.Role == cluster.ControlPlane || cluster.Component(component) == cluster.Kubelet {
-			config.Components[component] = parseImage(cmp.Or(t.text(strings.Split(place.field, ".")...), t.text(place.kind, "image"))).version()
+			config.Components[component] = cluster.ParseImage(cmp.Or(t.text(strings.Split(place.field, ".")...), t.text(place.kind, "image"))).Version()
 		}
 	}
 	return config, nil

@@ -112,7 +112,7 @@ func (r recipe) generate(role cluster.Role) (*draft, error) {
 		generate.WithSecretsBundle(r.secrets.Bundle()),
 		generate.WithVersionContract(&config.VersionContract{Major: r.Contract.Major, Minor: r.Contract.Minor}),
 		generate.WithInstallDisk(cmp.Or(r.node.InstallDisk, PlaceholderDisk)),
-		generate.WithInstallImage(r.installer().at(r.spec.TalosVersion).String()),
+		generate.WithInstallImage(r.installer().At(r.spec.TalosVersion).String()),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("generate the config of %s: %w", r.Node, err)
