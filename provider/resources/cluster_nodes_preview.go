@@ -18,7 +18,8 @@ import (
 // certain. The others are zero, and so unknown.
 func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Access, error) {
 	if !specIsKnown(req.Inputs) {
-		if err := checkKnownVersions(req.Inputs, job); err != nil {
+		unknown := func(name string) bool { return req.Inputs.Get("nodes").Get(name).HasUnknown() }
+		if err := reconcile.PreviewVersions(job, unknown); err != nil {
 			return Access{}, err
 		}
 		inferx.Log(ctx).Info(describeUnknownUpdate(req.Inputs, job))
@@ -38,17 +39,6 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 	}
 	warn(ctx, forecast.Warnings)
 	return certainAccess(req, job, forecast.Pins)
-}
-
-// checkKnownVersions refuses a skipped version before the machines behind the
-// unknown inputs are paid for. A node with an unknown field may be a new machine.
-func checkKnownVersions(in inferx.Input, job reconcile.Job) error {
-	if job.Spec.TalosVersion.IsZero() || job.Spec.KubernetesVersion.IsZero() {
-		return nil
-	}
-	job.Spec.Nodes = maps.Clone(job.Spec.Nodes)
-	maps.DeleteFunc(job.Spec.Nodes, func(name string, _ cluster.Node) bool { return in.Get("nodes").Get(name).HasUnknown() })
-	return reconcile.PreviewVersions(job)
 }
 
 // certainAccess keeps each credential that the update will not change. An unknown

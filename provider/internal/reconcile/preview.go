@@ -32,9 +32,15 @@ func Validate(job Job) error {
 	return errors.Join(faults...)
 }
 
-// PreviewVersions refuses a skipped version while some inputs are unknown. The
-// job must hold both versions, and only the nodes that are known in full.
-func PreviewVersions(job Job) error {
+// PreviewVersions refuses a skipped version while some inputs are unknown, before
+// the machines behind them are paid for. It leaves out each node with an unknown
+// field, which may be a new machine.
+func PreviewVersions(job Job, unknown func(node string) bool) error {
+	if job.Spec.TalosVersion.IsZero() || job.Spec.KubernetesVersion.IsZero() {
+		return nil
+	}
+	job.Spec.Nodes = maps.Clone(job.Spec.Nodes)
+	maps.DeleteFunc(job.Spec.Nodes, func(name string, _ cluster.Node) bool { return unknown(name) })
 	if reasons := plan.ForecastVersions(job.Spec, job.Record); len(reasons) > 0 {
 		return errors.New(strings.Join(reasons, "\n"))
 	}
