@@ -39,6 +39,7 @@ linters:
             - "**/provider/hetzner/internal/autoscale/**"
             - "**/provider/hetzner/internal/fleet/**"
             - "**/provider/internal/cluster/**"
+            - "**/provider/internal/deadline/**"
             - "**/provider/internal/health/**"
             - "**/provider/internal/plan/**"
             - "**/provider/internal/render/**"

@@ -69,10 +69,10 @@ type NodeRecord struct {
 
 	Seen Seen `json:"seen,omitzero"`
 
-	// Owes is the health that the node had before a change, and must regain
-	// before a rollout goes on. Aim identifies what that change was after.
-	Owes Level  `json:"owes,omitzero"`
-	Aim  string `json:"aim,omitempty"`
+	// RequiredHealth is the health that the node had before a change, and must regain
+	// before a rollout goes on. ChangeID identifies what that change was after.
+	RequiredHealth Level  `json:"owes,omitzero"`
+	ChangeID       string `json:"aim,omitempty"`
 }
 
 // Seen is the last read-back from a node. It says nothing of the present.

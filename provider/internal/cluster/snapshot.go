@@ -236,8 +236,8 @@ type Pod struct {
 // Cordon is our own cordon of a Node. It is zero for anybody else's.
 type Cordon struct {
 	State CordonState
-	// Aim identifies the change for which the node was cordoned.
-	Aim string
+	// ChangeID identifies the change for which the node was cordoned.
+	ChangeID string
 }
 
 // CordonState says how far a drain got.

@@ -41,7 +41,7 @@ func cordonOf(node *corev1.Node) cluster.Cordon {
 	if len(words) < 2 {
 		return cluster.Cordon{}
 	}
-	cordon := cluster.Cordon{State: cluster.CordonState(words[0]), Aim: words[1]}
+	cordon := cluster.Cordon{State: cluster.CordonState(words[0]), ChangeID: words[1]}
 	if !node.Spec.Unschedulable {
 		// Somebody lifted it, so pods may have come back.
 		cordon.State = cluster.Draining
@@ -52,7 +52,7 @@ func cordonOf(node *corev1.Node) cluster.Cordon {
 // Cordon keeps new pods off a Node and marks the cordon as ours.
 func (c *Client) Cordon(ctx context.Context, name string, cordon cluster.Cordon) error {
 	return c.editNode(ctx, name, func(node *corev1.Node) {
-		old, value := node.Annotations[cordonAnnotation], string(cordon.State)+" "+cordon.Aim
+		old, value := node.Annotations[cordonAnnotation], string(cordon.State)+" "+cordon.ChangeID
 		if node.Spec.Unschedulable && (old == "" || strings.HasSuffix(old, keepCordon)) {
 			value += keepCordon
 		}

@@ -6,11 +6,11 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
-// Backup saves etcd's data from a step's Machine. Its Aim names the occasion.
+// Backup saves etcd's data from a step's Machine. Its ChangeID names the occasion.
 const Backup Kind = "back up"
 
-// AimRestore is the Aim of a Backup of data that a restore is about to wipe.
-const AimRestore = "before restore"
+// BeforeRestore is the ChangeID of a Backup of data that a restore is about to wipe.
+const BeforeRestore = "before restore"
 
 // keeper is whom the snapshots before risky steps are for. They are no one
 // node's, so that one failure holds back all the steps that need it.
@@ -43,11 +43,11 @@ func (p *planner) backUp() {
 		if next := i + 1; step.Kind == Drain && next < len(p.plan.Steps) && p.plan.Steps[next].Who == step.Who {
 			risk = occasion(p.plan.Steps[next])
 		}
-		if aim := "before " + risk; risk != "" && aim != taken.Aim {
+		if aim := "before " + risk; risk != "" && aim != taken.ChangeID {
 			if _, ok := listed[aim]; !ok {
 				listed[aim] = len(steps)
 				steps = append(steps, Step{
-					Kind: Backup, Who: keeper, Aim: aim, Machine: p.snapshotSource(), Blocked: queued("its time has not come"),
+					Kind: Backup, Who: keeper, ChangeID: aim, Machine: p.snapshotSource(), Blocked: queued("its time has not come"),
 					Text: "save a snapshot of etcd to " + p.spec.Backup.To + " " + aim,
 				})
 			}

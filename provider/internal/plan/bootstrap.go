@@ -59,7 +59,7 @@ func (p *planner) bootstrap() {
 		}
 	}
 	if founder.spec.Paused {
-		p.add(&Blocker{Stuck, "every control plane is paused", "Unpause one."}, Step{Kind: Bootstrap, Text: "bootstrap etcd"})
+		p.add(&Blocker{Fatal, "every control plane is paused", "Unpause one."}, Step{Kind: Bootstrap, Text: "bootstrap etcd"})
 		return
 	}
 	for _, l := range p.leavers {

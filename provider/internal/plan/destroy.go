@@ -126,7 +126,7 @@ func (p *planner) wipe(l *leaver) (step Step, left string) {
 	case wasReset && p.awaitBlank(l) != nil:
 		return wait(p.awaitBlank(l))
 	case !wasReset && p.snapshot.Now.Sub(there.SilentSince) < min(patience, p.spec.Timeouts.Reach):
-		return wait(&Blocker{Patience: Moment, Reason: fmt.Sprintf("Talos does not answer at %s (%s)", l.Address, there.Problem)})
+		return wait(&Blocker{Timeout: Delay, Reason: fmt.Sprintf("Talos does not answer at %s (%s)", l.Address, there.Problem)})
 	}
 	return Step{}, fmt.Sprintf("%s at %s", l.Name, l.Address)
 }

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// aimJoin is the Aim of a node that has yet to become a working member.
+	// aimJoin is the ChangeID of a node that has yet to become a working member.
 	aimJoin = "join"
 	// leaveMaintenance is how long a machine may still look blank after it has
 	// accepted its config.
@@ -36,7 +36,7 @@ func (p *planner) absence(n *node) *Blocker {
 	const atConsole = "Look at its console."
 	switch {
 	case n.blank() && justConfigured && machine.Certificate != configured.Machine.Certificate && p.snapshot.Now.Sub(configured.At) > leaveMaintenance:
-		return &Blocker{Stuck, "it accepted its config and came back in maintenance mode, so the installation failed",
+		return &Blocker{Fatal, "it accepted its config and came back in maintenance mode, so the installation failed",
 			"Look at its console, and check its disk, its boot order and that it can pull " + configured.Config.InstallerImage + "."}
 	case n.blank() && justConfigured:
 		return &Blocker{BootTimeout, "it accepted its config and is still in maintenance mode", atConsole}
@@ -45,7 +45,7 @@ func (p *planner) absence(n *node) *Blocker {
 	case machine.Presence == cluster.Silent && n.recorded && n.rec.MachineID == "":
 		return &Blocker{BootTimeout, fmt.Sprintf("it was sent its config and does not answer at %s yet (%s)", n.spec.Address, machine.Problem),
 			"Look at its console. A worker answers only once it can reach a control plane on port 50001."}
-	case machine.Presence == cluster.Silent && (rebooted || upgraded || wiped || n.kube.Cordon.Aim == n.aim):
+	case machine.Presence == cluster.Silent && (rebooted || upgraded || wiped || n.kube.Cordon.ChangeID == n.aim):
 		return &Blocker{BootTimeout, fmt.Sprintf("it has not come back from its reboot at %s (%s)", n.spec.Address, machine.Problem), atConsole + " " + wayOn}
 	case machine.Presence == cluster.Silent:
 		return p.silence(n)
@@ -145,7 +145,7 @@ func (p *planner) configure(n *node) Step {
 	rec := cluster.NodeRecord{
 		Role: n.spec.Role, Address: n.spec.Address, MaintenanceAddress: n.spec.MaintenanceAddress, PrivateAddress: n.spec.PrivateAddress,
 		InstanceID: n.spec.InstanceID, InstallDisk: n.disk, Installer: n.installer,
-		Owes: p.joinedLevel(), Aim: aimJoin,
+		RequiredHealth: p.joinedLevel(), ChangeID: aimJoin,
 	}
 	step.Begin = func(r *cluster.Record) { r.Nodes[n.name] = rec }
 	return step
@@ -154,7 +154,7 @@ func (p *planner) configure(n *node) Step {
 func (p *planner) giveJoiningConfig(step *Step, n *node, components cluster.Components) {
 	var err error
 	if step.Config, err = p.goal.Configs.Render(p.rendering(n, p.pinsFor(n), components)); err != nil {
-		step.Config, step.Blocked = n.final, &Blocker{Patience: Stuck, Reason: err.Error()}
+		step.Config, step.Blocked = n.final, &Blocker{Timeout: Fatal, Reason: err.Error()}
 	}
 	step.Mark = n.mark
 }
@@ -185,12 +185,12 @@ func (p *planner) rejoin() {
 		owes := p.joinedLevel()
 		step.Begin = func(r *cluster.Record) {
 			rec := r.Nodes[n.name]
-			rec.Owes, rec.Aim = owes, aimJoin
+			rec.RequiredHealth, rec.ChangeID = owes, aimJoin
 			r.Nodes[n.name] = rec
 		}
 		blocker := p.admission()
 		if !p.spec.Rollout.AllowReboot {
-			blocker = &Blocker{Stuck, "it has left etcd, and rollout.allowReboot is false", "Reboot it, or set rollout.allowReboot to true."}
+			blocker = &Blocker{Fatal, "it has left etcd, and rollout.allowReboot is false", "Reboot it, or set rollout.allowReboot to true."}
 		}
 		if drain := n.step(Drain, "drain "+n.name); p.drainable(n) && !drained(n.kube) {
 			drain.Evict = n.machine.Services["kubelet"].Healthy
@@ -223,7 +223,7 @@ func (p *planner) joining(n *node) bool {
 	case n.blank() || n.rec.MachineID == "" && !n.machine.Up() || p.leftEtcd(n):
 		return true
 	}
-	return n.rec.Aim == aimJoin && p.level(n) < n.rec.Owes
+	return n.rec.ChangeID == aimJoin && p.level(n) < n.rec.RequiredHealth
 }
 
 // behindJoin holds something back until a joining node works, and makes sure

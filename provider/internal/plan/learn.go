@@ -37,7 +37,7 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 			record.Manifests = n.machine.Config.Manifests
 		}
 		progress.Peak[n.name] = max(progress.Peak[n.name], s.level(n))
-		if s.level(n) < n.rec.Owes {
+		if s.level(n) < n.rec.RequiredHealth {
 			delete(progress.Recovered, n.name)
 		} else if progress.Recovered[n.name].IsZero() {
 			progress.Recovered[n.name] = snapshot.Now
@@ -122,10 +122,10 @@ func (s *survey) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 
 	// A change that the record missed, as after a kill, owes what any other would.
 	if before.ConfigHash != "" && (before.ConfigHash != seen.ConfigHash || before.Talos != seen.Talos || seen.Cordoned) {
-		rec.Owes = max(rec.Owes, before.Level)
+		rec.RequiredHealth = max(rec.RequiredHealth, before.Level)
 	}
-	if seen.Level >= rec.Owes && !seen.Cordoned && !s.progress.busy(n.who()) {
-		rec.Owes, rec.Aim = cluster.LevelNone, ""
+	if seen.Level >= rec.RequiredHealth && !seen.Cordoned && !s.progress.busy(n.who()) {
+		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
 	}
 	rec.Seen = seen
 	return rec
@@ -139,7 +139,7 @@ func Conclude(goal Goal, record cluster.Record) cluster.Record {
 	}
 	record.Unfinished, record.Adopting, record.UpgradingFrom = false, false, cluster.Version{}
 	for name, rec := range record.Nodes {
-		rec.Owes, rec.Aim = cluster.LevelNone, ""
+		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
 		record.Nodes[name] = rec
 	}
 	return record

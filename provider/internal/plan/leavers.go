@@ -36,7 +36,7 @@ func (l *leaver) title() string {
 }
 
 func (l *leaver) step(kind Kind, text string) Step {
-	return Step{Kind: kind, Who: l.who(), Role: l.Role, Text: text, Machine: l.machine, KubeNode: l.kube, Aim: "leave"}
+	return Step{Kind: kind, Who: l.who(), Role: l.Role, Text: text, Machine: l.machine, KubeNode: l.kube, ChangeID: "leave"}
 }
 
 // hosts lists the addresses by which the leaver was known.

@@ -113,9 +113,9 @@ func (c *model) actOnKubernetes(step plan.Step) error {
 	case step.Kind == plan.Uncordon:
 		node.Cordon = cluster.Cordon{}
 	case step.Evict:
-		node.Cordon = cluster.Cordon{State: cluster.Drained, Aim: step.Aim}
+		node.Cordon = cluster.Cordon{State: cluster.Drained, ChangeID: step.ChangeID}
 	default:
-		node.Cordon = cluster.Cordon{State: cluster.Abandoned, Aim: step.Aim}
+		node.Cordon = cluster.Cordon{State: cluster.Abandoned, ChangeID: step.ChangeID}
 	}
 	return nil
 }

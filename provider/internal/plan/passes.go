@@ -111,7 +111,7 @@ func (p *planner) upgrade(n *node) Step {
 	step := n.step(Upgrade, fmt.Sprintf("upgrade %s from %s to %s, with a reboot", n.name, have, want))
 	step.Image = n.final.InstallerImage
 	if _, tried := p.progress.did(n.who(), Upgrade); tried && p.usable(n) {
-		step.Blocked = &Blocker{Stuck, fmt.Sprintf("it came back on %s, not %s, so Talos rolled the upgrade back", have, want),
+		step.Blocked = &Blocker{Fatal, fmt.Sprintf("it came back on %s, not %s, so Talos rolled the upgrade back", have, want),
 			"Look at its console or `talosctl dmesg` for the cause."}
 	}
 	return step

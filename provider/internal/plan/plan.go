@@ -93,7 +93,7 @@ func (p *planner) converge() {
 	if reason := cmp.Or(p.forecastQuorum(), p.forecastLoss()); reason != "" && p.progress.Offline {
 		p.warn("%s", reason)
 	} else if reason != "" {
-		p.plan.Refusal = &Refusal{Reasons: []string{reason}, Passing: true}
+		p.plan.Refusal = &Refusal{Reasons: []string{reason}, Transient: true}
 		return
 	}
 	mending, passes := p.passes()
@@ -185,9 +185,9 @@ func (p *planner) needAPI() *Blocker {
 		return nil
 	}
 	return &Blocker{
-		Patience: HealthTimeout,
-		Reason:   "the Kubernetes API is not ready (" + p.snapshot.Kubernetes.Problem + ")",
-		Remedy:   "Bring the API back; if a config change broke it, revert that change.",
+		Timeout: HealthTimeout,
+		Reason:  "the Kubernetes API is not ready (" + p.snapshot.Kubernetes.Problem + ")",
+		Remedy:  "Bring the API back; if a config change broke it, revert that change.",
 	}
 }
 
@@ -198,7 +198,7 @@ func (p *planner) awaitHealth() {
 		return
 	}
 	if blocker == nil {
-		blocker = &Blocker{Patience: HealthTimeout, Reason: report.Summary}
+		blocker = &Blocker{Timeout: HealthTimeout, Reason: report.Summary}
 	}
 	level := cmp.Or(p.spec.WaitFor, defaultLevel(p.nodes[0].final))
 	p.add(blocker, Step{Kind: AwaitHealth, Text: fmt.Sprintf("wait for health level %s", level)})

@@ -22,7 +22,7 @@ func Forecast(goal Goal, previous *Goal, record cluster.Record) Plan {
 	progress.Offline = true
 	record = record.Clone()
 	for name, rec := range record.Nodes {
-		rec.Owes, rec.Aim = cluster.LevelNone, ""
+		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
 		record.Nodes[name] = rec
 	}
 	plan := Make(goal, record, world.snapshot, progress)

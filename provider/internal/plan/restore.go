@@ -118,7 +118,7 @@ func (p *planner) checkRestore() {
 		p.refuse("restore: it would wipe the etcd data on %s, which may be newer than the snapshot. Set backup.to, and that data is saved there first.", health.List(holders))
 	}
 	if len(p.refusals) > 0 {
-		p.plan.Refusal = &Refusal{Reasons: p.refusals, Passing: unsaved}
+		p.plan.Refusal = &Refusal{Reasons: p.refusals, Transient: unsaved}
 	}
 }
 
@@ -165,7 +165,7 @@ func (p *planner) forgetLost() {
 func (p *planner) saveSurvivors(wait *Blocker) {
 	save := func(step Step, title string) {
 		if _, done := p.progress.did(step.Who, Backup); !done && holdsData(step.Machine) {
-			step.Aim, step.Text = AimRestore, fmt.Sprintf("save the etcd data of %s to %s", title, p.spec.Backup.To)
+			step.ChangeID, step.Text = BeforeRestore, fmt.Sprintf("save the etcd data of %s to %s", title, p.spec.Backup.To)
 			p.add(wait, step)
 		}
 	}
@@ -189,7 +189,7 @@ func (p *planner) verify(wait *Blocker) {
 		p.add(&Blocker{ReachTimeout, "the Kubernetes API is ready, so etcd has a quorum on machines that do not answer or are not declared",
 			"A restore never replaces a working etcd. Declare those control planes, or power them off."}, sure)
 	case p.mayRegainQuorum() && p.snapshot.Now.Sub(verified.At) < quorumDoubt:
-		p.add(&Blocker{Patience: Moment, Reason: "enough members are left to form one"}, sure)
+		p.add(&Blocker{Timeout: Delay, Reason: "enough members are left to form one"}, sure)
 	}
 }
 
@@ -272,7 +272,7 @@ func (p *planner) wipeAll(wait *Blocker) {
 		}
 		blocker := wait
 		if _, tried := p.progress.did(n.who(), WipeEtcd); tried {
-			blocker = &Blocker{Stuck, "it came back with its etcd data, so the wipe failed", "Look at its console or `talosctl dmesg` for the cause."}
+			blocker = &Blocker{Fatal, "it came back with its etcd data, so the wipe failed", "Look at its console or `talosctl dmesg` for the cause."}
 		}
 		p.add(blocker, n.step(WipeEtcd, "wipe the EPHEMERAL partition of "+n.name+", with a reboot"))
 	}
@@ -306,7 +306,7 @@ func (p *planner) awaitRecovery() {
 	}
 	// The service may still show a failure from before the recovery.
 	if done, ok := p.progress.did(n.who(), Recover); ok && service.State == "Failed" && p.snapshot.Now.Sub(done.At) > deadAfter {
-		blocker.Patience = Stuck
+		blocker.Timeout = Fatal
 	}
 	p.add(blocker, n.step(Await, "wait for etcd on "+n.name))
 }

@@ -62,7 +62,7 @@ func (p *planner) awaitFormer() {
 		case there.Presence == cluster.Ours && there.ID == "":
 			p.add(&Blocker{BootTimeout, "it is " + cmp.Or(there.Stage, "starting"), "Look at its console."}, step)
 		case there.Presence == cluster.Silent && p.snapshot.Now.Sub(there.SilentSince) < min(installAfter, p.spec.Timeouts.Reach):
-			p.add(&Blocker{Patience: Moment, Reason: fmt.Sprintf("an earlier update may have configured it, and Talos does not answer at %s yet", l.Address)}, step)
+			p.add(&Blocker{Timeout: Delay, Reason: fmt.Sprintf("an earlier update may have configured it, and Talos does not answer at %s yet", l.Address)}, step)
 		}
 	}
 }
@@ -188,7 +188,7 @@ func (p *planner) confirmGone(l *leaver, wasReset bool) *Blocker {
 		return &Blocker{ReachTimeout, fmt.Sprintf("Talos does not answer at %s (%s), but its kubelet was alive a moment ago", l.Address, there.Problem),
 			"Power the machine off, or make its Talos API reachable so that it can be reset."}
 	case p.snapshot.Now.Sub(there.SilentSince) < deadAfter:
-		return &Blocker{Patience: Moment, Reason: fmt.Sprintf("making sure that it is gone: Talos does not answer at %s (%s)", l.Address, there.Problem)}
+		return &Blocker{Timeout: Delay, Reason: fmt.Sprintf("making sure that it is gone: Talos does not answer at %s (%s)", l.Address, there.Problem)}
 	}
 	return nil
 }
@@ -204,7 +204,7 @@ func (p *planner) awaitBlank(l *leaver) *Blocker {
 	if !wasReset || !reset.Machine.Via.IsZero() || p.backInMaintenance(l.Stray) || p.snapshot.Now.Sub(reset.At) > min(blankAfter, p.spec.Timeouts.Boot) {
 		return nil
 	}
-	return &Blocker{Patience: Moment, Reason: "it was reset and is not back in maintenance mode yet"}
+	return &Blocker{Timeout: Delay, Reason: "it was reset and is not back in maintenance mode yet"}
 }
 
 func (p *planner) forget(l *leaver, live bool) Step {

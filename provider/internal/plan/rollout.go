@@ -16,7 +16,7 @@ const (
 )
 
 // owing reports whether a node is less healthy than before it was last changed.
-func (p *planner) owing(n *node) bool { return !n.spec.Paused && p.level(n) < n.rec.Owes }
+func (p *planner) owing(n *node) bool { return !n.spec.Paused && p.level(n) < n.rec.RequiredHealth }
 
 // tookChange reports whether what a node last underwent was part of the present
 // goal. After a kill the record does not say, but the cordon or the config does.
@@ -24,10 +24,10 @@ func (p *planner) tookChange(n *node) bool {
 	switch have := n.machine.Config; {
 	case n.kube.Cordon.State != "":
 		// The drain for a repair is not the repair itself.
-		onlyDrained := n.rec.Aim != "" && n.rec.Aim != n.aim && n.machine.Up() && (p.needsUpgrade(n) || have.Hash != p.renderAt(n, have.Components).Hash)
-		return n.kube.Cordon.Aim == n.aim && !onlyDrained
-	case n.rec.Aim != "" || have == nil:
-		return n.rec.Aim == n.aim
+		onlyDrained := n.rec.ChangeID != "" && n.rec.ChangeID != n.aim && n.machine.Up() && (p.needsUpgrade(n) || have.Hash != p.renderAt(n, have.Components).Hash)
+		return n.kube.Cordon.ChangeID == n.aim && !onlyDrained
+	case n.rec.ChangeID != "" || have == nil:
+		return n.rec.ChangeID == n.aim
 	default:
 		return have.Hash == p.renderAt(n, have.Components).Hash
 	}
@@ -46,7 +46,7 @@ func (p *planner) repairing(n *node) bool {
 // of its own holds up nothing.
 func (p *planner) unavailable(n *node) bool {
 	step, running := p.progress.Running[n.who()]
-	cordoned := n.kube.Cordon.State != "" && (n.machine.Up() || n.kube.Cordon.Aim == n.aim)
+	cordoned := n.kube.Cordon.State != "" && (n.machine.Up() || n.kube.Cordon.ChangeID == n.aim)
 	return !n.spec.Paused && (running && (step.Rolls() || step.Kind == Drain) || cordoned || p.owing(n) && p.tookChange(n))
 }
 
@@ -282,17 +282,17 @@ func (p *planner) stepsFor(c change, due bool) []Step {
 	}
 	step.Blocked = first(step.Blocked, gate)
 
-	owes, from := max(n.rec.Owes, p.level(n), p.progress.Peak[n.name]), p.current
+	owes, from := max(n.rec.RequiredHealth, p.level(n), p.progress.Peak[n.name]), p.current
 	upgrades := step.Config != nil && step.Config.Components != n.machine.Config.Components
 	step.Begin = func(r *cluster.Record) {
 		rec := r.Nodes[n.name]
-		rec.Owes, rec.Aim = owes, n.aim
+		rec.RequiredHealth, rec.ChangeID = owes, n.aim
 		r.Nodes[n.name] = rec
 		if upgrades && r.UpgradingFrom.IsZero() {
 			r.UpgradingFrom = from
 		}
 	}
-	if !c.reboots() || drained(n.kube) || !p.drainable(n) || step.Blocked != nil && step.Blocked.Patience == Stuck {
+	if !c.reboots() || drained(n.kube) || !p.drainable(n) || step.Blocked != nil && step.Blocked.Timeout == Fatal {
 		return []Step{step}
 	}
 	drain := n.step(Drain, "drain "+n.name)
@@ -321,7 +321,7 @@ func (p *planner) settle() {
 			continue
 		}
 		// With no node left to protect, waitFor alone says how long to wait.
-		owes := n.rec.Owes
+		owes := n.rec.RequiredHealth
 		if !p.rolling {
 			owes = min(owes, p.health.Level)
 		}
@@ -332,7 +332,7 @@ func (p *planner) settle() {
 			p.add(&Blocker{HealthTimeout, n.report.Lacks.Message, n.report.Lacks.Remedy()}, n.step(Await, "wait for "+n.name+" to recover"))
 			blocker = queued(n.name + " must recover first")
 		} else if reboot, ok := p.progress.did(n.who(), Reboot); ok && reboot.Settle > 0 && p.rolling && p.snapshot.Now.Sub(p.progress.Recovered[n.name]) < reboot.Settle {
-			blocker = &Blocker{Patience: Moment, Reason: "it went first, and has to stay healthy for a moment"}
+			blocker = &Blocker{Timeout: Delay, Reason: "it went first, and has to stay healthy for a moment"}
 		}
 		if n.kube.Cordon.State != "" && !n.keepsCordon {
 			p.add(blocker, n.step(Uncordon, "uncordon "+n.name))

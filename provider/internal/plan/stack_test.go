@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/deadline"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 )
 
@@ -156,11 +157,8 @@ type run struct {
 	progress plan.Progress
 	plan     plan.Plan
 
-	flights []flight
-	waited  map[wait]time.Duration
-	// stalled is for how long nothing could be done.
-	stalled time.Duration
-	repeats map[string]int
+	flights   []flight
+	deadlines *deadline.Tracker
 
 	end ending
 	// log has the steps, numbered so that those which began together share a number.
@@ -174,12 +172,6 @@ type flight struct {
 	err  error
 }
 
-type wait struct {
-	who      plan.Who
-	kind     plan.Kind
-	patience plan.Patience
-}
-
 func (r *run) say(format string, args ...any) {
 	if line := fmt.Sprintf(format, args...); !strings.HasPrefix(line, "warning") || !slices.Contains(r.log, line) {
 		r.log = append(r.log, line)
@@ -190,12 +182,12 @@ func (r *run) String() string { return strings.Join(r.log, "\n") }
 
 func (r *run) loop() {
 	const mostLooks = 1000
-	r.progress, r.waited, r.repeats = plan.NewProgress(), map[wait]time.Duration{}, map[string]int{}
+	r.progress, r.deadlines = plan.NewProgress(), deadline.New(r.goal.Spec.Timeouts)
 	// A program takes longer to start than a machine to act on its last call.
 	for r.pass(tick); slices.ContainsFunc(r.machines, (*machine).aboutToStop); {
 		r.pass(tick)
 	}
-	for elapsed, looks := time.Duration(0), 0; r.end == ""; looks++ {
+	for looks := 0; r.end == ""; looks++ {
 		if r.replan(); looks == 0 {
 			r.warn()
 		}
@@ -205,9 +197,9 @@ func (r *run) loop() {
 			r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
 			r.learn()
 			r.end = converged
-		} else if r.judge(elapsed); r.end == "" {
+		} else if r.judge() {
 			r.startReady()
-			elapsed = r.await()
+			r.await()
 		}
 	}
 	if r.end != killed {
@@ -240,48 +232,24 @@ func (r *run) warn() {
 	}
 }
 
-// judge gives up on the nodes whose time has run out, and on the run once
-// nothing else can be done.
-func (r *run) judge(elapsed time.Duration) {
-	timeouts := r.goal.Spec.Timeouts
-	limits := map[plan.Patience]time.Duration{plan.ReachTimeout: timeouts.Reach, plan.BootTimeout: timeouts.Boot, plan.HealthTimeout: timeouts.Health}
-	moving, awaited := len(r.flights) > 0, map[plan.Who]bool{}
-	for _, step := range r.plan.Steps {
-		awaited[step.Who] = awaited[step.Who] || step.Kind == plan.Await
-		if step.Blocked != nil && step.Blocked.Patience == plan.Queued {
-			continue
-		}
-		if moving = true; step.Blocked != nil && step.Blocked.Patience != plan.Moment {
-			key := wait{step.Who, step.Kind, step.Blocked.Patience}
-			if r.waited[key] += elapsed; r.waited[key] >= limits[key.patience] {
-				r.progress.Failed[step.Who] = step
-			}
-		}
-	}
-	maps.DeleteFunc(r.progress.Failed, func(who plan.Who, step plan.Step) bool {
-		late := r.plan.Refusal == nil && step.Kind == plan.Await && step.Blocked.Patience != plan.Stuck && !awaited[who]
-		moving = moving || late
-		return late
-	})
-	if r.stalled += elapsed; moving {
-		r.stalled = 0
-		return
-	}
-	switch refusal := r.plan.Refusal; {
-	case refusal != nil && (r.steps == 0 && !refusal.Passing || r.stalled > timeouts.Health):
+// judge asks the deadlines whether the run goes on with the present plan.
+func (r *run) judge() (carryOn bool) {
+	verdict := r.deadlines.Judge(r.plan, r.progress, r.now)
+	switch {
+	case verdict == deadline.Refuse:
 		r.end = wasRefused
-	case refusal == nil && len(r.plan.Steps) > 0 && len(r.progress.Failed) > 0:
+	case verdict == deadline.GiveUp && len(r.progress.Failed) > 0:
 		r.end = gaveUp
-	case r.stalled > timeouts.Health:
+	case verdict == deadline.GiveUp:
 		r.end = deadlocked
 	}
+	return verdict == deadline.CarryOn
 }
 
 func (r *run) startReady() {
-	const mostRepeats = 12
 	before := r.steps
 	for _, step := range r.plan.Steps {
-		if _, failed := r.progress.Failed[step.Who]; step.Blocked != nil || failed || r.end != "" {
+		if step.Blocked != nil || !r.deadlines.MayStart(step, r.now) || r.end != "" {
 			continue
 		}
 		if r.steps++; r.steps == before+1 {
@@ -294,8 +262,6 @@ func (r *run) startReady() {
 		if harm := r.harm(step, r.goal.Destroy); harm != "" {
 			r.say("HARM: %s", harm)
 			r.end = harmed
-		} else if r.repeats[step.Text]++; r.repeats[step.Text] > mostRepeats {
-			r.end = endless
 		} else {
 			r.start(step)
 		}
@@ -322,16 +288,15 @@ func (r *run) start(step plan.Step) {
 }
 
 // await lets a tick pass, or several if the model is at rest, and ends the steps that are due.
-func (r *run) await() (elapsed time.Duration) {
+func (r *run) await() {
 	if r.end != "" {
-		return 0
+		return
 	}
 	if r.meddles != nil {
 		r.meddles(r)
 	}
-	if elapsed = tick; !r.pass(tick) && len(r.flights) == 0 {
+	if !r.pass(tick) && len(r.flights) == 0 {
 		r.pass(3 * tick)
-		elapsed += 3 * tick
 	}
 	flying := r.flights[:0]
 	for _, f := range r.flights {
@@ -340,16 +305,16 @@ func (r *run) await() (elapsed time.Duration) {
 			continue
 		}
 		if delete(r.progress.Running, f.step.Who); f.err != nil {
+			r.deadlines.Failed(f.step, f.err.Error(), r.progress, r.now)
 			continue
 		}
 		if f.step.Finish != nil {
 			f.step.Finish(&r.record)
 		}
 		r.progress.Succeed(f.step, r.now)
-		maps.DeleteFunc(r.waited, func(key wait, _ time.Duration) bool { return key.who == f.step.Who })
+		r.deadlines.Succeeded(f.step, r.now)
 	}
 	r.flights = flying
-	return elapsed
 }
 
 // conclude says why the run ended, unless it reached its goal.

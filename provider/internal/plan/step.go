@@ -84,8 +84,8 @@ type Step struct {
 	// Evict is false for a Drain that can only cordon, as the kubelet is dead.
 	Evict    bool
 	Graceful bool
-	// Aim identifies the change of which the step is a part.
-	Aim string
+	// ChangeID identifies the change of which the step is a part.
+	ChangeID string
 
 	// Begin notes in the record what must be known even if the step is cut
 	// short, and Finish what holds once it has succeeded. Either may be nil.
@@ -97,37 +97,37 @@ func (s Step) Rolls() bool {
 	return s.Kind == Apply || s.Kind == Try || s.Kind == Stage || s.Kind == Reboot || s.Kind == Upgrade
 }
 
-// Patience says how long a Blocker may last.
-type Patience int
+// Timeout says how long a Blocker may last.
+type Timeout int
 
-// The kinds of Patience.
+// The kinds of Timeout.
 const (
 	// Queued waits for other steps, and has no deadline of its own.
-	Queued Patience = iota
-	// Moment ends by itself, when a time that the planner keeps has passed.
-	Moment
+	Queued Timeout = iota
+	// Delay ends by itself, when a time that the planner keeps has passed.
+	Delay
 	ReachTimeout
 	BootTimeout
 	HealthTimeout
-	// Stuck cannot pass by waiting.
-	Stuck
+	// Fatal cannot pass by waiting.
+	Fatal
 )
 
 // Blocker says why a step cannot start.
 type Blocker struct {
-	Patience Patience
-	Reason   string
-	Remedy   string
+	Timeout Timeout
+	Reason  string
+	Remedy  string
 }
 
-func queued(reason string) *Blocker { return &Blocker{Patience: Queued, Reason: reason} }
+func queued(reason string) *Blocker { return &Blocker{Timeout: Queued, Reason: reason} }
 
 // Refusal is why nothing may be done.
 type Refusal struct {
 	Reasons []string
-	// Passing is set if the reasons lie in the cluster's health, which a moment
+	// Transient is set if the reasons lie in the cluster's health, which a moment
 	// may mend, and not in the program.
-	Passing bool
+	Transient bool
 }
 
 // Finished is a step that succeeded in this run.
@@ -175,6 +175,12 @@ func (p Progress) Succeed(step Step, at time.Time) {
 		p.Done[step.Who] = map[Kind]Finished{}
 	}
 	p.Done[step.Who][step.Kind] = Finished{step, at}
+}
+
+// GiveUp notes that the run does nothing more for a step's node.
+func (p Progress) GiveUp(step Step, reason, remedy string) {
+	step.Blocked = &Blocker{Fatal, reason, remedy}
+	p.Failed[step.Who] = step
 }
 
 func (p Progress) did(who Who, kind Kind) (Finished, bool) {

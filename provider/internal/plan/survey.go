@@ -58,7 +58,7 @@ func (n *node) controlPlane() bool { return n.spec.Role == cluster.ControlPlane 
 func (n *node) blank() bool        { return n.machine.Presence == cluster.Blank }
 
 func (n *node) step(kind Kind, text string) Step {
-	return Step{Kind: kind, Who: n.who(), Role: n.spec.Role, Text: text, Machine: n.machine, KubeNode: n.kube, Aim: n.aim}
+	return Step{Kind: kind, Who: n.who(), Role: n.spec.Role, Text: text, Machine: n.machine, KubeNode: n.kube, ChangeID: n.aim}
 }
 
 func newSurvey(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress Progress) *survey {

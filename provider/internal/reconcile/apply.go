@@ -54,15 +54,15 @@ func sendAndReadBack(ctx context.Context, c *talos.Client, step plan.Step, mode 
 }
 
 // configure cannot read back, as the machine leaves to install. The looks that follow do.
-func (w *worker) configure(ctx context.Context, step plan.Step) error {
-	return w.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
+func (e *executor) configure(ctx context.Context, step plan.Step) error {
+	return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
 		return send(ctx, c, step.Config, step.Mark, talos.Auto)
 	})
 }
 
-func (w *worker) apply(ctx context.Context, step plan.Step) error {
+func (e *executor) apply(ctx context.Context, step plan.Step) error {
 	sent := false
-	err := w.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
+	err := e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
 		sent = true
 		return sendAndReadBack(ctx, c, step, talos.NoReboot)
 	})
@@ -70,14 +70,14 @@ func (w *worker) apply(ctx context.Context, step plan.Step) error {
 	if rejected := new(talos.RejectedError); !sent || step.Settle == 0 || errors.As(err, &rejected) {
 		return err
 	}
-	w.journal.note(step, "watching its effect")
+	e.journal.note(step, "watching its effect")
 	return errors.Join(err, pause.For(ctx, step.Settle))
 }
 
 // stage saves the config and, for a Reboot, boots into it. Talos 1.14 has no
 // single call for that.
-func (w *worker) stage(ctx context.Context, step plan.Step) error {
-	return w.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
+func (e *executor) stage(ctx context.Context, step plan.Step) error {
+	return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
 		if err := sendAndReadBack(ctx, c, step, talos.Staged); err != nil || step.Kind == plan.Stage {
 			return err
 		}
@@ -88,11 +88,11 @@ func (w *worker) stage(ctx context.Context, step plan.Step) error {
 // try applies a config on trial, and commits it over a new connection. If it is
 // cut short, Talos undoes the config, unless the next run finds the node
 // answering with it and commits it.
-func (w *worker) try(ctx context.Context, step plan.Step) error {
+func (e *executor) try(ctx context.Context, step plan.Step) error {
 	mark := step.Mark
 	mark.Trial = rand.Text()
 	var began time.Time
-	sendErr := w.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
+	sendErr := e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
 		// The reply may be the first thing that the change cuts off.
 		ctx, cancel := context.WithTimeout(ctx, talos.TryWindow/4)
 		defer cancel()
@@ -102,17 +102,17 @@ func (w *worker) try(ctx context.Context, step plan.Step) error {
 	if rejected := new(talos.RejectedError); began.IsZero() || errors.As(sendErr, &rejected) {
 		return sendErr
 	}
-	w.journal.note(step, "checking that it still answers")
+	e.journal.note(step, "checking that it still answers")
 	if err := pause.For(ctx, step.Settle); err != nil {
 		return err
 	}
 
 	commitBy, problem := began.Add(talos.TryWindow-commitTime), "no answer in time"
-	for giveUp := began.Add(talos.TryWindow + w.job.Spec.Timeouts.Reach); time.Now().Before(giveUp); {
-		for _, route := range w.routes(step) {
+	for giveUp := began.Add(talos.TryWindow + e.job.Spec.Timeouts.Reach); time.Now().Before(giveUp); {
+		for _, route := range e.routes(step) {
 			var active *cluster.Config
 			inTime := time.Now().Before(commitBy)
-			err := w.callWithin(ctx, 0, route, func(ctx context.Context, c *talos.Client) (err error) {
+			err := e.callWithin(ctx, 0, route, func(ctx context.Context, c *talos.Client) (err error) {
 				if active, _, err = c.Configs(ctx, render.Inspect); err != nil || active == nil || active.Mark != mark || !inTime {
 					return err
 				}
@@ -135,7 +135,7 @@ func (w *worker) try(ctx context.Context, step plan.Step) error {
 			return err
 		}
 		if time.Now().After(commitBy) {
-			w.journal.note(step, "it does not answer, so Talos will undo the change")
+			e.journal.note(step, "it does not answer, so Talos will undo the change")
 		}
 	}
 	return &finalError{fmt.Sprintf("it stopped answering with the new config (%s), and is still silent though Talos undoes such a change after %s", problem, talos.TryWindow),
@@ -144,8 +144,8 @@ func (w *worker) try(ctx context.Context, step plan.Step) error {
 
 // routes lists where a machine may answer after a change of its network: at its
 // declared address, and where it was.
-func (w *worker) routes(step plan.Step) []*cluster.Machine {
-	declared, node := *step.Machine, w.job.Spec.Nodes[step.Who.Name]
+func (e *executor) routes(step plan.Step) []*cluster.Machine {
+	declared, node := *step.Machine, e.job.Spec.Nodes[step.Who.Name]
 	if declared.Address = node.Address; !declared.Via.IsZero() {
 		declared.Peer = node.PeerHost()
 	}

@@ -12,40 +12,40 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
-func (w *worker) store() backup.Store {
-	return backup.Store{Dial: w.env.Dial, Stall: max(w.job.Spec.Timeouts.Reach, observe.ProbeDeadline)}
+func (e *executor) store() backup.Store {
+	return backup.Store{Dial: e.env.Dial, Stall: max(e.job.Spec.Timeouts.Reach, observe.ProbeDeadline)}
 }
 
 // backUp saves a snapshot, or a copy of the database where the member does not
 // serve. If it is cut short it leaves no file.
-func (w *worker) backUp(ctx context.Context, step plan.Step) error {
-	target, err := backup.ParseTarget(w.job.Spec.Backup.To, w.job.Spec.Backup.AgeRecipients)
+func (e *executor) backUp(ctx context.Context, step plan.Step) error {
+	target, err := backup.ParseTarget(e.job.Spec.Backup.To, e.job.Spec.Backup.AgeRecipients)
 	if err != nil {
 		return &finalError{reason: "backup: " + err.Error()}
 	}
 	name := cmp.Or(step.Machine.Config.Mark.Node, step.Machine.Hostname)
-	return w.transfer(ctx, step.Machine, func(c *talos.Client) error {
-		source := backup.Source{Cluster: step.Machine.Config.ClusterName, Occasion: step.Aim, Kind: backup.Snapshot, Open: c.Snapshot}
+	return e.transfer(ctx, step.Machine, func(c *talos.Client) error {
+		source := backup.Source{Cluster: step.Machine.Config.ClusterName, Occasion: step.ChangeID, Kind: backup.Snapshot, Open: c.Snapshot}
 		remedy := "Correct backup.to or its credentials, or remove backup to go on without a snapshot."
 		switch {
-		case step.Aim == plan.AimRestore:
-			source.Kind, source.Open, source.Occasion = backup.Remains, c.Database, name+" "+step.Aim
+		case step.ChangeID == plan.BeforeRestore:
+			source.Kind, source.Open, source.Occasion = backup.Remains, c.Database, name+" "+step.ChangeID
 			remedy = "Correct backup.to or its credentials."
 		case !step.Machine.Etcd.Voting():
 			source.Kind, source.Open = backup.Database, c.Database
 		}
-		saved, err := w.store().Save(ctx, target, source)
+		saved, err := e.store().Save(ctx, target, source)
 		switch ofMember := new(backup.SourceError); {
 		case source.Kind == backup.Remains && errors.Is(err, talos.ErrNoDatabase):
-			w.journal.warn(name + " has an etcd directory with no database in it, so there is nothing to save.")
+			e.journal.warn(name + " has an etcd directory with no database in it, so there is nothing to save.")
 		case errors.As(err, &ofMember), err != nil && ctx.Err() != nil:
 			return fmt.Errorf("the data of %s: %w", name, err)
 		case err != nil:
 			return &finalError{err.Error(), remedy}
 		case saved.Damage != "":
-			w.journal.warn(fmt.Sprintf("The database of %s is saved as %s, but cannot be restored from: %s.", name, saved.URL, saved.Damage))
+			e.journal.warn(fmt.Sprintf("The database of %s is saved as %s, but cannot be restored from: %s.", name, saved.URL, saved.Damage))
 		default:
-			w.env.Report.Info(fmt.Sprintf("Saved etcd's data from %s as %s", name, saved.URL))
+			e.env.Report.Info(fmt.Sprintf("Saved etcd's data from %s as %s", name, saved.URL))
 		}
 		return nil
 	})

@@ -14,33 +14,33 @@ import (
 
 // drain marks the cordon as ours before the first eviction, so that whatever
 // run comes next either finishes the drain or lifts the cordon.
-func (w *worker) drain(ctx context.Context, step plan.Step) error {
+func (e *executor) drain(ctx context.Context, step plan.Step) error {
 	if step.Image != "" {
-		if err := w.pull(ctx, step); err != nil {
+		if err := e.pull(ctx, step); err != nil {
 			return err
 		}
 	}
 	cordon := func(state cluster.CordonState) error {
-		return w.api(func(c *kube.Client) error {
-			return c.Cordon(ctx, step.KubeNode.Name, cluster.Cordon{State: state, Aim: step.Aim})
+		return e.api(func(c *kube.Client) error {
+			return c.Cordon(ctx, step.KubeNode.Name, cluster.Cordon{State: state, ChangeID: step.ChangeID})
 		})
 	}
 	if !step.Evict {
-		w.journal.warn(fmt.Sprintf("The pods of %s are not evicted first, since its kubelet does not work.", step.Who.Name))
+		e.journal.warn(fmt.Sprintf("The pods of %s are not evicted first, since its kubelet does not work.", step.Who.Name))
 		return cordon(cluster.Abandoned)
 	}
 	if err := cordon(cluster.Draining); err != nil {
 		return err
 	}
-	blockers := w.evict(ctx, step)
-	waited := fmt.Sprintf("%s. Waited %s (timeouts.drain)", blockers, w.job.Spec.Timeouts.Drain)
+	blockers := e.evict(ctx, step)
+	waited := fmt.Sprintf("%s. Waited %s (timeouts.drain)", blockers, e.job.Spec.Timeouts.Drain)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case blockers == "":
 		return cordon(cluster.Drained)
-	case w.job.Spec.Rollout.ProceedOnDrainTimeout:
-		w.journal.warn(fmt.Sprintf("Going on with pods left on %s: %s.", step.Who.Name, waited))
+	case e.job.Spec.Rollout.ProceedOnDrainTimeout:
+		e.journal.warn(fmt.Sprintf("Going on with pods left on %s: %s.", step.Who.Name, waited))
 		return cordon(cluster.Abandoned)
 	}
 	return &finalError{waited, "Make room for the pods elsewhere or loosen their budget; to go on regardless, set rollout.onDrainTimeout to proceed. " +
@@ -48,21 +48,21 @@ func (w *worker) drain(ctx context.Context, step plan.Step) error {
 }
 
 // evict empties a Node, and says what is left on it if the time runs out.
-func (w *worker) evict(ctx context.Context, step plan.Step) (blockers string) {
+func (e *executor) evict(ctx context.Context, step plan.Step) (blockers string) {
 	name := step.KubeNode.Name
-	inTime, cancel := context.WithTimeout(ctx, w.job.Spec.Timeouts.Drain)
+	inTime, cancel := context.WithTimeout(ctx, e.job.Spec.Timeouts.Drain)
 	defer cancel()
 	// The API server may be another by the next try.
 	ended := make(chan error, 1)
-	evict := func() error { return w.api(func(c *kube.Client) error { return c.Evict(inTime, name) }) }
+	evict := func() error { return e.api(func(c *kube.Client) error { return c.Evict(inTime, name) }) }
 	attempt := func() { ended <- safely.Call(evict) }
 	look := func() {
-		err := w.api(func(c *kube.Client) (err error) { blockers, err = c.DrainBlockers(ctx, name); return err })
+		err := e.api(func(c *kube.Client) (err error) { blockers, err = c.DrainBlockers(ctx, name); return err })
 		if err != nil {
 			blockers = "its pods cannot be listed (" + explain(err) + ")"
 		}
 		if blockers != "" {
-			w.journal.note(step, blockers)
+			e.journal.note(step, blockers)
 		}
 	}
 	go attempt()

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
@@ -26,6 +27,20 @@ func explain(err error) string {
 		return "the Kubernetes API failed: " + kube.Explain(err)
 	}
 	return talos.Explain(err)
+}
+
+// stepFailed gives up on a node whose step would fail the same way again.
+func (r *run) stepFailed(step plan.Step, err error, now time.Time) {
+	var final *finalError
+	var rejected *talos.RejectedError
+	switch {
+	case errors.As(err, &final):
+		r.progress.GiveUp(step, final.reason, final.remedy)
+	case errors.As(err, &rejected), kube.Rejected(err):
+		r.progress.GiveUp(step, err.Error(), "")
+	default:
+		r.deadlines.Failed(step, explain(err), r.progress, now)
+	}
 }
 
 func (r *run) refused() error {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/talos-native/pulumi-talos-native/provider/internal/deadline"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 )
 
@@ -74,7 +75,7 @@ func (j *journal) end(step plan.Step, err error) {
 }
 
 // status shows which node waits for what, and since when.
-func (j *journal) status(current plan.Plan, progress plan.Progress, patience *patience) {
+func (j *journal) status(current plan.Plan, progress plan.Progress, deadlines *deadline.Tracker) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var acting, waiting []entry
@@ -83,14 +84,12 @@ func (j *journal) status(current plan.Plan, progress plan.Progress, patience *pa
 	}
 	slices.SortFunc(acting, func(a, b entry) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.text, b.text)) })
 	if current.Refusal != nil {
-		waiting = append(waiting, entry{current.Refusal.Reasons[0], patience.stalled})
+		waiting = append(waiting, entry{current.Refusal.Reasons[0], deadlines.Stalled()})
 	}
 	for _, step := range current.Steps {
 		_, busy := progress.Running[step.Who]
-		if failed := patience.retrying(step); failed != nil && step.Blocked == nil && !busy {
-			waiting = append(waiting, entry{step.Text + ": " + failed.reason, failed.since})
-		} else if step.Blocked != nil && step.Blocked.Patience != plan.Queued {
-			waiting = append(waiting, entry{step.Text + ": " + step.Blocked.Reason, patience.clock(step, time.Now()).since})
+		if reason, since := deadlines.Waiting(step, time.Now()); reason != "" && !busy {
+			waiting = append(waiting, entry{step.Text + ": " + reason, since})
 		}
 	}
 	j.show(statusLine(append(acting, waiting...)))

@@ -34,32 +34,32 @@ func (h *heldSnapshot) reader() io.Reader {
 	return h.verified.Reader()
 }
 
-func (w *worker) verifySnapshot(ctx context.Context) error {
-	restore, secrets := w.job.Spec.Restore, w.job.Secrets.Bundle()
+func (e *executor) verifySnapshot(ctx context.Context) error {
+	restore, secrets := e.job.Spec.Restore, e.job.Secrets.Bundle()
 	origin, err := backup.ParseOrigin(restore.From, restore.AgeIdentity)
 	if err != nil {
 		return &finalError{reason: "restore: " + err.Error()}
 	}
-	verified, err := w.store().Fetch(ctx, origin, backup.Owner{KubernetesCA: secrets.Certs.K8s.Crt, BootstrapToken: secrets.Secrets.BootstrapToken})
+	verified, err := e.store().Fetch(ctx, origin, backup.Owner{KubernetesCA: secrets.Certs.K8s.Crt, BootstrapToken: secrets.Secrets.BootstrapToken})
 	switch unusable := new(backup.UnusableError); {
 	case errors.As(err, &unusable):
 		return &finalError{err.Error(), "Correct restore.from or restore.ageIdentity. The snapshot must be of the cluster that has this secretsYaml."}
 	case err != nil:
 		return &finalError{err.Error(), "Check restore.from, the storage and its credentials."}
 	}
-	w.snapshot.hold(verified)
+	e.snapshot.hold(verified)
 	return nil
 }
 
 // recover can be repeated: Talos refuses once the machine holds data.
-func (w *worker) recover(ctx context.Context, step plan.Step) error {
-	return w.transfer(ctx, step.Machine, func(c *talos.Client) error {
+func (e *executor) recover(ctx context.Context, step plan.Step) error {
+	return e.transfer(ctx, step.Machine, func(c *talos.Client) error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		patience := w.store().Stall
-		stalled := time.AfterFunc(patience, cancel)
+		limit := e.store().Stall
+		stalled := time.AfterFunc(limit, cancel)
 		defer stalled.Stop()
-		return c.Recover(ctx, io.TeeReader(w.snapshot.reader(), progressFunc(func() { stalled.Reset(patience) })))
+		return c.Recover(ctx, io.TeeReader(e.snapshot.reader(), progressFunc(func() { stalled.Reset(limit) })))
 	})
 }
 

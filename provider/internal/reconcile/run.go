@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/deadline"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
@@ -29,8 +30,8 @@ const mostSteps = 64
 // itself and reports back through ended.
 type run struct {
 	view
-	env    Env
-	worker *worker
+	env      Env
+	executor *executor
 
 	record   cluster.Record
 	progress plan.Progress
@@ -41,9 +42,9 @@ type run struct {
 
 	ended chan outcome
 	// touched holds the nodes whose step has ended since the last look.
-	touched  map[plan.Who]bool
-	patience *patience
-	journal  *journal
+	touched   map[plan.Who]bool
+	deadlines *deadline.Tracker
+	journal   *journal
 }
 
 // outcome is how a step ended.
@@ -63,16 +64,16 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Res
 	journal := newJournal(env.Report)
 	r := &run{
 		view: view{observer: observer, goal: goal}, env: env, journal: journal,
-		worker: &worker{job: job, env: env, connector: connector, kube: observer.Kube, journal: journal},
-		record: job.Record.Clone(), progress: plan.NewProgress(),
-		ended: make(chan outcome), touched: map[plan.Who]bool{}, patience: newPatience(job.Spec.Timeouts),
+		executor: &executor{job: job, env: env, connector: connector, kube: observer.Kube, journal: journal},
+		record:   job.Record.Clone(), progress: plan.NewProgress(),
+		ended: make(chan outcome), touched: map[plan.Who]bool{}, deadlines: deadline.New(job.Spec.Timeouts),
 	}
 	defer func() {
 		cancel()
 		for len(r.progress.Running) > 0 {
 			r.collect(<-r.ended)
 		}
-		r.worker.snapshot.hold(nil)
+		r.executor.snapshot.hold(nil)
 		result = Result{Record: r.record, Health: r.plan.Health, Changed: r.changed}
 	}()
 	return result, safely.Call(func() error {
@@ -107,17 +108,17 @@ func (r *run) loop(ctx context.Context) error {
 			}
 			again = len(r.stale) > 0 || scope.endpoint != r.endpoint()
 		}
-		switch verdict := r.patience.judge(r.plan, r.progress, r.snapshot.Now); verdict {
-		case refuse:
+		switch verdict := r.deadlines.Judge(r.plan, r.progress, r.snapshot.Now); verdict {
+		case deadline.Refuse:
 			return r.refused()
-		case giveUp:
+		case deadline.GiveUp:
 			return r.failed()
-		case reconsider:
+		case deadline.Reconsider:
 			again = true
 		default:
 			again = r.startReady(ctx) || again
 		}
-		r.journal.status(r.plan, r.progress, r.patience)
+		r.journal.status(r.plan, r.progress, r.deadlines)
 
 		tick := min(max(shortestTick, time.Since(began)), longestTick)
 		if again {
@@ -147,13 +148,13 @@ func (r *run) nextScope(first bool) scope {
 		scope.only[who] = true
 	}
 	for _, step := range r.plan.Steps {
-		if step.Blocked == nil || step.Blocked.Patience != plan.Queued || step.Kind == plan.Await {
+		if step.Blocked == nil || step.Blocked.Timeout != plan.Queued || step.Kind == plan.Await {
 			scope.only[step.Who] = true
 		}
 	}
 	for name, node := range r.plan.Health.Nodes {
 		// Once a worker's kubelet is healthy, the rest shows in Kubernetes.
-		if node.Level < max(r.plan.Health.Level, r.record.Nodes[name].Owes) && node.Conditions[health.KubeletHealthy].Status != health.True {
+		if node.Level < max(r.plan.Health.Level, r.record.Nodes[name].RequiredHealth) && node.Conditions[health.KubeletHealthy].Status != health.True {
 			scope.only[plan.Who{Name: name}] = true
 		}
 	}
@@ -189,7 +190,7 @@ func (r *run) replan() {
 func (r *run) startReady(ctx context.Context) (unseen bool) {
 	for _, step := range r.plan.Steps {
 		switch {
-		case step.Blocked != nil || !r.patience.mayStart(step, r.snapshot.Now):
+		case step.Blocked != nil || !r.deadlines.MayStart(step, r.snapshot.Now):
 		case len(r.progress.Running) >= max(mostSteps, r.goal.Spec.Rollout.MaxUnavailableWorkers):
 		case r.stale[step.Who]:
 			unseen = true
@@ -210,7 +211,7 @@ func (r *run) start(ctx context.Context, step plan.Step) {
 	r.progress.Start(step)
 	go func() {
 		result := outcome{step: step}
-		if bug := safely.Call(func() error { result.err = r.worker.do(ctx, step); return nil }); bug != nil {
+		if bug := safely.Call(func() error { result.err = r.executor.do(ctx, step); return nil }); bug != nil {
 			result.err = &finalError{reason: bug.Error()}
 		}
 		r.ended <- result
@@ -242,12 +243,12 @@ func (r *run) collect(result outcome) {
 	r.touched[step.Who] = true
 	r.journal.end(step, result.err)
 	if result.err != nil {
-		r.patience.stepFailed(step, result.err, r.progress, now)
+		r.stepFailed(step, result.err, now)
 		return
 	}
 	if step.Finish != nil {
 		step.Finish(&r.record)
 	}
 	r.progress.Succeed(step, now)
-	r.patience.stepSucceeded(step, now)
+	r.deadlines.Succeeded(step, now)
 }

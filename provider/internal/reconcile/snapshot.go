@@ -8,6 +8,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/backup"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/deadline"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
@@ -61,7 +62,7 @@ func TakeSnapshot(ctx context.Context, env Env, request SnapshotRequest) (TakenS
 				"The talosconfig's endpoints must be control planes. A snapshot needs the role os:etcd:backup, os:operator or os:admin, and a copy without quorum os:admin."))
 		}
 		// A file that etcd is writing to cannot be copied whole, so an election is waited out.
-		copying = !quorate && waited >= min(secondLook, request.Timeout)
+		copying = !quorate && waited >= min(deadline.SecondLook, request.Timeout)
 		journal.show(statusLine([]entry{{"wait for a healthy etcd member: " + problems[0], began}}))
 		if err := pause.For(ctx, time.Second); err != nil {
 			return TakenSnapshot{}, fmt.Errorf("interrupted: %w", err)

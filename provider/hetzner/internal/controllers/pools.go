@@ -106,7 +106,7 @@ func (p Pools) drain(ctx context.Context, name string) error {
 	draining, cancel := context.WithTimeout(ctx, p.Timeouts.Drain)
 	defer cancel()
 	failure := p.await(draining, "drain "+name, p.Timeouts.Drain, func(client *kube.Client) error {
-		err := client.Cordon(draining, name, cluster.Cordon{State: cluster.Draining, Aim: "leave"})
+		err := client.Cordon(draining, name, cluster.Cordon{State: cluster.Draining, ChangeID: "leave"})
 		if err == nil {
 			err = client.Evict(draining, name)
 		}

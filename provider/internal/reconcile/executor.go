@@ -1,0 +1,149 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
+)
+
+// executor carries out single steps. It decides nothing, and is safe for concurrent use.
+type executor struct {
+	job       Job
+	env       Env
+	connector *talos.Connector
+	kube      func() (*kube.Client, error)
+	journal   *journal
+	snapshot  heldSnapshot
+}
+
+func (e *executor) do(ctx context.Context, step plan.Step) error {
+	switch step.Kind {
+	case plan.Configure:
+		return e.configure(ctx, step)
+	case plan.Claim, plan.Apply:
+		return e.apply(ctx, step)
+	case plan.Try:
+		return e.try(ctx, step)
+	case plan.Stage, plan.Reboot:
+		return e.stage(ctx, step)
+	case plan.Upgrade:
+		return e.upgrade(ctx, step)
+	case plan.Drain:
+		return e.drain(ctx, step)
+	case plan.SyncManifests:
+		return e.syncManifests(ctx, step)
+	case plan.Bootstrap:
+		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.Bootstrap(ctx) })
+	case plan.LeaveEtcd:
+		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.LeaveEtcd(ctx) })
+	case plan.RemoveMember:
+		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.RemoveMember(ctx, step.MemberID) })
+	case plan.Reset:
+		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.Reset(ctx, step.Graceful) })
+	case plan.Uncordon:
+		return e.api(func(c *kube.Client) error { return c.Uncordon(ctx, step.KubeNode.Name) })
+	case plan.Label:
+		return e.api(func(c *kube.Client) error { return c.SetExtras(ctx, step.KubeNode.Name, step.Config.Extras) })
+	case plan.DeleteNode:
+		return e.api(func(c *kube.Client) error { return c.DeleteNode(ctx, step.KubeNode) })
+	case plan.Backup:
+		return e.backUp(ctx, step)
+	case plan.VerifySnapshot:
+		return e.verifySnapshot(ctx)
+	case plan.WipeEtcd:
+		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.WipeEtcd(ctx) })
+	case plan.Recover:
+		return e.recover(ctx, step)
+	case plan.RestartKubelet:
+		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.RestartKubelet(ctx) })
+	case plan.Forget, plan.SpendRestore:
+		return nil
+	}
+	return &finalError{reason: fmt.Sprintf("the provider has no way to %s; please report this", step.Kind)}
+}
+
+// call acts on a machine, once that has proved to be the one that was observed.
+func (e *executor) call(ctx context.Context, machine *cluster.Machine, act func(context.Context, *talos.Client) error) error {
+	return e.callWithin(ctx, min(time.Minute, e.job.Spec.Timeouts.Reach), machine, act)
+}
+
+func (e *executor) callWithin(ctx context.Context, limit time.Duration, machine *cluster.Machine, act func(context.Context, *talos.Client) error) error {
+	return e.transfer(ctx, machine, func(client *talos.Client) error {
+		acting, cancel := context.WithTimeout(ctx, max(limit, observe.ProbeDeadline))
+		defer cancel()
+		return act(acting, client)
+	})
+}
+
+// transfer is call for an act that has no deadline, as its size is not known.
+func (e *executor) transfer(ctx context.Context, machine *cluster.Machine, act func(*talos.Client) error) error {
+	if machine == nil {
+		return errors.New("no healthy control plane answers")
+	}
+	dialling, cancel := context.WithTimeout(ctx, observe.ProbeDeadline)
+	defer cancel()
+	client, err := e.connector.Reconnect(dialling, machine)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return act(client)
+}
+
+// api acts through the API server that answered the latest look.
+func (e *executor) api(act func(*kube.Client) error) error {
+	client, err := e.kube()
+	if err != nil {
+		return err
+	}
+	return act(client)
+}
+
+// pull fetches the step's installer, so that a bad image costs no downtime.
+func (e *executor) pull(ctx context.Context, step plan.Step) error {
+	e.journal.note(step, "pulling "+step.Image)
+	defer e.journal.note(step, "")
+	err := e.callWithin(ctx, e.job.Spec.Timeouts.Boot, step.Machine, func(ctx context.Context, c *talos.Client) error {
+		return c.Pull(ctx, step.Machine.Talos, step.Image)
+	})
+	if rejected := new(talos.RejectedError); errors.As(err, &rejected) {
+		return &finalError{rejected.Reason, "Check that the image exists for this Talos version and schematic, and that the node can reach its registry."}
+	}
+	return err
+}
+
+// upgrade can be repeated: until the reboot it only writes the other boot slot.
+func (e *executor) upgrade(ctx context.Context, step plan.Step) error {
+	if err := e.pull(ctx, step); err != nil {
+		return err
+	}
+	e.journal.note(step, "installing")
+	return e.callWithin(ctx, e.job.Spec.Timeouts.Boot, step.Machine, func(ctx context.Context, c *talos.Client) error {
+		return c.Upgrade(ctx, step.Machine.Talos, step.Image)
+	})
+}
+
+func (e *executor) syncManifests(ctx context.Context, step plan.Step) error {
+	if step.Machine.Config.Manifests != step.Config.Manifests {
+		return errors.New("the control plane does not run the new config yet")
+	}
+	var objects []map[string]any
+	err := e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) (err error) {
+		objects, err = c.Manifests(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if len(objects) == 0 {
+		return errors.New("the control plane has not built its manifests yet")
+	}
+	return e.api(func(c *kube.Client) error { return c.SyncManifests(ctx, objects, step.Config.Manifests) })
+}
