@@ -29,6 +29,9 @@ type Mark struct {
 	Trial string
 	// Restore names the last restore that this machine took part in, and how far that got.
 	Restore string
+	// Install names a boot and the installer that was run in it. Until the next
+	// boot Talos shows no other sign that it is going to start another version.
+	Install string
 	// Adopted is set on a machine that was taken over, so that a run whose state
 	// was lost still knows not to reset it by default.
 	Adopted string
@@ -38,7 +41,7 @@ func (m *Mark) fields() map[string]*string {
 	return map[string]*string{
 		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool, "config": &m.Config,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
-		"adopted": &m.Adopted,
+		"install": &m.Install, "adopted": &m.Adopted,
 	}
 }
 

@@ -51,6 +51,16 @@ type Pins struct {
 	// EndpointNode is the control plane behind Endpoint, if that is a default.
 	EndpointNode string `json:"endpointNode,omitempty"`
 	Issuer       string `json:"issuer,omitempty"`
+	// Fallback is set from when an endpoint is given until an update succeeds with it.
+	Fallback Fallback `json:"fallback,omitzero"`
+}
+
+// Fallback is the endpoint to go back to if the given one is left out again.
+type Fallback struct {
+	Set bool `json:"set"`
+	// Endpoint is empty if the cluster has had no other.
+	Endpoint     string `json:"endpoint,omitempty"`
+	EndpointNode string `json:"endpointNode,omitempty"`
 }
 
 // NodeRecord is what state keeps of one node.

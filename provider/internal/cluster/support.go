@@ -32,3 +32,9 @@ func CheckPair(talos, kubernetes Version) error {
 	}
 	return nil
 }
+
+// HasLifecycleAPI reports whether a Talos version has the image and lifecycle
+// services, with which an upgrade installs in one call and reboots in another.
+func HasLifecycleAPI(talos Version) bool {
+	return talos.Series().Compare(Version{Major: 1, Minor: 13}) >= 0
+}

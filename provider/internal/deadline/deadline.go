@@ -43,8 +43,8 @@ type waitKind struct {
 // clock adds up the time for which a blocker was seen, so one that comes and
 // goes still runs out, and time spent in a queue does not count against it.
 type clock struct {
-	since, lastSeen time.Time
-	spent           time.Duration
+	since time.Time
+	spent time.Duration
 }
 
 // retry is a step that has failed in a way that may pass.
@@ -156,10 +156,9 @@ func (t *Tracker) exhausted(step plan.Step, now time.Time) *plan.Blocker {
 		return nil
 	}
 	w := t.clock(step, now)
-	if w.lastSeen.Equal(t.lastLook) {
-		w.spent += now.Sub(w.lastSeen)
+	if w.since.Before(now) {
+		w.spent += now.Sub(t.lastLook)
 	}
-	w.lastSeen = now
 	blocker := *step.Blocked
 	if blocker.Timeout == plan.Fatal {
 		return &blocker
@@ -178,7 +177,7 @@ func (t *Tracker) clock(step plan.Step, now time.Time) *clock {
 		t.waits[step.Who] = map[waitKind]*clock{}
 	}
 	if t.waits[step.Who][key] == nil {
-		t.waits[step.Who][key] = &clock{since: now, lastSeen: now}
+		t.waits[step.Who][key] = &clock{since: now}
 	}
 	return t.waits[step.Who][key]
 }
@@ -237,7 +236,7 @@ func retryTimeout(kind plan.Kind) plan.Timeout {
 	switch kind {
 	case plan.Bootstrap:
 		return plan.BootTimeout
-	case plan.Configure, plan.Claim, plan.Apply, plan.Try, plan.Stage, plan.Reboot, plan.Upgrade, plan.Reset:
+	case plan.Configure, plan.Claim, plan.Apply, plan.Try, plan.Stage, plan.Reboot, plan.Install, plan.Upgrade, plan.Reset:
 		return plan.ReachTimeout
 	}
 	return plan.HealthTimeout

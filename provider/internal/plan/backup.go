@@ -19,7 +19,7 @@ var keeper = Who{Name: "(etcd)"}
 // occasion names the risk that a step is part of, or is empty if it needs no snapshot.
 func occasion(step Step) string {
 	switch {
-	case step.Kind == Upgrade:
+	case step.Kind == Upgrade || step.Kind == Install && step.Installed != "":
 		return "the Talos upgrade"
 	case step.Kind == LeaveEtcd || step.Kind == RemoveMember:
 		return "the removal of " + step.Who.Name

@@ -32,12 +32,14 @@ func (p Plan) Describe() string {
 	return strings.TrimRight(text.String(), "\n")
 }
 
-// stepLines gives each step a line, folding a drain into the reboot that it
-// prepares, and runs of like steps into one.
+// stepLines gives each step a line, folding a drain and an install into the change
+// that they prepare, and runs of like steps into one.
 func stepLines(work []Step) []string {
 	const longRun = 8
 	var lines []string
-	work = slices.DeleteFunc(slices.Clone(work), func(s Step) bool { return s.Kind == Forget && len(work) > 1 })
+	work = slices.DeleteFunc(slices.Clone(work), func(s Step) bool {
+		return s.Kind == Forget && len(work) > 1 || s.Kind == Install && s.Installed != ""
+	})
 	for i := len(work) - 2; i >= 0; i-- {
 		if next := &work[i+1]; work[i].Kind == Drain && next.Who == work[i].Who && next.Rolls() {
 			next.Text = "drain " + next.Who.Name + ", then " + next.Text

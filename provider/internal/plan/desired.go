@@ -60,7 +60,7 @@ func (p *planner) renderAll() {
 func (s *survey) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	mark := cluster.Mark{
 		Owner: s.record.Owner, IntentToken: s.record.IntentToken, NodesToken: s.record.NodesToken,
-		Node: n.name, Contract: pins.Contract.String(), Restore: restoreMark(n.machine),
+		Node: n.name, Contract: pins.Contract.String(), Restore: restoreMark(n.machine), Install: pendingInstall(n.machine),
 	}
 	if n.controlPlane() {
 		mark.KubeconfigEndpoint = s.spec.KubeconfigEndpoint

@@ -20,7 +20,7 @@ func (s *survey) inService(l *leaver) bool {
 	if l.controlPlane() {
 		return s.voter(l.machine)
 	}
-	return l.machine != nil && l.machine.Up() && l.machine.Services["kubelet"].Healthy
+	return l.machine != nil && l.machine.Up() && (l.machine.Services["kubelet"].Healthy || l.kube.LeaseFresh)
 }
 
 // servingPeer is a healthy voter other than except: one that stays, if possible.
@@ -107,7 +107,7 @@ func (t tally) blame() string {
 // lane lets one control plane at a time be disrupted or join.
 func (p *planner) lane(who Who) *Blocker {
 	takesLane := func(s Step) bool {
-		return s.Role == cluster.ControlPlane && s.Who != who && (disruptive(s.Kind) || s.Kind == Drain || s.Kind == Configure)
+		return s.Role == cluster.ControlPlane && s.Who != who && (disruptive(s.Kind) || s.Kind == Drain || s.Kind == Install || s.Kind == Configure)
 	}
 	for _, step := range p.progress.Running {
 		if takesLane(step) {

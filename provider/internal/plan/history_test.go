@@ -60,7 +60,7 @@ func (h *history) edit() {
 			delete(h.spec.Nodes, name)
 		}
 	case "patch":
-		text := pick(h, "none", rebootPatch, labelPatch, networkPatch, badFlag)
+		text := pick(h, "none", rebootPatch, labelPatch, networkPatch, hostnamePatch, badFlag)
 		h.tell("set patches %s", text)
 		h.spec.Patches = patch("patches", text)
 	case "talos":
@@ -84,9 +84,9 @@ func (h *history) edit() {
 		h.spec.Rollout.MaxUnavailableWorkers, h.spec.Rollout.AllowReboot = pick(h, 1, 2), !h.sometimes(3)
 		h.tell("set rollout %+v", h.spec.Rollout)
 	case "revert":
-		if h.saved != nil {
+		if h.last != nil {
 			h.tell("revert the program")
-			h.spec, h.spec.Nodes = *h.saved, maps.Clone(h.saved.Nodes)
+			h.spec, h.spec.Nodes = *h.last, maps.Clone(h.last.Nodes)
 		}
 	}
 }
@@ -108,16 +108,17 @@ func (h *history) mixUp() {
 // mishap draws something to befall a machine.
 func (h *history) mishap() (befall func()) {
 	host := pick(h, h.machines...).host
-	event := pick(h, "is off", "is off", "hangs", "is back", "is back", "is blank", "has a crashing etcd", "loses its Talos API", "is firewalled", "belongs to another cluster")
+	event := pick(h, "is off", "is off", "hangs", "is back", "is back", "is blank", "has a crashing etcd", "loses its Talos API", "is firewalled",
+		"has a flapping kubelet", "has a crashing kubelet", "belongs to another cluster")
 	return func() {
 		h.tell("machine %s %s", host, event)
 		switch m := h.at(host); event {
 		case "is back":
-			h.mend(m)
+			h.revive(m)
 		case "is blank", "belongs to another cluster":
 			h.plug(host, version("v1.13.9")).foreign = event != "is blank"
 		default:
-			h.mend(m)
+			h.revive(m)
 			m.trouble = troubles[event]
 		}
 	}
@@ -173,9 +174,10 @@ func (h *history) unevenLag() {
 
 // The patches that sketched knows, beside badFlag.
 const (
-	rebootPatch  = "needs-a-reboot"
-	labelPatch   = "adds-a-label"
-	networkPatch = "changes-the-network"
+	rebootPatch   = "needs-a-reboot"
+	labelPatch    = "adds-a-label"
+	networkPatch  = "changes-the-network"
+	hostnamePatch = "renames-the-workers"
 )
 
 // sketched stands in for the renderer, at a thousandth of its cost.
@@ -203,6 +205,8 @@ func (s sketched) Render(r cluster.Rendering) (*cluster.Config, error) {
 		if config.Role == cluster.ControlPlane {
 			config.Issuer, config.HasCNI, config.HasProxy, config.HasCoreDNS = r.Issuer, true, true, true
 			config.Manifests = r.Endpoint + r.Components[cluster.Proxy].String()
+		} else if s.patch == hostnamePatch {
+			config.Hostname += "-renamed"
 		}
 		s.memo[r] = config
 	}
@@ -217,7 +221,8 @@ func (sketched) Diff(have, want *cluster.Config) cluster.Change {
 	if differs(rebootPatch) {
 		change.Reboot = []string{"machine.env"}
 	}
-	change.Harmless = !differs(rebootPatch) && !differs(networkPatch) && !differs(badFlag) && have.Components == want.Components && have.Endpoint == want.Endpoint
+	change.Harmless = !differs(rebootPatch) && !differs(networkPatch) && !differs(badFlag) &&
+		have.Hostname == want.Hostname && have.Components == want.Components && have.Endpoint == want.Endpoint
 	return change
 }
 

@@ -128,7 +128,7 @@ func (s *survey) stranger(n *node) bool {
 // the node answers, so the trial has succeeded.
 func (p *planner) claim() {
 	for _, n := range p.nodes {
-		if !p.usable(n) || n.machine.Config.Mark == n.mark {
+		if !p.usable(n) || sameMark(n.machine.Config.Mark, n.mark) {
 			continue
 		}
 		step := n.step(Claim, "mark "+n.name+" as this resource's")

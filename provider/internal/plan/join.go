@@ -192,9 +192,8 @@ func (p *planner) rejoin() {
 		if !p.spec.Rollout.AllowReboot {
 			blocker = &Blocker{Fatal, "it has left etcd, and rollout.allowReboot is false", "Reboot it, or set rollout.allowReboot to true."}
 		}
-		if drain := n.step(Drain, "drain "+n.name); p.drainable(n) && !drained(n.kube) {
-			drain.Evict = n.machine.Services["kubelet"].Healthy
-			p.add(blocker, drain, step)
+		if drain := n.step(Drain, "drain "+n.name); p.drainable(n) && !p.drained(n.machine, n.kube) {
+			p.add(blocker, p.evict(drain, false), step)
 		} else {
 			p.add(blocker, step)
 		}

@@ -37,6 +37,11 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 			record.Manifests = n.machine.Config.Manifests
 		}
 		progress.Peak[n.name] = max(progress.Peak[n.name], s.level(n))
+		if n.machine.Services["kubelet"].Healthy {
+			delete(progress.KubeletDown, n.name)
+		} else if progress.KubeletDown[n.name].IsZero() {
+			progress.KubeletDown[n.name] = snapshot.Now
+		}
 		if s.level(n) < n.rec.RequiredHealth {
 			delete(progress.Recovered, n.name)
 		} else if progress.Recovered[n.name].IsZero() {
@@ -104,7 +109,7 @@ func (s *survey) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 	machine, before := n.machine, rec.Seen
 	seen := cluster.Seen{
 		NodeName: machine.NodeName, MemberID: machine.Etcd.MemberID, Talos: machine.Talos, Components: machine.Config.Components,
-		ConfigHash: machine.Config.Hash, StagedHash: machine.StagedHash, Unmarked: machine.Config.Mark != s.markFor(n, s.record.Pins),
+		ConfigHash: machine.Config.Hash, StagedHash: machine.StagedHash, Unmarked: !sameMark(machine.Config.Mark, s.markFor(n, s.record.Pins)),
 		Extras: before.Extras, Cordoned: before.Cordoned, Level: s.level(n),
 	}
 	if seen.MemberID == 0 {
@@ -138,6 +143,7 @@ func Conclude(goal Goal, record cluster.Record) cluster.Record {
 		record.Swept = max(record.Swept, former.DroppedIn)
 	}
 	record.Unfinished, record.Adopting, record.UpgradingFrom = false, false, cluster.Version{}
+	record.Pins.Fallback = cluster.Fallback{}
 	for name, rec := range record.Nodes {
 		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
 		record.Nodes[name] = rec

@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -16,6 +17,7 @@ const (
 // look observes the model at the addresses that the planner asks for. last is
 // the run's previous look.
 func (c *model) look(goal plan.Goal, record cluster.Record, last cluster.Snapshot, endpoint string) cluster.Snapshot {
+	c.looks++
 	seen := cluster.Snapshot{Now: c.now, Machines: map[cluster.Address]*cluster.Machine{}, Kubernetes: c.kubernetes(last.Kubernetes, endpoint)}
 	// What one round finds can name further addresses.
 	for known, fresh := last, true; fresh; known = seen {
@@ -101,15 +103,26 @@ func (c *model) read(m *machine, seen *cluster.Machine) {
 	if !m.working() {
 		return
 	}
-	if seen.Services = noEtcd; !m.controlPlane() {
-		return
+	if seen.Services = noEtcd; m.controlPlane() {
+		c.readControlPlane(m, seen)
 	}
+	if m.trouble == kubeletCrashes || m.trouble == kubeletFlaps && c.looks%2 == 0 {
+		seen.Services = maps.Clone(seen.Services)
+		seen.Services["kubelet"] = cluster.Service{State: "Running", Detail: "its health check failed"}
+	}
+}
+
+func (c *model) readControlPlane(m *machine, seen *cluster.Machine) {
 	seen.StaticPods = staticPods[c.servesAPI(m)]
 	if seen.Etcd.HasData = cluster.No; m.member != 0 {
 		seen.Etcd.HasData = cluster.Yes
 	}
 	if m.left {
 		seen.Services = leftEtcd
+	}
+	if m.alone {
+		seen.Services, seen.Etcd.MemberID, seen.Etcd.Leader = withEtcd[true], m.member, m.member
+		seen.Etcd.Members = []cluster.Member{{ID: m.member, Name: m.name(), PeerHosts: []string{m.host}}}
 	}
 	if !c.runsEtcd(m) {
 		return

@@ -24,6 +24,7 @@ type model struct {
 	// byHand names the nodes that somebody else joined.
 	byHand []string
 	serial uint64
+	looks  int
 	// lag gives the ticks that a machine spends in its next stage.
 	lag func() int
 }
@@ -55,6 +56,9 @@ const (
 	firewalled
 	etcdCrashes
 	apiCrashes
+	// kubeletFlaps fails its health check at every other look, and works all the while.
+	kubeletFlaps
+	kubeletCrashes
 )
 
 type machine struct {
@@ -67,7 +71,8 @@ type machine struct {
 
 	stage stage
 	wait  int
-	wipes bool
+	// wipes erases all at the next boot, and wipesEtcd only the data of etcd.
+	wipes, wipesEtcd bool
 
 	config, staged *cluster.Config
 	id, boot       string
@@ -75,6 +80,8 @@ type machine struct {
 	starting int
 	// member is the ID in its etcd data, or 0 if it has none.
 	member uint64
+	// alone is set if that data is of a second etcd, whose only member it is.
+	alone bool
 	// founding, promotable and left hold until the next boot.
 	founding, promotable, left bool
 }
@@ -83,6 +90,8 @@ type kubeNode struct {
 	cluster.KubeNode
 	machineID string
 	outsider  bool
+	// skipped is set if a drain evicted nothing though the kubelet worked.
+	skipped bool
 }
 
 func (c *model) next(prefix string) string {
@@ -121,12 +130,23 @@ func (m *machine) name() string {
 	return m.config.Hostname
 }
 
-// mend ends a machine's trouble.
-func (c *model) mend(m *machine) {
+// revive ends a machine's trouble.
+func (c *model) revive(m *machine) {
 	if m.trouble == off && m.stage != maintenance {
 		c.enter(m, dark)
 	}
 	m.trouble = none
+}
+
+// bootstrapByHand wipes a control plane's data and starts a second etcd on it.
+func (c *model) bootstrapByHand(m *machine) {
+	c.serial++
+	m.member, m.alone = c.serial, true
+}
+
+// split reports whether two etcd clusters each have a quorum.
+func (c *model) split() bool {
+	return c.quorum() && slices.ContainsFunc(c.machines, func(m *machine) bool { return m.alone && m.working() })
 }
 
 func (c *model) member(id uint64) *cluster.Member {
@@ -228,7 +248,7 @@ func (c *model) pass(length time.Duration) (changed bool) {
 	}
 	if c.api() {
 		for _, m := range c.machines {
-			changed = m.working() && !m.foreign && c.heartbeat(m) || changed
+			changed = m.working() && !m.foreign && m.trouble != kubeletCrashes && c.heartbeat(m) || changed
 		}
 	}
 	return changed
@@ -258,8 +278,11 @@ func (c *model) advance(m *machine) {
 
 func (c *model) boot(m *machine) {
 	m.boot, m.founding, m.promotable, m.left = c.next("boot-"), false, false, false
+	if m.wipes || m.wipesEtcd {
+		m.member, m.alone, m.wipesEtcd = 0, false, false
+	}
 	if m.wipes {
-		m.stage, m.wipes, m.config, m.staged, m.id, m.member = maintenance, false, nil, nil, "", 0
+		m.stage, m.wipes, m.config, m.staged, m.id = maintenance, false, nil, nil, ""
 		return
 	}
 	if m.staged != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
@@ -29,7 +30,9 @@ type change struct {
 	step Step
 }
 
-func (c change) reboots() bool { return c.step.Kind == Reboot || c.step.Kind == Upgrade }
+func (c change) drains() bool {
+	return c.step.Kind == Reboot || c.step.Kind == Upgrade || c.step.Renames && c.step.Kind != Stage
+}
 
 // passes lays out the rollout. At least one pass follows the mending.
 func (p *planner) passes() (mending pass, passes []pass) {
@@ -81,10 +84,13 @@ func (p *planner) talosPass() pass {
 	result := pass{versioned: true}
 	var held []string
 	for _, n := range p.nodes {
-		if n.spec.Paused || n.predecessor != nil || !p.needsUpgrade(n) {
-			continue
-		}
 		switch {
+		case n.spec.Paused || n.predecessor != nil:
+		case !p.needsUpgrade(n) && pendingInstall(n.machine) != "":
+			step := p.install(n)
+			step.Text, step.Installed = step.Text+" again, so that it does not boot the upgrade that was taken back", ""
+			result.changes = append(result.changes, change{n, step})
+		case !p.needsUpgrade(n):
 		case !p.spec.Rollout.AllowReboot:
 			held = append(held, n.name)
 		case n.machine.Presence != cluster.Ours || n.machine.Config == nil:
@@ -200,5 +206,19 @@ func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
 	default:
 		step.Text = fmt.Sprintf("%s %s without a reboot", verb, what)
 	}
+	if step.Renames = renames(n.machine, have, want); step.Renames {
+		step.Text += "; its hostname changes, so its Node is deleted and registered anew"
+	}
 	return step
+}
+
+// renames reports whether a config gives the machine another Node name: its
+// hostname in lower case, with or without the domain.
+func renames(machine *cluster.Machine, have, want *cluster.Config) bool {
+	if have.Hostname == want.Hostname || machine.NodeName == "" {
+		return false
+	}
+	name := strings.ToLower(want.Hostname)
+	short, _, _ := strings.Cut(name, ".")
+	return machine.NodeName != name && machine.NodeName != short
 }

@@ -68,10 +68,17 @@ func (p *planner) chooseEndpoint() {
 	point := func(pins *cluster.Pins, n *node) {
 		pins.Endpoint, pins.EndpointNode = endpointOf(n), n.name
 	}
-	if p.spec.KubernetesEndpoint != "" {
-		now.Endpoint, now.EndpointNode = p.spec.KubernetesEndpoint, ""
+	if given := p.spec.KubernetesEndpoint; given != "" {
+		if given != now.Endpoint && !now.Fallback.Set {
+			now.Fallback = cluster.Fallback{Set: true, Endpoint: now.Endpoint, EndpointNode: now.EndpointNode}
+		}
+		now.Endpoint, now.EndpointNode = given, ""
 		*final = *now
 		return
+	}
+	if back := now.Fallback; back.Set {
+		now.Endpoint, now.EndpointNode, now.Fallback = back.Endpoint, back.EndpointNode, cluster.Fallback{}
+		*final = *now
 	}
 	var holder, serving, firstDeclared *node
 	for _, n := range slices.Backward(p.nodes) {

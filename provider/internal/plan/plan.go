@@ -147,11 +147,24 @@ func (p *planner) add(blocked *Blocker, steps ...Step) {
 		case blocked != nil:
 			step.Blocked = blocked
 		}
+		if step.Blocked == nil || step.Blocked.Timeout == HealthTimeout {
+			step.Blocked = first(p.split(step), step.Blocked)
+		}
 		if step.Blocked == nil {
 			p.started[step.Who] = true
 		}
 		p.plan.Steps = append(p.plan.Steps, step)
 	}
+}
+
+// split stops all that takes a node down or changes the membership while there
+// are two etcd clusters. Neither the count of votes nor a drain can be trusted.
+func (p *planner) split(step Step) *Blocker {
+	if !p.etcd.Split || p.goal.Destroy || !disruptive(step.Kind) && step.Kind != Drain && step.Kind != Install && step.Kind != Configure {
+		return nil
+	}
+	condition := p.etcd.QuorumCondition(0)
+	return &Blocker{HealthTimeout, condition.Message, health.Finding{Condition: condition}.Remedy()}
 }
 
 // first is the first blocker that is not nil.

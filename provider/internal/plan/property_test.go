@@ -74,14 +74,59 @@ func liveAHistory(t *rapid.T) {
 		h.require("up", h.up(h.weather()))
 	}
 	for _, m := range h.machines {
-		h.mend(m)
+		h.revive(m)
 	}
 	h.rest()
 	h.tell("every machine is back")
 	if h.sometimes(5) {
 		h.requireDestroyed()
-	} else {
-		h.requireRecovery()
+		return
+	}
+	h.requireRecovery()
+	if h.sometimes(5) {
+		pick(h, h.splitEtcd, h.loseQuorum)()
+	}
+}
+
+// voters lists the declared machines that vote.
+func (h *history) voters() []*machine {
+	return slices.DeleteFunc(slices.Clone(h.machines), func(m *machine) bool { return !h.votes(m) || !h.wanted(m) })
+}
+
+// splitEtcd starts a second etcd on a control plane, and then runs an update.
+func (h *history) splitEtcd() {
+	if len(h.voters()) < 3 || len(h.voters()) < len(h.members) {
+		return
+	}
+	m := pick(h, h.voters()...)
+	h.tell("machine %s is bootstrapped by hand", m.host)
+	h.bootstrapByHand(m)
+	h.edit()
+	if h.wanted(m) && !slices.ContainsFunc(h.machines, func(other *machine) bool { return h.votes(other) && !h.wanted(other) }) {
+		h.require("up", h.up(weather{}))
+	}
+}
+
+// loseQuorum replaces a majority of a settled cluster with blank machines. A
+// restore must then bring it back, even if a first attempt is cut short.
+func (h *history) loseQuorum() {
+	voters := h.voters()
+	if len(voters) == 0 || len(h.byHand) > 0 || h.beyondRepair() != "" || h.unsettled() != "" {
+		return
+	}
+	for _, m := range voters[:rapid.IntRange(len(voters)-len(voters)/2, len(voters)).Draw(h.t, "machines lost")] {
+		h.tell("machine %s is blank", m.host)
+		h.plug(m.host, h.spec.TalosVersion)
+	}
+	h.tell("set backup.to file:///backups")
+	h.tell("set restore.id first")
+	h.spec.Backup, h.spec.Restore = &cluster.Backup{To: "file:///backups"}, &cluster.Restore{ID: "first"}
+	w := h.weather()
+	w.meddles = nil
+	h.require("up", h.up(w))
+	r := h.up(weather{})
+	if h.require("up", r); r.end != converged {
+		h.fail("the restore did not bring the cluster back")
 	}
 }
 

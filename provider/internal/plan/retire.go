@@ -95,7 +95,12 @@ func replacedFirst(a, b *leaver) int {
 func (p *planner) retireHealthy() {
 	leavers := slices.DeleteFunc(slices.Clone(p.leavers), func(l *leaver) bool { return !p.inService(l) })
 	slices.SortStableFunc(leavers, replacedFirst)
-	ahead := map[cluster.Role]int{}
+	ahead, changing := map[cluster.Role]int{}, 0
+	for _, n := range p.nodes {
+		if !n.controlPlane() && (p.unavailable(n) || p.started[n.who()] && n.listed) {
+			changing++
+		}
+	}
 	for _, l := range leavers {
 		var blocker *Blocker
 		if l.controlPlane() {
@@ -104,6 +109,8 @@ func (p *planner) retireHealthy() {
 			})
 		} else if ahead[l.Role] >= p.spec.Rollout.MaxUnavailableWorkers {
 			blocker = queued("other workers are leaving")
+		} else if begun := l.kube.Cordon.State != "" || p.progress.busy(l.who()); !begun && ahead[l.Role]+changing >= p.spec.Rollout.MaxUnavailableWorkers {
+			blocker = queued("other workers are being changed")
 		}
 		ahead[l.Role]++
 		for _, n := range p.nodes {
@@ -149,10 +156,9 @@ func (p *planner) retire(l *leaver, blocker *Blocker) {
 		step.Machine, step.MemberID = p.servingPeer(l.machine), l.member.ID
 		push(step, gate)
 	}
-	if live && p.bootstrapped && !drained(l.kube) && (l.kube.Name != "" || api != nil) {
-		step := l.step(Drain, "drain "+l.title())
-		step.Evict = l.machine.Services["kubelet"].Healthy
-		push(step, gate, api)
+	if live && p.bootstrapped && !p.drained(l.machine, l.kube) && (l.kube.Name != "" || api != nil) {
+		step := p.evict(l.step(Drain, "drain "+l.title()), false)
+		push(step, gate, api, step.Blocked)
 	}
 	if p.voter(l.machine) {
 		push(l.step(LeaveEtcd, "take "+l.title()+" out of etcd"), gate)
@@ -167,10 +173,6 @@ func (p *planner) retire(l *leaver, blocker *Blocker) {
 	}
 	push(p.forget(l, live), gate, api, p.awaitBlank(l))
 	p.add(blocker, steps...)
-}
-
-func drained(node cluster.KubeNode) bool {
-	return node.Cordon.State == cluster.Drained || node.Cordon.State == cluster.Abandoned
 }
 
 // confirmGone holds the clean-up back until a leaver has stopped: its kubelet

@@ -135,7 +135,7 @@ func (p *planner) rollPass(pass pass, s *sweep) {
 		}
 		// A worker gives its cordon up while control planes go first, since they wait for it.
 		due := s.later == nil && (n.controlPlane() || open[cluster.ControlPlane] == "")
-		if c.reboots() && firstForNode && (due || pass.mends || p.repairing(n) || p.halted() != nil) {
+		if c.drains() && firstForNode && (due || pass.mends || p.repairing(n) || p.halted() != nil) {
 			n.keepsCordon = true
 		}
 		p.add(blocker, p.stepsFor(c, blocker == nil)...)
@@ -154,7 +154,7 @@ func (p *planner) rollPass(pass pass, s *sweep) {
 func (p *planner) turn(n *node) int {
 	turn := 2
 	switch {
-	case p.unavailable(n):
+	case p.unavailable(n), pendingInstall(n.machine) != "":
 		turn = 0
 	case n.controlPlane() && !p.voter(n.machine), p.owing(n):
 		turn = 1
@@ -187,16 +187,15 @@ func (p *planner) room(c change, s *sweep) *Blocker {
 		return queued(n.name + " must recover from its last change first")
 	}
 	// A drain that was begun is seen through.
-	if c.reboots() && n.kube.Cordon.State != "" {
+	if c.drains() && n.kube.Cordon.State != "" {
 		return nil
 	}
-	limit := 1
-	switch {
-	case n.controlPlane() || p.goesFirst(c):
-	case c.step.Change.Harmless || c.step.Kind == Stage:
+	limit := p.spec.Rollout.MaxUnavailableWorkers - s.leaving
+	if n.controlPlane() || c.step.Change.Harmless || c.step.Kind == Stage {
 		limit = len(p.nodes)
-	default:
-		limit = p.spec.Rollout.MaxUnavailableWorkers - s.leaving
+	}
+	if n.controlPlane() || p.goesFirst(c) {
+		limit = min(limit, 1)
 	}
 	taken := 0
 	for _, other := range s.inHand {
@@ -218,7 +217,7 @@ func (p *planner) room(c change, s *sweep) *Blocker {
 // its role in this run. That node goes alone, and is watched for longer. For a
 // Talos upgrade the control planes have been that trial.
 func (p *planner) goesFirst(c change) bool {
-	return c.step.Kind != Upgrade && p.triedOn(c.node.spec.Role, c.step) == ""
+	return c.step.Kind != Upgrade && c.step.Kind != Install && p.triedOn(c.node.spec.Role, c.step) == ""
 }
 
 // wentFirst reports whether a node is still on trial as the first of its role.
@@ -292,13 +291,22 @@ func (p *planner) stepsFor(c change, due bool) []Step {
 			r.UpgradingFrom = from
 		}
 	}
-	if !c.reboots() || drained(n.kube) || !p.drainable(n) || step.Blocked != nil && step.Blocked.Timeout == Fatal {
+	if !c.drains() || step.Blocked != nil && step.Blocked.Timeout == Fatal {
 		return []Step{step}
 	}
-	drain := n.step(Drain, "drain "+n.name)
-	drain.Image, drain.Blocked = step.Image, first(gate, p.needAPI())
-	drain.Evict = n.machine.Services["kubelet"].Healthy && (n.kube.LeaseFresh || !p.repairing(n))
-	return []Step{drain, step}
+	var steps []Step
+	if !p.drained(n.machine, n.kube) && p.drainable(n) {
+		drain := n.step(Drain, "drain "+n.name)
+		drain.Image, drain.Blocked = step.Image, first(gate, p.needAPI())
+		steps = append(steps, p.evict(drain, p.repairing(n)))
+	}
+	if step.Kind == Upgrade && cluster.HasLifecycleAPI(n.machine.Talos) {
+		if install := p.install(n); pendingInstall(n.machine) != install.Installed {
+			install.Blocked = gate
+			steps = append(steps, install)
+		}
+	}
+	return append(steps, step)
 }
 
 // drainable reports whether a reboot has to wait for a drain. Without an API
@@ -310,7 +318,26 @@ func (p *planner) drainable(n *node) bool {
 	if n.controlPlane() {
 		return p.voter(n.machine) && n.machine.StaticPods[cluster.APIServer].Ready && !p.repairing(n)
 	}
-	return p.bootstrapped && n.machine.Services["kubelet"].Healthy
+	return p.bootstrapped && n.machine.Services["kubelet"].Healthy || p.bootstrapped && p.snapshot.Now.Sub(p.progress.KubeletDown[n.name]) < deadAfter
+}
+
+// drained reports whether a drain is over. One that was given up for a dead
+// kubelet is not, once that works again.
+func (p *planner) drained(machine *cluster.Machine, node cluster.KubeNode) bool {
+	if node.Cordon.State != cluster.Abandoned {
+		return node.Cordon.State == cluster.Drained
+	}
+	return p.spec.Rollout.ProceedOnDrainTimeout || !machine.Services["kubelet"].Healthy || !node.LeaseFresh
+}
+
+// evict decides whether a drain evicts.
+func (p *planner) evict(drain Step, repair bool) Step {
+	healthy, node := drain.Machine.Services["kubelet"].Healthy, drain.KubeNode
+	drain.Evict = node.LeaseFresh || healthy && !repair
+	if !healthy && node.LeaseFresh && p.snapshot.Now.Sub(node.LastBeat) >= deadAfter {
+		drain.Blocked = first(drain.Blocked, &Blocker{HealthTimeout, "its kubelet is not healthy, and its lease has yet to show whether it is alive", "Read `talosctl logs kubelet` on that node."})
+	}
+	return drain
 }
 
 // settle waits for the changed nodes to be as healthy as they were, and then

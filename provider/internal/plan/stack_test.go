@@ -21,8 +21,8 @@ type stack struct {
 
 	spec   cluster.Spec
 	record cluster.Record
-	// saved is the spec of the last update that succeeded.
-	saved *cluster.Spec
+	// last is the spec of the last update that succeeded.
+	last *cluster.Spec
 	// intended are the nodes of the last that was begun, and former those of earlier ones.
 	intended   map[string]cluster.Node
 	former     []cluster.Stray
@@ -78,15 +78,15 @@ func (s *stack) goal() plan.Goal {
 }
 
 func (s *stack) preview() plan.Plan {
-	if s.saved == nil {
+	if s.last == nil {
 		return plan.Forecast(s.goal(), nil, s.record)
 	}
-	return plan.Forecast(s.goal(), &plan.Goal{Spec: *s.saved, Configs: s.configs(*s.saved)}, s.record)
+	return plan.Forecast(s.goal(), &plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}, s.record)
 }
 
 func (s *stack) refresh() {
-	if s.saved != nil {
-		goal := plan.Goal{Spec: *s.saved, Configs: s.configs(*s.saved)}
+	if s.last != nil {
+		goal := plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}
 		s.record, _ = plan.Observe(goal, s.record, s.look(goal, s.record, cluster.Snapshot{}, s.record.Pins.Endpoint))
 	}
 }
@@ -111,7 +111,7 @@ func (s *stack) up(weather weather) *run {
 	}
 	switch r.loop(); {
 	case r.end == converged:
-		s.record, s.saved = plan.Conclude(r.goal, r.record), &r.goal.Spec
+		s.record, s.last = plan.Conclude(r.goal, r.record), &r.goal.Spec
 	case r.end != killed && r.steps > 0:
 		s.record, s.record.Unfinished = r.record, true
 	}
@@ -259,7 +259,7 @@ func (r *run) startReady() {
 			r.say("warning: %s", step.Warning)
 		}
 		r.say("%d. %s", r.rounds, step.Text)
-		if harm := r.harm(step, r.goal.Destroy); harm != "" {
+		if harm := r.harm(step); harm != "" {
 			r.say("HARM: %s", harm)
 			r.end = harmed
 		} else {
@@ -275,6 +275,9 @@ func (r *run) start(step plan.Step) {
 	}
 	r.progress.Start(step)
 	f := flight{step: step, err: r.act(step), left: max(r.lag()-1, int(step.Settle/tick)-1)}
+	if step.Kind == plan.Install {
+		f.left += installTicks
+	}
 	if f.err == nil && r.losesReply != nil && r.losesReply() {
 		f.err = fmt.Errorf("the reply was lost")
 	}
@@ -307,6 +310,12 @@ func (r *run) await() {
 		if delete(r.progress.Running, f.step.Who); f.err != nil {
 			r.deadlines.Failed(f.step, f.err.Error(), r.progress, r.now)
 			continue
+		}
+		if f.step.Kind == plan.Install {
+			if err := r.finishInstall(f.step); err != nil {
+				r.deadlines.Failed(f.step, err.Error(), r.progress, r.now)
+				continue
+			}
 		}
 		if f.step.Finish != nil {
 			f.step.Finish(&r.record)
@@ -364,6 +373,11 @@ func (s *stack) unsettled() string {
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
 		if node := s.nodes[name]; !node.outsider && s.spec.Nodes[node.Mark.Node].Role == "" {
 			return "the Node " + name + " is left over"
+		}
+	}
+	for _, m := range s.machines {
+		if s.wanted(m) && !s.spec.Nodes[m.config.Mark.Node].Paused && s.spec.Rollout.AllowReboot && !m.nextTalos.IsZero() && m.nextTalos != s.spec.TalosVersion {
+			return m.name() + " would boot into Talos " + m.nextTalos.String()
 		}
 	}
 	for _, member := range s.members {

@@ -23,7 +23,10 @@ const (
 	// Stage saves a config for the next boot.
 	Stage Kind = "stage"
 	// Reboot stages a config and reboots into it.
-	Reboot        Kind = "reboot"
+	Reboot Kind = "reboot"
+	// Install writes the Talos version that the next boot starts, and Upgrade
+	// boots it. On Talos 1.12 Upgrade does both.
+	Install       Kind = "install"
 	Upgrade       Kind = "upgrade"
 	Drain         Kind = "drain"
 	Uncordon      Kind = "uncordon"
@@ -74,13 +77,17 @@ type Step struct {
 	Config *cluster.Config
 	Mark   cluster.Mark
 	Change cluster.Change
+	// Renames is set if the config gives the machine another Node.
+	Renames bool
 	// First is set if the node is the first of its role to take the change.
 	First bool
 	// Settle is how long to let a config act before its node's health is believed.
 	Settle time.Duration
-	// Image is the installer that Upgrade runs, and that Drain pulls beforehand.
-	Image    string
-	MemberID uint64
+	// Image is the installer that Install or Upgrade runs, and that Drain pulls beforehand.
+	Image string
+	// Installed is what the mark says of an Install once it has succeeded.
+	Installed string
+	MemberID  uint64
 	// Evict is false for a Drain that can only cordon, as the kubelet is dead.
 	Evict    bool
 	Graceful bool
@@ -94,7 +101,7 @@ type Step struct {
 
 // Rolls reports whether the step changes the config or version of a working node.
 func (s Step) Rolls() bool {
-	return s.Kind == Apply || s.Kind == Try || s.Kind == Stage || s.Kind == Reboot || s.Kind == Upgrade
+	return s.Kind == Apply || s.Kind == Try || s.Kind == Stage || s.Kind == Reboot || s.Kind == Install || s.Kind == Upgrade
 }
 
 // Timeout says how long a Blocker may last.
@@ -152,13 +159,15 @@ type Progress struct {
 	Peak map[string]cluster.Level
 	// Recovered is since when each node has had the health that it owes.
 	Recovered map[string]time.Time
+	// KubeletDown is since when each look has found a node's kubelet unhealthy.
+	KubeletDown map[string]time.Time
 }
 
 // NewProgress is the Progress of a run that has yet to begin.
 func NewProgress() Progress {
 	return Progress{
 		Running: map[Who]Step{}, Sent: map[Who]bool{}, Done: map[Who]map[Kind]Finished{}, Failed: map[Who]Step{},
-		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{},
+		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{}, KubeletDown: map[string]time.Time{},
 	}
 }
 

@@ -115,9 +115,9 @@ func (s *story) do(command string) (output string) {
 	case "plan":
 		return s.firstPlan()
 	case "up":
-		return s.tell(s.up(killer(rest)))
+		return s.tell(s.up(s.weather(rest)))
 	case "destroy":
-		return s.tell(s.destroy(killer(rest)))
+		return s.tell(s.destroy(s.weather(rest)))
 	case "status":
 		return s.status()
 	default:
@@ -141,9 +141,20 @@ func (s *story) firstPlan() string {
 	return cmp.Or(strings.Join(lines, "\n"), "nothing to do")
 }
 
-func killer(clause string) weather {
-	step, kills := strings.CutPrefix(clause, "and kill it after: ")
-	return weather{kills: func(s plan.Step) bool { return kills && strings.HasPrefix(s.Text, step) }}
+// weather reads what follows the command up or destroy.
+func (s *story) weather(clause string) weather {
+	if mishap, text, ok := strings.Cut(strings.TrimPrefix(clause, "and machine "), " during: "); ok {
+		name, event, _ := strings.Cut(mishap, " ")
+		return weather{meddles: func(r *run) {
+			begun := slices.ContainsFunc(r.flights, func(f flight) bool { return strings.HasPrefix(f.step.Text, text) })
+			if m := s.at(home(name)); begun && m.trouble == none {
+				m.trouble = troubles[event]
+				r.say("(machine %s)", mishap)
+			}
+		}}
+	}
+	text, kills := strings.CutPrefix(clause, "and kill it after: ")
+	return weather{kills: func(step plan.Step) bool { return kills && strings.HasPrefix(step.Text, text) }}
 }
 
 func (s *story) tell(r *run) string {
@@ -170,7 +181,7 @@ func describe(forecast plan.Plan) string {
 }
 
 func (s *story) set(input, value string) {
-	if name, field, ofNode := strings.Cut(input, "."); ofNode && name != "rollout" && name != "backup" {
+	if name, field, ofNode := strings.Cut(input, "."); ofNode && name != "rollout" && name != "backup" && name != "restore" {
 		require.Contains(s.t, s.spec.Nodes, name)
 		s.edit(name, func(node *cluster.Node) { s.setOnNode(node, field, value) })
 		return
@@ -196,6 +207,8 @@ func (s *story) set(input, value string) {
 		spec.Adopt = cluster.Adopt(value)
 	case "backup.to":
 		spec.Backup = &cluster.Backup{To: value}
+	case "restore.id":
+		spec.Restore = &cluster.Restore{ID: value, From: "file:///backups/last.db"}
 	case "rollout.allowReboot":
 		spec.Rollout.AllowReboot = value == "true"
 	case "rollout.maxUnavailableWorkers":
@@ -219,6 +232,8 @@ func (s *story) setOnNode(node *cluster.Node, field, value string) {
 		node.InstallDisk = value
 	case "paused":
 		node.Paused = value == "true"
+	case "patches":
+		node.Patches = patch(field, value)
 	case "labels":
 		key, label, _ := strings.Cut(value, "=")
 		node.Labels = map[string]string{key: label}
@@ -236,7 +251,7 @@ func patch(input, text string) []cluster.Patch {
 
 var troubles = map[string]trouble{
 	"is off": off, "hangs": hung, "loses its Talos API": mute, "is firewalled": firewalled, "has a crashing etcd": etcdCrashes,
-	"has a crashing API server": apiCrashes,
+	"has a crashing API server": apiCrashes, "has a flapping kubelet": kubeletFlaps, "has a crashing kubelet": kubeletCrashes,
 }
 
 func (s *story) befall(place, event string) {
@@ -252,8 +267,10 @@ func (s *story) befall(place, event string) {
 		s.plug(place, s.spec.TalosVersion)
 	case event == "belongs to another cluster":
 		s.plug(place, s.spec.TalosVersion).foreign = true
+	case event == "is bootstrapped by hand":
+		s.bootstrapByHand(m)
 	case event == "is back":
-		s.mend(m)
+		s.revive(m)
 	case troubles[event] != none:
 		m.trouble = troubles[event]
 	case strings.HasPrefix(event, "moves to "):

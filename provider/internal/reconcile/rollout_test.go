@@ -19,6 +19,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
 const needsReboot = "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: info}}"
@@ -63,6 +64,33 @@ func TestABudgetThatBlocksADrainStopsTheReboot(t *testing.T) {
 	require.NoError(t, w.up())
 	require.Contains(t, w.said.String(), "warning: Going on with pods left on w-1")
 	require.Equal(t, names("w-1"), w.callers(sim.Method("Reboot")))
+}
+
+func TestANewHostnameWaitsForTheDrainAndAWrongEndpointIsTakenBack(t *testing.T) {
+	t.Parallel()
+	w := running(t, 1, 1, 0)
+	w.deploy(1, 1, "w-1")
+	w.edit("w-1", func(n *cluster.Node) { n.Patches = patches("machine: {network: {hostname: db}}") })
+	require.Contains(t, w.preview().Text, "drain w-1, then change the config of w-1 without a reboot; its hostname changes, so its Node is deleted")
+	w.spec.Timeouts.Drain = 2 * time.Second
+	w.upFails("cannot drain w-1: pod default/web-", "disruption budget default/web")
+	w.requireCluster(names("cp-1"), names("cp-1 w-1"))
+
+	require.NoError(t, w.Kubernetes().PolicyV1().PodDisruptionBudgets("default").Delete(w.Context(), "web", metav1.DeleteOptions{}))
+	w.spec.Timeouts.Drain = simtest.Patience
+	w.mustUp()
+	w.requireCluster(names("cp-1"), names("cp-1 db"))
+
+	pins := w.record.Pins
+	w.spec.KubernetesEndpoint = cluster.Endpoint(w.SpareAddress(), cluster.KubernetesPort)
+	restore := impatient(&w.spec.Timeouts.Health, 2*time.Second)
+	w.upFails("timeouts.health")
+	restore()
+	require.Contains(t, string(w.At(0).ActiveConfig()), "endpoint: "+w.spec.KubernetesEndpoint)
+	w.spec.KubernetesEndpoint = ""
+	w.mustUp()
+	require.Equal(t, pins, w.record.Pins)
+	require.Contains(t, string(w.At(0).ActiveConfig()), "endpoint: "+pins.Endpoint)
 }
 
 func TestANetworkChangeThatCutsANodeOffUndoesItself(t *testing.T) {

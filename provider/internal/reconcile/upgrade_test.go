@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -69,7 +70,7 @@ func TestAFailedUpgradeStopsTheRolloutAndRollsNothingBack(t *testing.T) {
 	w.At(1).Clear(sim.ImagePullFails)
 
 	w.At(1).Inject(sim.UpgradeFails)
-	w.upFails("cannot upgrade w-1", "the installer exited with code")
+	w.upFails("cannot install Talos v1.14.0 on w-1", "the installer exited with code")
 	w.At(1).Clear(sim.UpgradeFails)
 
 	w.At(1).Inject(sim.UpgradeRollsBack)
@@ -116,4 +117,34 @@ func TestAnUpgradeKeepsThePlatformSecureBootExtensionsAndPins(t *testing.T) {
 	w.mustUp()
 	require.Equal(t, names("w-1"), w.callers(upgrading))
 	require.Equal(t, second, w.At(2).Status().Schematic)
+}
+
+func TestAMemberThatDiesDuringAnInstallStopsTheRebootAndARevertUndoesTheInstall(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 3, 0, sim.Options{NoKubernetes: true})
+	w.mustUp()
+	w.ForgetCalls()
+	w.spec.TalosVersion = version(t, "v1.13.10")
+
+	var victim *sim.Machine
+	unhook := w.AddHook(sim.Hook{Match: upgrading, After: func(_ context.Context, call sim.Call) {
+		if victim = w.machine("cp-1"); call.Hostname == "cp-1" {
+			victim = w.machine("cp-2")
+		}
+		victim.PowerOff()
+	}})
+	w.spec.Timeouts.Health, w.spec.Timeouts.Reach = 3*time.Second, 5*time.Second
+	w.upFails("cannot upgrade cp-", "quorum")
+	w.spec.Timeouts.Health, w.spec.Timeouts.Reach = simtest.Patience, simtest.Patience
+	unhook()
+	require.Empty(t, w.Calls(sim.Method("Reboot")))
+
+	victim.PowerOn()
+	w.spec.TalosVersion = version(t, sim.DefaultTalosVersion)
+	w.mustUp()
+	installs := w.Calls(upgrading)
+	require.Len(t, installs, 2)
+	require.Equal(t, installs[0].Hostname, installs[1].Hostname)
+	require.True(t, strings.HasSuffix(installs[1].Image, sim.DefaultTalosVersion), installs[1].Image)
+	require.Empty(t, w.Calls(sim.Method("Reboot")))
 }

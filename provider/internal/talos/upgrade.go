@@ -17,15 +17,10 @@ import (
 
 var systemImages = &common.ContainerdInstance{Driver: common.ContainerDriver_CRI, Namespace: common.ContainerdNamespace_NS_SYSTEM}
 
-// hasLifecycleAPI reports whether a Talos version has the image and lifecycle services.
-func hasLifecycleAPI(running cluster.Version) bool {
-	return running.Series().Compare(cluster.Version{Major: 1, Minor: 13}) >= 0
-}
-
 // Pull fetches an installer image onto a machine that runs the given version.
 func (c *Client) Pull(ctx context.Context, running cluster.Version, image string) error {
 	var err error
-	if hasLifecycleAPI(running) {
+	if cluster.HasLifecycleAPI(running) {
 		var stream machine.ImageService_PullClient
 		stream, err = machine.NewImageServiceClient(c.route).Pull(ctx, &machine.ImageServicePullRequest{Containerd: systemImages, ImageRef: image})
 		for err == nil {
@@ -42,24 +37,19 @@ func (c *Client) Pull(ctx context.Context, running cluster.Version, image string
 	return final(ctx, err, "cannot pull "+image)
 }
 
-// Upgrade installs a pulled image and starts the reboot into it. It neither
-// drains nor checks etcd: the caller has done both.
-func (c *Client) Upgrade(ctx context.Context, running cluster.Version, image string) error {
-	if !hasLifecycleAPI(running) {
-		// Force skips Talos's own etcd check, which refuses every cluster of two
-		// members and every upgrade that would repair a broken one.
-		//nolint:staticcheck // Talos 1.12 has no other.
-		_, err := c.machine.Upgrade(ctx, &machine.UpgradeRequest{Image: image, Force: true, Preserve: true})
-		return final(ctx, err, "the upgrade was refused")
-	}
-	if err := c.runInstaller(ctx, image); err != nil {
-		return err
-	}
-	return c.Reboot(ctx)
+// Upgrade installs an image and reboots into it, on a Talos with no lifecycle
+// API. It does not check etcd: the caller has.
+func (c *Client) Upgrade(ctx context.Context, image string) error {
+	// Force skips Talos's own etcd check, which refuses every cluster of two
+	// members and every upgrade that would repair a broken one.
+	//nolint:staticcheck // Talos 1.12 has no other.
+	_, err := c.machine.Upgrade(ctx, &machine.UpgradeRequest{Image: image, Force: true, Preserve: true})
+	return final(ctx, err, "the upgrade was refused")
 }
 
-// runInstaller must read the exit code, since the stream ends with OK whatever it is.
-func (c *Client) runInstaller(ctx context.Context, image string) error {
+// Install makes a pulled image the one that the machine boots next. It must read
+// the installer's exit code, since the stream ends with OK whatever that is.
+func (c *Client) Install(ctx context.Context, image string) error {
 	stream, err := machine.NewLifecycleServiceClient(c.route).Upgrade(ctx, &machine.LifecycleServiceUpgradeRequest{
 		Containerd: systemImages, Source: &machine.InstallArtifactsSource{ImageName: image},
 	})
