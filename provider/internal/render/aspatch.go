@@ -22,7 +22,7 @@ func AsPatch(have, want *cluster.Config) string {
 	if haveErr != nil || wantErr != nil {
 		return ""
 	}
-	w := patchWriter{curtain: curtainOver(have, want), hideAll: ofUnknownOrigin(have)}
+	w := patchWriter{secret: secretPathsOf(have, want), hideAll: ofUnknownOrigin(have)}
 	removals, additions := w.delta(nil, ours, theirs)
 	// Lists append, so one that differs is removed first and then set whole.
 	text, err := writeYAML(append(intoDocuments(removals), intoDocuments(additions)...))
@@ -33,7 +33,7 @@ func AsPatch(have, want *cluster.Config) string {
 }
 
 type patchWriter struct {
-	curtain curtain
+	secret  secretPaths
 	hideAll bool
 }
 
@@ -56,7 +56,7 @@ func (w patchWriter) delta(at path, from, to tree) (removals, additions *yaml.No
 			}
 		}
 		if removal != nil && len(removal.Content) > 0 {
-			removals.Content = append(removals.Content, stringNode(w.key(here, w.curtain.hides(here))), removal)
+			removals.Content = append(removals.Content, stringNode(w.key(here, w.secret.hides(here))), removal)
 		}
 		if addition != nil && (len(addition.Content) > 0 || !isTree(before) || !isTree(after)) {
 			additions.Content = append(additions.Content, stringNode(w.key(here, w.hides(here))), addition)
@@ -79,7 +79,7 @@ func overwrites(before, after any) bool {
 	return wasScalar && isScalar && old.tag == value.tag && value.text != "" && value.text != "0"
 }
 
-func (w patchWriter) hides(at path) bool { return w.hideAll || w.curtain.hides(at) }
+func (w patchWriter) hides(at path) bool { return w.hideAll || w.secret.hides(at) }
 
 func (w patchWriter) key(at path, hidden bool) string {
 	last := len(at) - 1

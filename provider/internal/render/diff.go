@@ -53,7 +53,7 @@ func Diff(have, want *cluster.Config) cluster.Change {
 	if beforeErr != nil || afterErr != nil {
 		return cluster.Change{}
 	}
-	d := differ{curtain: curtainOver(have, want), hideOld: ofUnknownOrigin(have), change: cluster.Change{Harmless: true}}
+	d := differ{secret: secretPathsOf(have, want), hideOld: ofUnknownOrigin(have), change: cluster.Change{Harmless: true}}
 	d.compare(nil, before, after)
 	slices.SortFunc(d.change.Lines, func(a, b string) int { return strings.Compare(a[2:]+a[:1], b[2:]+b[:1]) })
 	d.change.Lines = slices.Compact(d.change.Lines)
@@ -62,7 +62,7 @@ func Diff(have, want *cluster.Config) cluster.Change {
 }
 
 type differ struct {
-	curtain curtain
+	secret  secretPaths
 	hideOld bool
 	change  cluster.Change
 }
@@ -101,7 +101,7 @@ func (d *differ) compareTrees(at path, before, after any) {
 }
 
 func (d *differ) record(at path, before, after any) {
-	hidden := d.curtain.hides(at)
+	hidden := d.secret.hides(at)
 	name := at.String()
 	if hidden || after == nil && d.hideOld {
 		name = at.masked()

@@ -43,22 +43,22 @@ func (p path) isSensitive() bool {
 	return !p.under(showable...) && slices.ContainsFunc(p.keys(), sensitiveKey.MatchString)
 }
 
-// curtain knows which paths secret patches set, in either of two configs.
-type curtain map[string]bool
+// secretPaths knows which paths secret patches set, in either of two configs.
+type secretPaths map[string]bool
 
-func curtainOver(configs ...*cluster.Config) curtain {
-	c := curtain{}
+func secretPathsOf(configs ...*cluster.Config) secretPaths {
+	s := secretPaths{}
 	for _, config := range configs {
 		for _, hidden := range config.Hidden {
-			c[hidden] = true
+			s[hidden] = true
 		}
 	}
-	return c
+	return s
 }
 
-func (c curtain) hides(p path) bool {
-	for length := 0; len(c) > 0 && length <= len(p); length++ {
-		if c[p[:length].String()] {
+func (s secretPaths) hides(p path) bool {
+	for length := 0; len(s) > 0 && length <= len(p); length++ {
+		if s[p[:length].String()] {
 			return true
 		}
 	}
