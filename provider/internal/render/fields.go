@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/agext/levenshtein"
 	"github.com/siderolabs/talos/pkg/machinery/config/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
@@ -115,23 +116,16 @@ func definedSteps(p path) []bool {
 	return defined
 }
 
-// similarField finds the field that a misspelt key stands for, if any: one that
-// differs in case, in the order of its letters, or by a letter.
-func similarField(t reflect.Type, key string) string {
+// similarField finds the field that a misspelt key stands for, if any: the
+// nearest within two edits, which is what two swapped letters cost. A short name
+// allows fewer, or any short key would be near it.
+func similarField(t reflect.Type, key string) (similar string) {
+	least := 3
 	for _, name := range slices.Sorted(maps.Keys(fieldsOf(indirect(t)).types)) {
-		surplus, differences := map[rune]int{}, 0
-		for _, letter := range strings.ToLower(name) {
-			surplus[letter]++
-		}
-		for _, letter := range strings.ToLower(key) {
-			surplus[letter]--
-		}
-		for _, count := range surplus {
-			differences += max(count, -count)
-		}
-		if differences == 0 || len(name) > 3 && differences <= min(2, len(name)/4) {
-			return name
+		edits := levenshtein.Distance(strings.ToLower(name), strings.ToLower(key), nil)
+		if edits < least && edits <= len(name)/2 {
+			similar, least = name, edits
 		}
 	}
-	return ""
+	return similar
 }

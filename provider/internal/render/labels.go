@@ -9,27 +9,19 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 	"github.com/siderolabs/talos/pkg/machinery/labels"
+	kubeletapis "k8s.io/kubelet/pkg/apis"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
 const registerWithTaints = "registerWithTaints"
 
-// kubeletLabels are those of Kubernetes's own that a kubelet may set.
-var kubeletLabels = []string{
-	"kubernetes.io/hostname", "kubernetes.io/os", "kubernetes.io/arch",
-	"beta.kubernetes.io/os", "beta.kubernetes.io/arch", "beta.kubernetes.io/instance-type",
-	"topology.kubernetes.io/zone", "topology.kubernetes.io/region",
-	"failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region",
-}
-
 // restricted reports whether the NodeRestriction admission plugin forbids a
 // kubelet to set a label.
 func restricted(label string) bool {
 	domain, _, qualified := strings.Cut(label, "/")
 	within := func(parent string) bool { return domain == parent || strings.HasSuffix(domain, "."+parent) }
-	return qualified && (within("kubernetes.io") || within("k8s.io")) &&
-		!within("kubelet.kubernetes.io") && !within("node.kubernetes.io") && !slices.Contains(kubeletLabels, label)
+	return qualified && (within("kubernetes.io") || within("k8s.io")) && !kubeletapis.IsKubeletLabel(label)
 }
 
 func taintText(taint cluster.Taint) string {
