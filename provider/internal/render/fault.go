@@ -4,7 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 )
 
 // Fault is one thing wrong with one input. It holds no secret value.
@@ -51,7 +52,7 @@ func Faults(err error) []*Fault {
 	}
 	for i, fault := range faults {
 		if names := slices.Compact(slices.Sorted(slices.Values(nodes[key{fault.Path, fault.cause}]))); len(names) > 1 {
-			faults[i] = &Fault{Path: fault.Path, Message: fmt.Sprintf("for nodes %s, %s", someOf(names), fault.cause)}
+			faults[i] = &Fault{Path: fault.Path, Message: fmt.Sprintf("for nodes %s, %s", health.List(names), fault.cause)}
 		}
 	}
 	return faults
@@ -74,15 +75,6 @@ func unjoin(err error) []*Fault {
 		faults = append(faults, &Fault{Message: err.Error()})
 	}
 	return faults
-}
-
-// someOf lists the first few names and counts the rest.
-func someOf(names []string) string {
-	const few = 3
-	if len(names) > few {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
-	}
-	return strings.Join(names, ", ")
 }
 
 func nodePath(name string) string { return fmt.Sprintf("nodes[%q]", name) }

@@ -215,7 +215,7 @@ func TestOneMistakeForManyNodesIsOneFault(t *testing.T) {
 	}
 	faults := render.Faults(errors.Join(errs...))
 	require.Len(t, faults, 1)
-	require.Contains(t, faults[0].Error(), "patches[0]: for nodes cp, w, w0 and 4 more, it sets cluster.clusterName")
+	require.Contains(t, faults[0].Error(), "patches[0]: for nodes cp, w, w0, w1, w2, w3 and w4, it sets cluster.clusterName")
 }
 
 func BenchmarkRender500Nodes(b *testing.B) {

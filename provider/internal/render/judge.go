@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 )
 
 // judge validates a config, and finds the patch behind each problem. Talos's
@@ -103,7 +104,7 @@ func (p *patch) fieldsBehind(problem string) string {
 	if len(best) == 0 {
 		return ""
 	}
-	return "Talos would refuse " + someOf(distinct(best...)) + ": "
+	return "Talos would refuse " + health.List(distinct(best...)) + ": "
 }
 
 var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
