@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"reflect"
 	"regexp"
 	"strings"
 	"unicode/utf8"
@@ -119,40 +120,34 @@ func dedent(text string) string {
 }
 
 var (
-	lineInError   = regexp.MustCompile(`\bline (\d+)`)
-	causeInError  = regexp.MustCompile(`(?:did not find|could not find|found unexpected|found unknown|mapping values are|block sequence entries are|control characters are)[a-z <>'\]},:-]*$`)
-	slashComment  = regexp.MustCompile(`(?m)^\s*//`)
+	lineInError = regexp.MustCompile(`\bline \d+`)
+	// These two of the parser's messages quote the text, which may be a password.
+	quotedInError = regexp.MustCompile(`(unknown anchor|found character) '.*'`)
 	indentedByTab = regexp.MustCompile(`^ *\t`)
 )
 
+// syntaxError gives the parser's own cause and line. Only a tab gets a hint,
+// since it cannot be seen and the parser does not name it.
 func syntaxError(text string, err error) error {
-	message, line := err.Error(), 0
-	if matches := lineInError.FindAllStringSubmatch(message, -1); matches != nil {
-		_, _ = fmt.Sscan(matches[len(matches)-1][1], &line)
+	message := quotedInError.ReplaceAllString(strings.TrimPrefix(err.Error(), "yaml: "), "$1")
+	// In v4.0.0-rc.4 this one type, which is not exported, counts lines from 0.
+	offset, line := 0, 0
+	if reflect.TypeOf(err).Name() == "ParserError" {
+		offset, message = 1, strings.ReplaceAll(message, "<unknown position>", "line 0")
 	}
-	// The parser names the line of the fault or one shortly before it.
+	message = lineInError.ReplaceAllStringFunc(message, func(match string) string {
+		_, _ = fmt.Sscanf(match, "line %d", &line)
+		line += offset
+		return fmt.Sprint("line ", line)
+	})
+	// The parser names the line of the tab or the one before it.
 	number := 0
 	for content := range strings.Lines(text) {
 		if number++; number >= line && number <= line+1 && indentedByTab.MatchString(content) {
 			return fmt.Errorf("line %d is indented with a tab, which YAML forbids; indent with spaces", number)
 		}
 	}
-	cause := causeInError.FindString(message)
-	switch {
-	case strings.Contains(message, "unknown anchor"):
-		cause = "an alias has no anchor; quote a value that starts with *"
-	case strings.Contains(message, "max depth"):
-		cause = "it is nested too deeply"
-	case strings.HasPrefix(strings.TrimSpace(text), "```"):
-		cause = "take away the Markdown fence around it"
-	case strings.Contains(text, "\u00a0"):
-		cause = "it holds no-break spaces, as text copied from a web page can; use plain ones"
-	case slashComment.MatchString(text):
-		cause = "neither YAML nor JSON has // comments; start a comment with #"
-	case cause == "":
-		cause = "check its indentation and quotes"
-	}
-	return fmt.Errorf("the text is not valid YAML%s: %s", atLine(line), cause)
+	return errors.New("the text is not valid YAML: " + message)
 }
 
 func atLine(line int) string {
