@@ -33,7 +33,6 @@ func TestAPreviewNamesEachBadPatch(t *testing.T) {
 	shapes := []struct{ patch, cause string }{
 		{"machine:\n\tnodeLabels: {}", "tab"},
 		{"machine: {nodeLabels: {tier: {$$patch: delete}}}", "$patch"},
-		{`machine: {install: {disk: "${DISK}"}}`, "not expanded"},
 		{"@patches/tier.yaml", "contents"},
 		{"machine: {nodeLables: {}}", "nodeLables"},
 		{"nodeLabels: {tier: gold}", "machine.nodeLabels"},
@@ -59,6 +58,10 @@ func TestAPreviewNamesEachBadPatch(t *testing.T) {
   w-1: {role: worker, address: @1, ` + patchList(`[{"op":"remove","path":"/machine/nodeLabels/lab~1rack"}]`) + `}
   w-2: {role: worker, address: @2, ` + patchList(oldName, strings.ReplaceAll(newName, "w1", "w2")) + `}`))
 	s.preview().fails(`lists "kube-system" twice`, "for node w-1, remove /machine/nodeLabels/lab~1rack", `nodes["w-2"].patches[0]`, `nodes["w-2"].patches[1]`)
+
+	t.Log("A variable is only warned of.")
+	s.declare(clusterOf(oneNode, patchList(`machine: {install: {disk: "${DISK}"}}`)))
+	s.preview().succeeds("warning: patches[0]: machine.install.disk (line 1) holds ${DISK}")
 }
 
 func TestPatchesThatMeanTheSameRenderByteForByteAlike(t *testing.T) {

@@ -72,6 +72,12 @@ func (d declaration) checkAutoscaling() (warnings []string) {
 	if !managerIsEnabled(d.in.Get("cloudControllerManager")) {
 		warnings = append(warnings, "cloudControllerManager.enabled: the autoscaler deletes each server whose Node no cloud controller manager has tied to it; run one of your own, or enable this one")
 	}
+	// ClusterNodes warns of the other pools' patches, but never sees these.
+	for _, p := range d.pools {
+		if p.Autoscaled {
+			warnings = append(warnings, render.Warnings(p.template.Patches)...)
+		}
+	}
 	return warnings
 }
 

@@ -70,6 +70,7 @@ type (
 func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
 	job := checkCluster(ctx, in)
 	warn(ctx, specWarnings(in, job.Spec))
+	warn(ctx, patchWarnings(job.Spec))
 	if job.Secrets != nil {
 		warn(ctx, job.Secrets.ExpiryWarnings(time.Now()))
 	}

@@ -64,6 +64,8 @@ func getMachineConfig(ctx context.Context, in inferx.Input) (MachineConfig, erro
 		return MachineConfig{}, err
 	}
 
+	warn(ctx, patchWarnings(spec))
+
 	var config *cluster.Config
 	renderer, err := render.New(spec, secrets)
 	if err == nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/machine"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 )
 
 // MachineConfigApply is the resource that keeps one config on one machine.
@@ -34,7 +35,10 @@ type applyResource struct {
 	taken sync.Map
 }
 
-func (*applyResource) Check(_ context.Context, in inferx.Input) { checkApply(in) }
+func (*applyResource) Check(ctx context.Context, in inferx.Input) {
+	checkApply(in)
+	warn(ctx, render.Warnings(readPatches(in.Get("patches"))))
+}
 
 func (*applyResource) Diff(_ context.Context, req applyRequest) bool {
 	before, after := readApply(req.OldInputs), readApply(req.Inputs)

@@ -2,9 +2,12 @@ package resources
 
 import (
 	"encoding/json"
+	"maps"
+	"slices"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 )
 
 // readPatches reads the known patches of a list. Package render judges their
@@ -33,4 +36,13 @@ func readPatches(in inferx.Input) []cluster.Patch {
 		patches = append(patches, patch)
 	}
 	return patches
+}
+
+// patchWarnings covers every patch of a Spec.
+func patchWarnings(spec cluster.Spec) []string {
+	patches := slices.Concat(spec.Patches, spec.ControlPlanePatches, spec.WorkerPatches)
+	for _, name := range slices.Sorted(maps.Keys(spec.Nodes)) {
+		patches = append(patches, spec.Nodes[name].Patches...)
+	}
+	return render.Warnings(patches)
 }

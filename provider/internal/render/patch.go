@@ -30,6 +30,8 @@ type patch struct {
 	hidden []path
 	// private holds the keys and values that must stay out of messages.
 	private []string
+	// warnings are about what is valid, but may not be meant.
+	warnings []string
 }
 
 // edit is one document of a patch.
@@ -41,6 +43,24 @@ type edit interface {
 func CheckPatch(source cluster.Patch) error {
 	_, err := parsePatches([]cluster.Patch{source})
 	return err
+}
+
+// Warnings says what in some patches is valid but may not be meant. It speaks
+// once of a text that several nodes have, and leaves faults to the rendering.
+func Warnings(sources []cluster.Patch) (warnings []string) {
+	seen := map[string]bool{}
+	for _, source := range sources {
+		if seen[source.Text] {
+			continue
+		}
+		seen[source.Text] = true
+		p := &patch{Patch: source, size: len(source.Text)}
+		p.parse()
+		for _, warning := range p.warnings[:min(len(p.warnings), maxFaultsPerText)] {
+			warnings = append(warnings, source.Path+": "+warning)
+		}
+	}
+	return warnings
 }
 
 func parsePatches(sources []cluster.Patch) ([]*patch, error) {

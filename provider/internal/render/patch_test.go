@@ -66,7 +66,6 @@ var mistakes = map[string]string{
 	"{\n// later\n\"machine\": {}}":                              "the text is not valid YAML: while parsing a flow mapping at line 1: line 3, column 10: did not find expected ',' or '}'",
 	"machine:\n\tnodeLabels: {}":                                 "line 2 is indented with a tab, which YAML forbids; indent with spaces",
 	"machine: {nodeLabels: {tier: {$$patch: delete}}}":           "machine.nodeLabels.tier (line 1) has $$patch; write $patch with one dollar sign, since nothing is substituted here",
-	`machine: {install: {disk: "${DISK}"}}`:                      "machine.install.disk (line 1) holds ${DISK}, but variables are not expanded; put the value in from your program",
 	"machine:\n  install:\n    disk: {{ disk }}":                 "a key (line 3) is not a plain string; templates such as {{ x }} are not expanded",
 	"```yaml\nmachine: {}\n```":                                  "the text is not valid YAML: while scanning for the next token at line 1: found character that cannot start any token",
 	"machine:\n  nodeAnnotations:\n    a: \"b\u00a0c\"\n   d: e": "the text is not valid YAML: while parsing a block mapping at line 2, column 3: line 4, column 4: did not find expected key",
@@ -101,6 +100,19 @@ func TestAMistakeNamesItsPatchAndCause(t *testing.T) {
 			require.Equal(t, "patches[1]: "+want, refusal(t, "w", patches(gold, patch, volume)))
 		})
 	}
+}
+
+func TestAVariableIsKeptWithAWarning(t *testing.T) {
+	const advice = ", which the node gets as it is, since variables are not expanded; if you meant a value, put it in from your program"
+	written := "machine: {env: {PS1: '${USER}'}}"
+	require.Contains(t, text(t, "w", patches(written)), "${USER}")
+
+	script := "machine: {files: [{path: /var/x, op: create, content: '${X}'}]}"
+	spec := newSpec(patches(gold, written, script, written), secretPatch("machine: {env: {A: '${hunter2}'}}"))
+	require.Equal(t, []string{
+		"patches[1]: machine.env.PS1 (line 1) holds a ${variable}" + advice,
+		"patches[4]: machine.env[secret] (line 1) holds a ${variable}" + advice,
+	}, render.Warnings(spec.Patches))
 }
 
 func TestAllPatchesAreCheckedAtOnce(t *testing.T) {
@@ -167,7 +179,7 @@ func TestErrorsQuoteNothingFromASecretPatch(t *testing.T) {
 		"machine: {hunter2: x}", "machine: {install: {wipe: hunter2}}", "machine: {nodeLabels: {a: hunter2!}}", "machine: {nodeLabels: {hunter2!/x: b}}",
 		"machine: {nodeTaints: {a: 'x:hunter2'}}", "machine: *hunter2", "machine: !hunter2 x", "hunter2", "machine: {env: {hunter2: [x]}}",
 		"cluster: {clusterName: hunter2}", "machine: {kubelet: {image: 'a:hunter2'}}", "[{op: remove, path: /machine/env/hunter2}]",
-		"cluster: {network: {cni: {name: custom, urls: ['https://hunter2:port']}}}", "machine: {env: {A: '${hunter2}'}}", "{apiVersion: v1alpha1, kind: hunter2}",
+		"cluster: {network: {cni: {name: custom, urls: ['https://hunter2:port']}}}", "{apiVersion: v1alpha1, kind: hunter2}",
 		"{apiVersion: v1alpha1, kind: VolumeConfig, name: hunter2}", "cluster: {controlPlane: {endpoint: 'https://hunter2'}}",
 	} {
 		require.NotContains(t, refusal(t, "cp", secretPatch(patch)), "hunter2", patch)

@@ -216,5 +216,7 @@ func (r *reader) noteText(at path, text string, node *yaml.Node) {
 	if r.patch.Secret || at.isSensitive() {
 		found = "a ${variable}"
 	}
-	r.fail("%s holds %.80s, but variables are not expanded; put the value in from your program", r.place(at, node), found)
+	// Talos accepts such text and there is no way to escape it, so it is no fault.
+	r.patch.warnings = append(r.patch.warnings, fmt.Sprintf("%s holds %.80s, which the node gets as it is, since variables are not expanded; "+
+		"if you meant a value, put it in from your program", r.place(at, node), found))
 }
