@@ -44,8 +44,7 @@ func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsO
 	s.previewOffline("--expect-no-changes")
 
 	t.Log("All control planes change type, and the pool in the middle goes.")
-	_, err = s.machines.Kubernetes().CoreV1().ConfigMaps("default").Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "kept"}}, metav1.CreateOptions{})
-	require.NoError(t, err)
+	requireKept := s.machines.Sentinel()
 	old, agents := s.servers("cp"), s.servers("agent")
 	stop := s.cloud.Intercept(func(_ context.Context, request hetzner.Request) hetzner.Verdict {
 		if request.Route == "DELETE /servers/{id}" {
@@ -65,8 +64,7 @@ func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsO
 	require.Equal(t, s.servers("cp"), s.machines.Status().EtcdMembers)
 	require.Equal(t, agents, s.servers("agent"))
 	require.Equal(t, egress.UID, s.nodes("egress")[0].UID)
-	_, err = s.machines.Kubernetes().CoreV1().ConfigMaps("default").Get(ctx, "kept", metav1.GetOptions{})
-	require.NoError(t, err)
+	requireKept()
 	s.machines.RequireNoViolations()
 
 	t.Log("A server that was deleted by hand is made again.")

@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
@@ -21,9 +19,7 @@ func TestAClusterOutlivesSIGKILLToTheProviderAndToTheCLI(t *testing.T) {
 	s := newStack(t, machines)
 	s.declare(clusterOf(twoNodes))
 	s.up().succeeds()
-	configMaps := machines.Kubernetes().CoreV1().ConfigMaps("default")
-	written, err := configMaps.Create(machines.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "keepsake"}}, metav1.CreateOptions{})
-	require.NoError(t, err)
+	requireKept := machines.Sentinel()
 
 	killCLI := func() { s.signalCLI(os.Kill) }
 	survive := func(method string, kill func(), members string) {
@@ -34,9 +30,7 @@ func TestAClusterOutlivesSIGKILLToTheProviderAndToTheCLI(t *testing.T) {
 		s.up().succeeds()
 		require.Equal(t, strings.Fields(members), machines.Status().EtcdMembers)
 		require.Equal(t, strings.Fields(members+" w-1"), machines.Status().KubernetesNodes)
-		read, err := configMaps.Get(machines.Context(), written.Name, metav1.GetOptions{})
-		require.NoError(t, err)
-		require.Equal(t, written.UID, read.UID)
+		requireKept()
 		machines.RequireNoViolations()
 	}
 

@@ -76,9 +76,7 @@ func (s *stack) copy(dir string) {
 	require.NoError(s.t, err)
 	for _, entry := range entries {
 		if entry.Type().IsRegular() {
-			text, err := os.ReadFile(filepath.Join(root, dir, entry.Name()))
-			require.NoError(s.t, err)
-			s.write(entry.Name(), string(text))
+			s.write(entry.Name(), readFile(s.t, filepath.Join(root, dir, entry.Name())))
 		}
 	}
 }

@@ -12,8 +12,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
@@ -69,12 +67,9 @@ func killAWholeCreate(t *testing.T, call int64, after bool) (hit string) {
 		return ""
 	}
 
-	var keepsake *corev1.ConfigMap
+	requireKept := func() {}
 	if len(machines.Calls(sim.Method("Bootstrap"), func(c sim.Call) bool { return c.Err == nil })) > 0 {
-		var err error
-		keepsake, err = machines.Kubernetes().CoreV1().ConfigMaps("default").
-			Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "keepsake"}}, metav1.CreateOptions{})
-		require.NoError(t, err)
+		requireKept = machines.Sentinel()
 	}
 	require.NoError(t, e.up(withAutoscaler))
 
@@ -82,11 +77,7 @@ func killAWholeCreate(t *testing.T, call int64, after bool) (hit string) {
 	require.Len(t, servers, 2)
 	require.ElementsMatch(t, servers, machines.Status().KubernetesNodes)
 	require.Equal(t, e.names("Server"), machines.Status().EtcdMembers)
-	if keepsake != nil {
-		read, err := machines.Kubernetes().CoreV1().ConfigMaps("default").Get(t.Context(), keepsake.Name, metav1.GetOptions{})
-		require.NoError(t, err)
-		require.Equal(t, keepsake.UID, read.UID)
-	}
+	requireKept()
 	machines.RequireNoViolations()
 	return hit
 }

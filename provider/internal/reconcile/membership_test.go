@@ -14,7 +14,7 @@ import (
 func TestTheControlPlaneGrowsShrinksAndIsReplacedWhole(t *testing.T) {
 	t.Parallel()
 	w := running(t, 1, 0, 5)
-	requireKept := w.keepsake()
+	requireKept := w.Sentinel()
 	scaleTo := func(all string) {
 		t.Helper()
 		w.mustUp()
@@ -81,7 +81,7 @@ func TestWorkersLeaveWhetherTheyAnswerOrNot(t *testing.T) {
 func TestABlankMachineUnderAKnownNameJoinsTheSameCluster(t *testing.T) {
 	t.Parallel()
 	w := running(t, 3, 1, 1)
-	requireKept := w.keepsake()
+	requireKept := w.Sentinel()
 
 	w.At(0).Swap()
 	w.At(3).Wipe()

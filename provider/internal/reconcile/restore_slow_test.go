@@ -40,7 +40,7 @@ func TestARestoreOntoThreeBlankMachinesSurvivesAKillAfterEachCall(t *testing.T) 
 	for _, call := range []func(sim.Call) bool{sim.Method("ApplyConfiguration"), marking, sim.Method("EtcdRecover"), sim.Method("Bootstrap"), sim.Method("ServiceRestart")} {
 		w.killAfter(call)
 	}
-	requireLaterKept := w.keepsake()
+	requireLaterKept := w.Sentinel()
 	w.mustUp()
 
 	requireKept()

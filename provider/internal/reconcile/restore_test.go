@@ -70,7 +70,7 @@ func (w *world) snapshot(v *vault) string {
 // valuables writes a ConfigMap and a Secret, and returns the check that both read.
 func (w *world) valuables() (requireKept func()) {
 	w.t.Helper()
-	requireConfigMap := w.keepsake()
+	requireConfigMap := w.Sentinel()
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{GenerateName: "valuable-"}, StringData: map[string]string{"password": "hunter2"}}
 	secret, err := w.Kubernetes().CoreV1().Secrets("default").Create(w.Context(), secret, metav1.CreateOptions{})
 	require.NoError(w.t, err)

@@ -167,7 +167,7 @@ func sweepCreate(t *testing.T) func(*cut) {
 		c.killUp(w)
 		requireKept := func() {}
 		if len(w.Calls(sim.Method("Bootstrap"), func(call sim.Call) bool { return call.Err == nil })) > 0 {
-			requireKept = w.keepsake()
+			requireKept = w.Sentinel()
 		}
 		w.converge()
 		requireKept()
@@ -190,7 +190,7 @@ func sweepDestroy(t *testing.T) func(*cut) {
 
 // kept runs a round on a cluster that must keep a ConfigMap throughout.
 func kept(w *world, round func(*cut)) func(*cut) {
-	requireKept := w.keepsake()
+	requireKept := w.Sentinel()
 	return func(c *cut) {
 		round(c)
 		requireKept()

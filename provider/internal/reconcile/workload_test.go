@@ -19,20 +19,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
-// keepsake writes a ConfigMap, and returns the check that it is still there.
-func (w *world) keepsake() (requireKept func()) {
-	w.t.Helper()
-	written := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{GenerateName: "keepsake-"}, Data: map[string]string{"from": "the start"}}
-	written, err := w.Kubernetes().CoreV1().ConfigMaps("default").Create(w.Context(), written, metav1.CreateOptions{})
-	require.NoError(w.t, err)
-	return func() {
-		w.t.Helper()
-		read, err := w.Kubernetes().CoreV1().ConfigMaps("default").Get(w.Context(), written.Name, metav1.GetOptions{})
-		require.NoError(w.t, err)
-		require.Equal(w.t, written.UID, read.UID)
-	}
-}
-
 func (w *world) node(name string) *corev1.Node {
 	w.t.Helper()
 	node, err := w.Kubernetes().CoreV1().Nodes().Get(w.Context(), name, metav1.GetOptions{})
