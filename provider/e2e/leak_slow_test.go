@@ -65,7 +65,9 @@ func searchARun(t *testing.T, flags []string) {
 	w.keep("the preview of a change", s.preview(flags...).succeeds())
 	machines.At(1).PowerOff()
 	w.keep("the failed update", s.up(flags...).fails("w-1"))
+	w.keepState("after the failed update")
 	w.keep("the refresh", s.refresh(flags...).succeeds())
+	w.keepState("after the refresh")
 	machines.At(1).PowerOn()
 	w.keep("the destroy", s.destroy(flags...).succeeds())
 	w.search()
@@ -83,10 +85,12 @@ func searchARunOnHetzner(t *testing.T) {
 	w.keep("the refusal of a token", s.up(loudest...).fails("token"))
 	s.pulumi("config", "rm", "talos-native:hcloudToken").succeeds()
 	w.keep("the failed restore", s.up(loudest...).fails("there is no such file"))
+	w.keepState("after the failed restore")
 	s.declareCluster(pools, clusterToken)
 	w.keep("the create", s.up(loudest...).succeeds())
 	w.learn(map[string]string{"the token": hetzner.Token, "the refused token": hetzner.ReadOnlyToken, "the cluster's token": hetzner.SecondToken, "the age key": key.String()})
 	w.keep("the refresh", s.refresh(loudest...).succeeds())
+	w.keepState("after the refresh")
 	w.keep("the destroy", s.destroy(loudest...).succeeds())
 	w.search()
 }
@@ -111,10 +115,13 @@ func tap(s *stack, flags []string) *wiretap {
 
 func (w *wiretap) keep(name string, ran result) { w.texts[name] = ran.output }
 
+func (w *wiretap) keepState(when string) { w.texts["the state exported "+when] = w.plainState() }
+
 // learn takes the secrets of the cluster that exists now, beside those that were given to it.
 func (w *wiretap) learn(given map[string]string) {
 	saved := w.state()
-	w.secrets, w.texts["the exported state"] = maps.Clone(given), w.plainState()
+	w.secrets = maps.Clone(given)
+	w.keepState("after the create")
 	for output, holder := range map[string]string{"secretsYaml": "Secrets", "kubeconfig": "ClusterNodes", "talosconfig": "ClusterNodes"} {
 		for i, match := range secretField.FindAllStringSubmatch(saved.of(holder).text(output), -1) {
 			w.secrets[fmt.Sprintf("%s %s (%d)", output, match[1], i)] = match[2]
