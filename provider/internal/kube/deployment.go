@@ -40,12 +40,12 @@ func (c *Client) Rollout(ctx context.Context, name string) (Rollout, error) {
 	if status.ObservedGeneration >= deployment.Generation && status.Replicas == status.UpdatedReplicas && status.AvailableReplicas > 0 {
 		return Rollout{Wanted: true}, nil
 	}
-	pods, err := c.api.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)})
+	pods, err := c.Pods(ctx, metav1.NamespaceSystem, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(deployment.Spec.Selector)})
 	if err != nil {
 		return Rollout{}, err
 	}
 	problem := "the Deployment kube-system/" + name + " has no new pod yet"
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		if pod.DeletionTimestamp == nil && !podReady(&pod) {
 			problem = fmt.Sprintf("pod kube-system/%s is %s", pod.Name, whyNotReady(pod))
 		}
@@ -110,12 +110,12 @@ func hasLabels(object metav1.Object, labels map[string]string) bool {
 
 // Tainted names the marked Nodes that have a taint and whose kubelets are alive.
 func (c *Client) Tainted(ctx context.Context, key string) ([]string, error) {
-	nodes, err := c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	nodes, err := c.Nodes(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, node := range nodes.Items {
+	for _, node := range nodes {
 		if seen := Describe(&node); seen.Ready != cluster.Unknown && seen.Mark.Owner != "" &&
 			slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == key }) {
 			names = append(names, node.Name)

@@ -22,7 +22,7 @@ func (c *Client) drainer(ctx context.Context) *drain.Helper {
 	return &drain.Helper{
 		Ctx: ctx, Client: c.api, Out: io.Discard, ErrOut: io.Discard,
 		Force: true, IgnoreAllDaemonSets: true, DeleteEmptyDirData: true,
-		GracePeriodSeconds: -1, EvictErrorRetryDelay: time.Second,
+		GracePeriodSeconds: -1, EvictErrorRetryDelay: time.Second, ChunkSize: pageSize,
 	}
 }
 
@@ -66,11 +66,11 @@ func (c *Client) whyStaying(ctx context.Context, pod corev1.Pod) (string, error)
 	if pod.DeletionTimestamp != nil {
 		return "is still terminating", nil
 	}
-	budgets, err := c.api.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(ctx, metav1.ListOptions{})
+	budgets, err := c.Budgets(ctx, pod.Namespace)
 	if err != nil {
 		return "", err
 	}
-	for _, budget := range budgets.Items {
+	for _, budget := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
 		if err == nil && selector.Matches(labels.Set(pod.Labels)) {
 			return fmt.Sprintf("is held by the disruption budget %s/%s (%d healthy, %d needed)",

@@ -20,21 +20,21 @@ const systemPods = "k8s-app in (kube-apiserver,kube-controller-manager,kube-sche
 // of the last manifest sync.
 func (c *Client) Read(ctx context.Context) (nodes map[string]cluster.KubeNode, manifests string, err error) {
 	var (
-		nodeList *corev1.NodeList
-		leases   *coordinationv1.LeaseList
-		pods     *corev1.PodList
+		nodeList []corev1.Node
+		leases   []coordinationv1.Lease
+		pods     []corev1.Pod
 	)
 	group, ctx := safely.WithContext(ctx)
 	group.Go(func() (err error) {
-		nodeList, err = c.api.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+		nodeList, err = c.Nodes(ctx, metav1.ListOptions{})
 		return err
 	})
 	group.Go(func() (err error) {
-		leases, err = c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).List(ctx, metav1.ListOptions{})
+		leases, err = list[coordinationv1.Lease](ctx, c.api.CoordinationV1().Leases(corev1.NamespaceNodeLease).List, metav1.ListOptions{})
 		return err
 	})
 	group.Go(func() (err error) {
-		pods, err = c.api.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: systemPods})
+		pods, err = c.Pods(ctx, metav1.NamespaceSystem, metav1.ListOptions{LabelSelector: systemPods})
 		return err
 	})
 	group.Go(func() (err error) { manifests, err = c.syncedManifests(ctx); return err })
@@ -42,20 +42,20 @@ func (c *Client) Read(ctx context.Context) (nodes map[string]cluster.KubeNode, m
 		return nil, "", err
 	}
 
-	nodes = make(map[string]cluster.KubeNode, len(nodeList.Items))
-	for i := range nodeList.Items {
-		nodes[nodeList.Items[i].Name] = Describe(&nodeList.Items[i])
+	nodes = make(map[string]cluster.KubeNode, len(nodeList))
+	for i := range nodeList {
+		nodes[nodeList[i].Name] = Describe(&nodeList[i])
 	}
 	now := time.Unix(c.serverTime.Load(), 0)
-	for i := range leases.Items {
-		lease := &leases.Items[i]
+	for i := range leases {
+		lease := &leases[i]
 		if node, ok := nodes[lease.Name]; ok && lease.Spec.RenewTime != nil {
 			node.Renewed, node.LeaseFresh = lease.Spec.RenewTime.Time, fresh(lease, now)
 			nodes[lease.Name] = node
 		}
 	}
-	for i := range pods.Items {
-		pod := &pods.Items[i]
+	for i := range pods {
+		pod := &pods[i]
 		node, ok := nodes[pod.Spec.NodeName]
 		if app := pod.Labels["k8s-app"]; ok && pod.DeletionTimestamp == nil && !node.Pods[app].Ready {
 			node.Pods[app] = cluster.Pod{

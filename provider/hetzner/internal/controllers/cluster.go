@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
@@ -15,8 +18,11 @@ import (
 const (
 	credentialLife = 7 * 24 * time.Hour
 	probeDeadline  = 10 * time.Second
-	lookInterval   = 500 * time.Millisecond
 )
+
+// looks starts at half a second, since most waits are short, and slows to five
+// seconds within half a minute, since a server takes minutes to boot.
+var looks = wait.Backoff{Duration: 500 * time.Millisecond, Factor: 1.2, Cap: 5 * time.Second, Steps: math.MaxInt}
 
 // Cluster is the way to a cluster's Kubernetes API during one call. Close it.
 type Cluster struct {
@@ -85,28 +91,31 @@ type notYet string
 func (n notYet) Error() string { return string(n) }
 
 // await repeats some calls until they succeed, and ends with the last blocker.
-func (c *Cluster) await(ctx context.Context, what string, patience time.Duration, calls func(*kube.Client) error) error {
-	deadline, shown := time.Now().Add(patience), ""
-	for {
+func (c *Cluster) await(ctx context.Context, what string, timeout time.Duration, calls func(*kube.Client) error) error {
+	// The calls do not get this context, so the last blocker is never the timeout itself.
+	inTime, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	var blocker string
+	err := looks.DelayFunc().Until(inTime, true, true, func(context.Context) (bool, error) {
 		err := c.once(ctx, calls)
-		switch {
-		case err == nil:
-			return nil
-		case kube.Rejected(err):
-			return fmt.Errorf("%s: %w", what, err)
-		case time.Now().After(deadline):
-			return fmt.Errorf("%s: gave up after %s: %s. Put that right, then run `pulumi up` again", what, patience, kube.Explain(err))
+		if err == nil || kube.Rejected(err) {
+			return true, err
 		}
-		if status := what + ": " + kube.Explain(err); status != shown {
-			shown = status
-			c.Report.Status(status)
+		if latest := kube.Explain(err); latest != blocker {
+			blocker = latest
+			c.Report.Status(what + ": " + blocker)
 		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%s: %w", shown, ctx.Err())
-		case <-time.After(lookInterval):
-		}
+		return false, nil
+	})
+	switch {
+	case err == nil:
+		return nil
+	case kube.Rejected(err):
+		return fmt.Errorf("%s: %w", what, err)
+	case ctx.Err() != nil:
+		return fmt.Errorf("%s: %s: %w", what, blocker, ctx.Err())
 	}
+	return fmt.Errorf("%s: gave up after %s: %s. Put that right, then run `pulumi up` again", what, timeout, blocker)
 }
 
 // Controller is one of the two controllers.

@@ -155,7 +155,7 @@ func (p Pools) AwaitMinimum(ctx context.Context) error {
 		return nil
 	}
 	return p.await(ctx, "wait for the autoscaler to fill the pools", p.Timeouts.Boot, func(client *kube.Client) error {
-		nodes, err := readWorkloads(ctx, client)
+		nodes, err := readGroups(ctx, client)
 		if err != nil {
 			return err
 		}

@@ -15,35 +15,59 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
-const autoscalerPrefix = "cluster-autoscaler.kubernetes.io/"
+const (
+	autoscalerPrefix = "cluster-autoscaler.kubernetes.io/"
+	// listsAtOnce is as many as the client keeps connections for.
+	listsAtOnce = 8
+)
 
-// readWorkloads reads every Node with what the autoscaler looks at before it removes one.
+// readWorkloads reads every Node, and of the autoscaled ones also what the
+// autoscaler looks at before it removes one. Nodes are not selected by label:
+// one that lost it would seem absent, and its server would go without a drain.
 func readWorkloads(ctx context.Context, client *kube.Client) (map[string]autoscale.Node, error) {
-	nodeList, err := client.Nodes(ctx, metav1.ListOptions{})
+	all, err := client.Nodes(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
-	pods, err := client.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
-	if err != nil {
-		return nil, err
-	}
-	budgets, err := client.Budgets(ctx, metav1.NamespaceAll)
-	if err != nil {
-		return nil, err
-	}
-	byNode := map[string][]corev1.Pod{}
-	for _, pod := range pods {
-		if pod.DeletionTimestamp == nil {
-			byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
+	var budgets []policyv1.PodDisruptionBudget
+	pods := make([][]corev1.Pod, len(all))
+	group, ctx := safely.WithContext(ctx)
+	group.SetLimit(listsAtOnce)
+	group.Go(func() (err error) { budgets, err = client.Budgets(ctx, metav1.NamespaceAll); return err })
+	for i, node := range all {
+		if node.Labels[autoscale.GroupLabel] != "" || cluster.MarkFrom(node.Annotations).Pool != "" {
+			group.Go(func() (err error) { pods[i], err = runningPods(ctx, client, node.Name); return err })
 		}
 	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
 	nodes := map[string]autoscale.Node{}
-	for _, node := range nodeList {
-		nodes[node.Name] = judgeNode(&node, byNode[node.Name], budgets)
+	for i, node := range all {
+		nodes[node.Name] = judgeNode(&node, pods[i], budgets)
 	}
 	return nodes, nil
+}
+
+// runningPods asks by node, for which the API server keeps an index.
+func runningPods(ctx context.Context, client *kube.Client, node string) ([]corev1.Pod, error) {
+	pods, err := client.Pods(ctx, metav1.NamespaceAll, metav1.ListOptions{
+		FieldSelector: "spec.nodeName=" + node + ",status.phase!=Succeeded,status.phase!=Failed",
+	})
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp != nil }), err
+}
+
+// readGroups reads the Nodes that are in a node group, without their pods.
+func readGroups(ctx context.Context, client *kube.Client) (map[string]autoscale.Node, error) {
+	members, err := client.Nodes(ctx, metav1.ListOptions{LabelSelector: autoscale.GroupLabel})
+	nodes := map[string]autoscale.Node{}
+	for _, node := range members {
+		nodes[node.Name] = judgeNode(&node, nil, nil)
+	}
+	return nodes, err
 }
 
 func judgeNode(node *corev1.Node, pods []corev1.Pod, budgets []policyv1.PodDisruptionBudget) autoscale.Node {

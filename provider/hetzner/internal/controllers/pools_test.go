@@ -1,0 +1,68 @@
+package controllers
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/kube/kubetest"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+)
+
+type report struct{ warnings []string }
+
+func (*report) Status(string)         {}
+func (*report) Info(string)           {}
+func (r *report) Warn(message string) { r.warnings = append(r.warnings, message) }
+
+// twoNodes has a pod on a node of a fixed pool and one on an autoscaled node.
+func twoNodes(t *testing.T) (*kubetest.API, Pools) {
+	api := kubetest.Start(t)
+	api.Nodes = []corev1.Node{
+		{ObjectMeta: metav1.ObjectMeta{Name: "fixed"}},
+		{ObjectMeta: metav1.ObjectMeta{Name: "burst", Labels: map[string]string{autoscale.GroupLabel: "burst-fsn1"}}},
+	}
+	api.Pods = []corev1.Pod{kubetest.Pod("db", "fixed"), kubetest.Pod("job", "burst")}
+	return api, Pools{Cluster: &Cluster{
+		Env: reconcile.Env{Report: &report{}}, client: api.Client, Wait: true,
+		Timeouts: cluster.Timeouts{Boot: 100 * time.Millisecond, Drain: 100 * time.Millisecond, Health: 100 * time.Millisecond},
+	}}
+}
+
+func TestOnlyThePodsOfAutoscaledNodesAreRead(t *testing.T) {
+	api, _ := twoNodes(t)
+	nodes, err := readWorkloads(t.Context(), api.Client)
+	require.NoError(t, err)
+	require.Equal(t, []autoscale.Pod{{Namespace: "default", Name: "job"}}, nodes["burst"].Workloads)
+	require.Contains(t, nodes, "fixed")
+	for _, query := range api.Lists("pods") {
+		require.Contains(t, query.Get("fieldSelector"), "spec.nodeName=burst")
+	}
+}
+
+func TestTheWaitForAPoolsMinimumListsNoPods(t *testing.T) {
+	api, pools := twoNodes(t)
+	pools.Autoscaler.Goal.Groups = []autoscale.Group{{Group: fleet.Group{Name: "burst-fsn1", Pool: "burst", Location: "fsn1", Min: 1}}}
+	require.ErrorContains(t, pools.AwaitMinimum(t.Context()), "gave up after 100ms: pool burst has fewer Ready nodes in fsn1 than its min of 1")
+	require.Empty(t, api.Lists("pods"))
+	require.Equal(t, autoscale.GroupLabel, api.Lists("nodes")[0].Get("labelSelector"))
+}
+
+func TestALongWaitLooksLessAndLessOften(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		looks, began := 0, time.Now()
+		c := &Cluster{Env: reconcile.Env{Report: &report{}}, client: &kube.Client{}}
+		err := c.await(t.Context(), "wait", 10*time.Minute, func(*kube.Client) error { looks++; return notYet("no server") })
+		require.EqualError(t, err, "wait: gave up after 10m0s: no server. Put that right, then run `pulumi up` again")
+		require.InDelta(t, 10*time.Minute, time.Since(began), float64(time.Second))
+		require.InDelta(t, 130, looks, 15, "about one look in five seconds")
+	})
+}
