@@ -3,13 +3,10 @@ package reconcile
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 // drain marks the cordon as ours before the first eviction, so that whatever
@@ -32,7 +29,13 @@ func (e *executor) drain(ctx context.Context, step plan.Step) error {
 	if err := cordon(cluster.Draining); err != nil {
 		return err
 	}
-	blockers := e.evict(ctx, step)
+	blockers, err := kube.Drain{
+		Node: step.KubeNode.Name, Timeout: e.job.Spec.Timeouts.Drain, Client: e.kube,
+		Progress: func(left string) { e.journal.note(step, left) },
+	}.Run(ctx)
+	if err != nil {
+		blockers = "its pods cannot be listed (" + explain(err) + ")"
+	}
 	waited := fmt.Sprintf("%s. Waited %s (timeouts.drain)", blockers, e.job.Spec.Timeouts.Drain)
 	switch {
 	case ctx.Err() != nil:
@@ -45,42 +48,4 @@ func (e *executor) drain(ctx context.Context, step plan.Step) error {
 	}
 	return &finalError{waited, "Make room for the pods elsewhere or loosen their budget; to go on regardless, set rollout.onDrainTimeout to proceed. " +
 		"The node stays cordoned until an update finishes or reverts the change."}
-}
-
-// evict empties a Node, and says what is left on it if the time runs out.
-func (e *executor) evict(ctx context.Context, step plan.Step) (blockers string) {
-	name := step.KubeNode.Name
-	inTime, cancel := context.WithTimeout(ctx, e.job.Spec.Timeouts.Drain)
-	defer cancel()
-	// The API server may be another by the next try.
-	ended := make(chan error, 1)
-	evict := func() error { return e.api(func(c *kube.Client) error { return c.Evict(inTime, name) }) }
-	attempt := func() { ended <- safely.Call(evict) }
-	look := func() {
-		err := e.api(func(c *kube.Client) (err error) { blockers, err = c.DrainBlockers(ctx, name); return err })
-		if err != nil {
-			blockers = "its pods cannot be listed (" + explain(err) + ")"
-		}
-		if blockers != "" {
-			e.journal.note(step, blockers)
-		}
-	}
-	go attempt()
-	for {
-		select {
-		case err := <-ended:
-			if err == nil {
-				return ""
-			}
-			if look(); pause.For(inTime, time.Second) != nil {
-				if blockers != "" && kube.Rejected(err) {
-					blockers += " (" + explain(err) + ")"
-				}
-				return blockers
-			}
-			go attempt()
-		case <-time.After(2 * time.Second):
-			look()
-		}
-	}
 }

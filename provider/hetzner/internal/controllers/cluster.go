@@ -85,6 +85,12 @@ func (c *Cluster) once(ctx context.Context, calls func(*kube.Client) error) erro
 	return err
 }
 
+// ready gives the client of an API server that is ready now.
+func (c *Cluster) ready(ctx context.Context) (*kube.Client, error) {
+	err := c.once(ctx, func(client *kube.Client) error { return client.Ready(ctx) })
+	return c.client, err
+}
+
 // notYet is what a wait is still waiting for.
 type notYet string
 

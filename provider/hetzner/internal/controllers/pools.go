@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -101,32 +103,34 @@ func (p Pools) remove(ctx context.Context, removal autoscale.Removal, node autos
 	return p.await(ctx, "delete the Node "+node.Name, p.Timeouts.Health, func(client *kube.Client) error { return client.DeleteNode(ctx, node.KubeNode) })
 }
 
+// drain lets the server be deleted only if its Node is gone, is known to be
+// empty, or holds pods that the user has agreed to lose.
 func (p Pools) drain(ctx context.Context, name string) error {
 	p.Report.Status("draining " + name)
-	draining, cancel := context.WithTimeout(ctx, p.Timeouts.Drain)
-	defer cancel()
-	failure := p.await(draining, "drain "+name, p.Timeouts.Drain, func(client *kube.Client) error {
-		err := client.Cordon(draining, name, cluster.Cordon{State: cluster.Draining, ChangeID: "leave"})
-		if err == nil {
-			err = client.Evict(draining, name)
-		}
+	gone := false
+	err := p.await(ctx, "cordon "+name, p.Timeouts.Drain, func(client *kube.Client) error {
+		err := client.Cordon(ctx, name, cluster.Cordon{State: cluster.Draining, ChangeID: "leave"})
+		gone = apierrors.IsNotFound(err)
 		return kube.UnlessGone(err)
 	})
-	if failure == nil || ctx.Err() != nil {
-		return failure
+	if err != nil || gone {
+		return err
 	}
-	return p.once(ctx, func(client *kube.Client) error {
-		blockers, err := client.DrainBlockers(ctx, name)
-		switch {
-		case err != nil || blockers == "":
-			return err
-		case p.ProceedOnDrainTimeout:
-			p.Report.Warn("Deleting " + name + " though its drain timed out: " + blockers + ".")
-			return nil
-		}
-		return errors.Join(fmt.Errorf("after %s, %s. The server still runs. Let the pods go, raise timeouts.drain or set rollout.onDrainTimeout to proceed, then run `pulumi up` again",
-			p.Timeouts.Drain, blockers), client.Uncordon(ctx, name))
-	})
+	left, err := kube.Drain{
+		Node: name, Timeout: p.Timeouts.Drain,
+		Client:   func() (*kube.Client, error) { return p.ready(ctx) },
+		Progress: func(left string) { p.Report.Status("drain " + name + ": " + left) },
+	}.Run(ctx)
+	switch {
+	case err != nil || left == "":
+		return err
+	case p.ProceedOnDrainTimeout:
+		p.Report.Warn("Deleting " + name + " though its drain timed out: " + left + ".")
+		return nil
+	}
+	return errors.Join(
+		fmt.Errorf("after %s, %s. The server still runs. Let the pods go, raise timeouts.drain or set rollout.onDrainTimeout to proceed, then run `pulumi up` again", p.Timeouts.Drain, left),
+		p.once(ctx, func(client *kube.Client) error { return client.Uncordon(ctx, name) }))
 }
 
 // tidy deletes the Nodes whose servers are gone, and lifts the cordons of a run

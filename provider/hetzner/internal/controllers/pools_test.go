@@ -1,13 +1,17 @@
 package controllers
 
 import (
+	"io"
+	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/autoscale"
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
@@ -65,4 +69,25 @@ func TestALongWaitLooksLessAndLessOften(t *testing.T) {
 		require.InDelta(t, 10*time.Minute, time.Since(began), float64(time.Second))
 		require.InDelta(t, 130, looks, 15, "about one look in five seconds")
 	})
+}
+
+func TestADrainThatTimesOutKeepsTheServerUnlessToldToProceed(t *testing.T) {
+	api, pools := twoNodes(t)
+	var cordons []bool
+	api.Mux.HandleFunc("GET /api/v1/nodes/burst", func(w http.ResponseWriter, _ *http.Request) { kubetest.Reply(w, api.Nodes[1]) })
+	api.Mux.HandleFunc("PUT /api/v1/nodes/burst", func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		var node corev1.Node
+		_, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, &node)
+		assert.NoError(t, err)
+		api.Nodes[1], cordons = node, append(cordons, node.Spec.Unschedulable)
+		kubetest.Reply(w, node)
+	})
+
+	require.ErrorContains(t, pools.drain(t.Context(), "burst"), "after 100ms, pod default/job has not been evicted. The server still runs.")
+	require.Equal(t, []bool{true, false}, cordons)
+
+	pools.ProceedOnDrainTimeout = true
+	require.NoError(t, pools.drain(t.Context(), "burst"))
+	require.Equal(t, []string{"Deleting burst though its drain timed out: pod default/job has not been evicted."}, pools.Report.(*report).warnings)
 }

@@ -56,6 +56,10 @@ func Start(t *testing.T) *API {
 	} {
 		a.Mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) { serveList[any](a, w, r, nil, nil) })
 	}
+	// A 404 would tell a drain that the pod is gone.
+	a.Mux.HandleFunc("DELETE /api/v1/namespaces/{namespace}/pods/{name}", func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, "pods stay", http.StatusServiceUnavailable)
+	})
 	server := httptest.NewServer(a.Mux)
 	t.Cleanup(server.Close)
 
