@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -24,12 +25,14 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 )
 
-// API is one server. Set its fields before the first request.
+// API is one server. Change its objects only between requests.
 type API struct {
-	Nodes []corev1.Node
-	Pods  []corev1.Pod
+	Nodes  []corev1.Node
+	Pods   []corev1.Pod
+	Leases []coordinationv1.Lease
 	// Mux takes further routes. A request that has none is answered with 404.
 	Mux    *http.ServeMux
+	URL    string
 	Client *kube.Client
 
 	mu    sync.Mutex
@@ -52,16 +55,19 @@ func Start(t *testing.T) *API {
 	}
 	for _, route := range []string{
 		"GET /apis/policy/v1/poddisruptionbudgets", "GET /apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets",
-		"GET /apis/coordination.k8s.io/v1/namespaces/{namespace}/leases",
 	} {
 		a.Mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) { serveList[any](a, w, r, nil, nil) })
 	}
+	a.Mux.HandleFunc("GET /apis/coordination.k8s.io/v1/namespaces/{namespace}/leases", func(w http.ResponseWriter, r *http.Request) {
+		serveList(a, w, r, a.Leases, func(coordinationv1.Lease) (labels.Set, fields.Set) { return nil, nil })
+	})
 	// A 404 would tell a drain that the pod is gone.
 	a.Mux.HandleFunc("DELETE /api/v1/namespaces/{namespace}/pods/{name}", func(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "pods stay", http.StatusServiceUnavailable)
 	})
 	server := httptest.NewServer(a.Mux)
 	t.Cleanup(server.Close)
+	a.URL = server.URL
 
 	var err error
 	a.Client, err = kube.New(new(net.Dialer).DialContext, pki.Client{}, kube.Server{URL: server.URL})
