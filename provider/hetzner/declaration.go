@@ -117,7 +117,7 @@ func (d *declaration) readSurroundings(job reconcile.Job) error {
 	if err != nil {
 		return err
 	}
-	found, err := render.SurroundingsOf(config)
+	found, err := render.CloudSettingsOf(config)
 	d.steerFlannel = found.Flannel && !slices.ContainsFunc(found.FlannelArgs, func(arg string) bool { return strings.HasPrefix(arg, "--iface") })
 	d.podSubnets = found.PodSubnets
 	d.wait = d.spec.WaitFor == cluster.LevelReady || d.spec.WaitFor == cluster.LevelNone && config.HasCNI

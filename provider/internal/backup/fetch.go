@@ -79,7 +79,7 @@ func (s Store) download(ctx context.Context, origin Origin, to io.Writer) (size 
 	defer dog.stop()
 	file, err := s.read(ctx, origin.File)
 	if err != nil {
-		return 0, dog.blame(err)
+		return 0, dog.withCause(err)
 	}
 	defer file.Close()
 
@@ -94,7 +94,7 @@ func (s Store) download(ctx context.Context, origin Origin, to io.Writer) (size 
 		}
 	}
 	if stored.err != nil {
-		return 0, dog.blame(stored.err)
+		return 0, dog.withCause(stored.err)
 	}
 	if err != nil {
 		return 0, err

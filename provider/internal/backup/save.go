@@ -82,9 +82,9 @@ func (s Store) Save(ctx context.Context, target Target, source Source) (Saved, e
 	var ofSource *SourceError
 	switch {
 	case errors.As(err, &ofSource):
-		return Saved{}, &SourceError{dog.blame(ofSource.Err)}
+		return Saved{}, &SourceError{dog.withCause(ofSource.Err)}
 	case err != nil:
-		return Saved{}, fmt.Errorf("write to %s: %w", target.Folder, dog.blame(err))
+		return Saved{}, fmt.Errorf("write to %s: %w", target.Folder, dog.withCause(err))
 	}
 	return saved, nil
 }
@@ -107,7 +107,7 @@ func (s Store) save(ctx context.Context, dog *watchdog, target Target, source So
 	stored := sha256.New()
 	err = commit(ctx, bucket, name, func(file io.Writer) error {
 		return encrypt(io.MultiWriter(file, stored, counter{&saved.Size}), target.Recipients, func(plain io.Writer) (err error) {
-			saved.Damage, err = pour(ctx, dog, plain, source)
+			saved.Damage, err = copyAndCheck(ctx, dog, plain, source)
 			return err
 		})
 	})
@@ -161,9 +161,9 @@ func encrypt(file io.Writer, recipients []age.Recipient, fill func(io.Writer) er
 	return plain.Close()
 }
 
-// pour copies a source and judges it. Talos ends a stream as if all were well
+// copyAndCheck copies a source and judges it. Talos ends a stream as if all were well
 // when etcd breaks off, so only the content tells.
-func pour(ctx context.Context, dog *watchdog, file io.Writer, source Source) (damage string, err error) {
+func copyAndCheck(ctx context.Context, dog *watchdog, file io.Writer, source Source) (damage string, err error) {
 	opened, err := source.Open(ctx)
 	if err != nil {
 		return "", &SourceError{err}

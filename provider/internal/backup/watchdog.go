@@ -10,16 +10,16 @@ import (
 
 // watchdog ends a context once no reader that it watches has moved for a while.
 type watchdog struct {
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	timer    *time.Timer
-	patience time.Duration
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	timer   *time.Timer
+	timeout time.Duration
 }
 
 func (s Store) watch(ctx context.Context) (context.Context, *watchdog) {
-	w := &watchdog{patience: cmp.Or(s.Stall, 5*time.Minute)}
+	w := &watchdog{timeout: cmp.Or(s.Stall, 5*time.Minute)}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
-	w.timer = time.AfterFunc(w.patience, func() { w.cancel(fmt.Errorf("no data moved for %s", w.patience)) })
+	w.timer = time.AfterFunc(w.timeout, func() { w.cancel(fmt.Errorf("no data moved for %s", w.timeout)) })
 	return w.ctx, w
 }
 
@@ -28,8 +28,8 @@ func (w *watchdog) stop() {
 	w.cancel(nil)
 }
 
-// blame puts the reason why the context ended in the place of its effect.
-func (w *watchdog) blame(err error) error {
+// withCause puts the reason why the context ended in the place of its effect.
+func (w *watchdog) withCause(err error) error {
 	if err != nil && w.ctx.Err() != nil {
 		return context.Cause(w.ctx)
 	}
@@ -48,7 +48,7 @@ type watchedReader struct {
 func (r *watchedReader) Read(p []byte) (int, error) {
 	n, err := r.reader.Read(p)
 	if n > 0 {
-		r.dog.timer.Reset(r.dog.patience)
+		r.dog.timer.Reset(r.dog.timeout)
 	}
 	if err != nil && err != io.EOF {
 		r.err = err

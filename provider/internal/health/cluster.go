@@ -19,7 +19,7 @@ var clusterClaims = []struct {
 	{CoreDNSReady, cluster.LevelReady},
 }
 
-func (j judge) cluster(subjects []Subject, nodes map[string]NodeReport) map[string]Condition {
+func (e evaluator) cluster(subjects []Subject, nodes map[string]NodeReport) map[string]Condition {
 	controlPlanes := 0
 	for _, node := range nodes {
 		if node.Role == cluster.ControlPlane {
@@ -27,21 +27,21 @@ func (j judge) cluster(subjects []Subject, nodes map[string]NodeReport) map[stri
 		}
 	}
 	conditions := map[string]Condition{
-		EtcdHasQuorum:      j.etcd.QuorumCondition(controlPlanes),
-		EtcdHasNoAlarm:     j.etcd.alarmCondition(),
-		KubernetesAPIReady: j.api(),
+		EtcdHasQuorum:      e.etcd.QuorumCondition(controlPlanes),
+		EtcdHasNoAlarm:     e.etcd.alarmCondition(),
+		KubernetesAPIReady: e.api(),
 	}
-	if j.config == nil || j.config.HasCoreDNS {
-		conditions[CoreDNSReady] = j.coreDNS()
+	if e.config == nil || e.config.HasCoreDNS {
+		conditions[CoreDNSReady] = e.coreDNS()
 	}
-	if j.config == nil || j.config.HasProxy {
-		conditions[KubeProxyReady] = j.kubeProxy(subjects, nodes)
+	if e.config == nil || e.config.HasProxy {
+		conditions[KubeProxyReady] = e.kubeProxy(subjects, nodes)
 	}
 	return conditions
 }
 
-func (j judge) api() Condition {
-	api := j.snapshot.Kubernetes
+func (e evaluator) api() Condition {
+	api := e.snapshot.Kubernetes
 	switch {
 	case api.EndpointReady:
 		return holds("Ready")
@@ -54,11 +54,11 @@ func (j judge) api() Condition {
 }
 
 // coreDNS needs one ready pod, so that a dead node outside the check fails nothing.
-func (j judge) coreDNS() Condition {
-	if !j.snapshot.Kubernetes.Listed {
+func (e evaluator) coreDNS() Condition {
+	if !e.snapshot.Kubernetes.Listed {
 		return unseen("APIUnavailable", "CoreDNS cannot be seen: the Kubernetes API is not ready")
 	}
-	for _, node := range j.snapshot.Kubernetes.Nodes {
+	for _, node := range e.snapshot.Kubernetes.Nodes {
 		if node.LeaseFresh && node.Pods["kube-dns"].Ready {
 			return holds("PodReady")
 		}
@@ -66,14 +66,14 @@ func (j judge) coreDNS() Condition {
 	return fails("PodNotReady", "no CoreDNS pod is ready")
 }
 
-func (j judge) kubeProxy(subjects []Subject, nodes map[string]NodeReport) Condition {
+func (e evaluator) kubeProxy(subjects []Subject, nodes map[string]NodeReport) Condition {
 	var down, hidden []string
 	for _, subject := range subjects {
 		switch node := nodes[subject.Name]; {
 		case subject.Exempt:
 		case node.Conditions[NodeHealthy].Status == Unknown:
 			hidden = append(hidden, subject.Name)
-		case !j.snapshot.Kubernetes.Nodes[node.NodeName].Pods[cluster.Proxy.String()].Ready:
+		case !e.snapshot.Kubernetes.Nodes[node.NodeName].Pods[cluster.Proxy.String()].Ready:
 			down = append(down, subject.Name)
 		}
 	}
@@ -98,7 +98,7 @@ func verdict(report Report, nodes int) (Status, string) {
 			status = False
 		}
 		// Lost quorum is never left out, however many nodes are to blame.
-		if len(shown) < most && (finding.symptom() < 2 || len(shown) == 0) || finding.Node == "" && finding.Status == False && finding.Level == cluster.LevelEtcd {
+		if len(shown) < most && (finding.causeRank() < 2 || len(shown) == 0) || finding.Node == "" && finding.Status == False && finding.Level == cluster.LevelEtcd {
 			shown = append(shown, finding.String())
 		} else {
 			left++

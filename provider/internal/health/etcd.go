@@ -27,8 +27,8 @@ type Etcd struct {
 	Split bool
 }
 
-// SurveyEtcd gathers the control planes' views of etcd.
-func SurveyEtcd(snapshot cluster.Snapshot) Etcd {
+// EtcdOf gathers the control planes' views of etcd.
+func EtcdOf(snapshot cluster.Snapshot) Etcd {
 	etcd := Etcd{Healthy: map[uint64]bool{}}
 	var machines []*cluster.Machine
 	for _, machine := range snapshot.Machines {

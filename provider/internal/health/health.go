@@ -124,12 +124,12 @@ type Report struct {
 
 // Evaluate judges the subjects, and the cluster, at a level.
 func Evaluate(subjects []Subject, snapshot cluster.Snapshot, level cluster.Level) Report {
-	report := Report{Level: level, Nodes: make(map[string]NodeReport, len(subjects)), Etcd: SurveyEtcd(snapshot)}
-	judge := newJudge(snapshot, report.Etcd)
+	report := Report{Level: level, Nodes: make(map[string]NodeReport, len(subjects)), Etcd: EtcdOf(snapshot)}
+	e := newEvaluator(snapshot, report.Etcd)
 	var findings []Finding
 	counted := 0
 	for _, subject := range subjects {
-		node := judge.node(subject)
+		node := e.node(subject)
 		report.Nodes[subject.Name] = node
 		if subject.Exempt {
 			continue
@@ -138,7 +138,7 @@ func Evaluate(subjects []Subject, snapshot cluster.Snapshot, level cluster.Level
 			findings = append(findings, node.Lacks)
 		}
 	}
-	report.Conditions = judge.cluster(subjects, report.Nodes)
+	report.Conditions = e.cluster(subjects, report.Nodes)
 	for _, claim := range clusterClaims {
 		if condition, ok := report.Conditions[claim.name]; ok && condition.Status != True {
 			findings = append(findings, Finding{Level: claim.level, Condition: condition})
@@ -146,15 +146,15 @@ func Evaluate(subjects []Subject, snapshot cluster.Snapshot, level cluster.Level
 	}
 	report.Findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Level > level })
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {
-		return cmp.Or(cmp.Compare(a.Level, b.Level), cmp.Compare(a.symptom(), b.symptom()), cmp.Compare(a.Node, b.Node))
+		return cmp.Or(cmp.Compare(a.Level, b.Level), cmp.Compare(a.causeRank(), b.causeRank()), cmp.Compare(a.Node, b.Node))
 	})
 	report.Unmanaged = unmanaged(snapshot, subjects, report.Nodes)
 	report.Status, report.Summary = verdict(report, counted)
 	return report
 }
 
-// symptom ranks the findings that only follow from another after their causes.
-func (f Finding) symptom() int {
+// causeRank ranks the findings that only follow from another after their causes.
+func (f Finding) causeRank() int {
 	switch {
 	case f.Status == Unknown || f.Reason == reasonNoQuorum && f.Node != "":
 		return 2

@@ -12,40 +12,40 @@ var podConditions = map[cluster.Component]string{
 	cluster.APIServer: APIServerPodHealthy, cluster.ControllerManager: ControllerManagerPodHealthy, cluster.Scheduler: SchedulerPodHealthy,
 }
 
-// judge holds what the conditions of one snapshot share.
-type judge struct {
+// evaluator holds what the conditions of one snapshot share.
+type evaluator struct {
 	snapshot cluster.Snapshot
 	etcd     Etcd
 	// config is some control plane's, or nil. It says which add-ons are enabled.
 	config *cluster.Config
 }
 
-func newJudge(snapshot cluster.Snapshot, etcd Etcd) judge {
-	j, first := judge{snapshot: snapshot, etcd: etcd}, ""
+func newEvaluator(snapshot cluster.Snapshot, etcd Etcd) evaluator {
+	e, first := evaluator{snapshot: snapshot, etcd: etcd}, ""
 	for _, machine := range snapshot.Machines {
 		if machine.Up() && machine.Config.Role == cluster.ControlPlane && (first == "" || machine.ID < first) {
-			j.config, first = machine.Config, machine.ID
+			e.config, first = machine.Config, machine.ID
 		}
 	}
-	return j
+	return e
 }
 
-// rung is one thing that a node must show to be at a level.
-type rung struct {
+// requirement is one thing that a node must show to be at a level.
+type requirement struct {
 	level     cluster.Level
 	condition Condition
 }
 
-func (j judge) node(subject Subject) NodeReport {
-	machine := j.snapshot.At(subject.Address)
+func (e evaluator) node(subject Subject) NodeReport {
+	machine := e.snapshot.At(subject.Address)
 	reachable := reachability(subject, machine)
 	report := NodeReport{Role: subject.Role, Address: subject.Address, Conditions: map[string]Condition{TalosReachable: reachable}}
-	ladder := []rung{{cluster.LevelTalos, reachable}}
+	requirements := []requirement{{cluster.LevelTalos, reachable}}
 	if reachable.Status == True {
 		report.Role, report.MachineID, report.NodeName = machine.Config.Role, machine.ID, machine.NodeName
 		report.ConfigHash, report.RebootPending = machine.Config.Hash, machine.StagedHash != ""
-		report.TalosVersion, report.KubernetesVersion = machine.Talos, j.snapshot.Kubernetes.Nodes[machine.NodeName].Kubelet
-		ladder = j.examine(machine, report.Conditions)
+		report.TalosVersion, report.KubernetesVersion = machine.Talos, e.snapshot.Kubernetes.Nodes[machine.NodeName].Kubelet
+		requirements = e.examine(machine, report.Conditions)
 	} else {
 		// Even a Ready Node with a lease that has yet to run out is no proof of life.
 		names := []string{KubeletHealthy, NodeHealthy}
@@ -58,7 +58,7 @@ func (j judge) node(subject Subject) NodeReport {
 	}
 
 	report.Level = cluster.LevelReady
-	for _, step := range ladder {
+	for _, step := range requirements {
 		if step.condition.Status != True {
 			report.Level, report.Lacks = step.level-1, Finding{Node: subject.Name, Level: step.level, Condition: step.condition}
 			break
@@ -69,36 +69,36 @@ func (j judge) node(subject Subject) NodeReport {
 
 // examine fills in the conditions of a machine that answers, and returns what
 // it must show for each level, in order.
-func (j judge) examine(machine *cluster.Machine, conditions map[string]Condition) []rung {
-	var ladder []rung
+func (e evaluator) examine(machine *cluster.Machine, conditions map[string]Condition) []requirement {
+	var requirements []requirement
 	climb := func(level cluster.Level, name string, condition Condition) {
-		if ladder = append(ladder, rung{level, condition}); name != "" {
+		if requirements = append(requirements, requirement{level, condition}); name != "" {
 			conditions[name] = condition
 		}
 	}
 	controlPlane := machine.Config.Role == cluster.ControlPlane
 	if controlPlane {
-		climb(cluster.LevelEtcd, EtcdMemberHealthy, j.etcd.memberCondition(machine))
+		climb(cluster.LevelEtcd, EtcdMemberHealthy, e.etcd.memberCondition(machine))
 		climb(cluster.LevelEtcd, EtcdPodHealthy, serviceCondition("etcd", machine))
 	}
 	climb(cluster.LevelRegistered, KubeletHealthy, serviceCondition("kubelet", machine))
 	if controlPlane {
 		for _, component := range []cluster.Component{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler} {
-			climb(cluster.LevelRegistered, podConditions[component], j.staticPod(machine, component))
+			climb(cluster.LevelRegistered, podConditions[component], e.staticPod(machine, component))
 		}
 	}
-	node := j.snapshot.Kubernetes.Nodes[machine.NodeName]
-	live := j.liveness(machine)
+	node := e.snapshot.Kubernetes.Nodes[machine.NodeName]
+	live := e.liveness(machine)
 	climb(cluster.LevelRegistered, "", live)
 	climb(cluster.LevelRegistered, "", kubeletVersion(machine, node))
 	if live.Status == True {
 		live = readiness(node)
 	}
 	climb(cluster.LevelReady, NodeHealthy, live)
-	if j.config != nil && j.config.HasProxy && !node.Pods[cluster.Proxy.String()].Ready {
+	if e.config != nil && e.config.HasProxy && !node.Pods[cluster.Proxy.String()].Ready {
 		climb(cluster.LevelReady, "", fails("PodNotReady", "its kube-proxy pod is not ready"))
 	}
-	return ladder
+	return requirements
 }
 
 func reachability(subject Subject, machine *cluster.Machine) Condition {
@@ -150,7 +150,7 @@ func describeService(name string, service cluster.Service) string {
 	return fmt.Sprintf("its %s service is %s (%s)", name, state, service.Detail)
 }
 
-func (j judge) staticPod(machine *cluster.Machine, component cluster.Component) Condition {
+func (e evaluator) staticPod(machine *cluster.Machine, component cluster.Component) Condition {
 	pod, exists := machine.StaticPods[component]
 	switch {
 	case pod.Disabled:
@@ -163,21 +163,21 @@ func (j judge) staticPod(machine *cluster.Machine, component cluster.Component) 
 	case !pod.Ready:
 		return fails("PodNotReady", fmt.Sprintf("its %s pod is not ready (%s)", component, pod.Detail))
 	}
-	node, registered := j.snapshot.Kubernetes.Nodes[machine.NodeName]
+	node, registered := e.snapshot.Kubernetes.Nodes[machine.NodeName]
 	// The kubelet looks for a new pod only every 20 seconds, and until then the old one is Ready.
 	if current := (cluster.Pod{Ready: true, ConfigVersion: pod.ConfigVersion, FilesVersion: pod.FilesVersion}); registered && node.Pods[component.String()] != current {
 		return fails("PodOutdated", fmt.Sprintf("its %s pod has not yet restarted with the current config", component))
 	}
 	// The API server has no probe, so its pod is Ready even while it starts or is about to crash.
-	if problem := j.snapshot.Kubernetes.Lapsed[cluster.Endpoint(machine.Address.Host, machine.Config.APIPort)]; component == cluster.APIServer && problem != "" {
+	if problem := e.snapshot.Kubernetes.Lapsed[cluster.Endpoint(machine.Address.Host, machine.Config.APIPort)]; component == cluster.APIServer && problem != "" {
 		return fails("PodNotReady", fmt.Sprintf("its %s pod runs, but does not serve (%s)", component, problem))
 	}
 	return holds("PodReady")
 }
 
 // liveness holds if the machine has a Node that its kubelet keeps up now.
-func (j judge) liveness(machine *cluster.Machine) Condition {
-	api := j.snapshot.Kubernetes
+func (e evaluator) liveness(machine *cluster.Machine) Condition {
+	api := e.snapshot.Kubernetes
 	node, registered := api.Nodes[machine.NodeName]
 	switch {
 	case !api.Listed:

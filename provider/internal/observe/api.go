@@ -88,9 +88,9 @@ func (o *Observer) probeAPI(request Request) (cluster.Kubernetes, *kube.Client) 
 	}
 
 	if hungBefore {
-		patience, cancel := context.WithTimeout(ctx, brief)
+		briefly, cancel := context.WithTimeout(ctx, brief)
 		defer cancel()
-		waitFor(patience, []<-chan struct{}{atEndpoint.done})
+		waitFor(briefly, []<-chan struct{}{atEndpoint.done})
 	} else {
 		<-atEndpoint.done
 	}

@@ -191,17 +191,17 @@ func (o *Observer) gateway(ctx context.Context, except cluster.Address) (client 
 	err = wait.PollUntilContextCancel(ctx, 20*time.Millisecond, true, func(context.Context) (bool, error) {
 		o.mu.Lock()
 		defer o.mu.Unlock()
-		hope := false
+		dialling := false
 		for address, probe := range o.machines {
 			if address == except {
 				continue
 			}
-			hope = hope || probe.target.ControlPlane && probe.dialling
+			dialling = dialling || probe.target.ControlPlane && probe.dialling
 			if seen := probe.direct; probe.client != nil && seen.Up() && seen.Config.Role == cluster.ControlPlane && (machine == nil || seen.Etcd.Voting()) {
 				client, machine = probe.client, seen
 			}
 		}
-		if machine == nil && !hope {
+		if machine == nil && !dialling {
 			return false, errNoGateway
 		}
 		return machine != nil, nil

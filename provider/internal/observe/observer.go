@@ -114,9 +114,9 @@ func (o *Observer) Look(request Request) cluster.Snapshot {
 	}
 	o.mu.Unlock()
 
-	patience, cancel := context.WithTimeout(o.life, brief)
+	briefly, cancel := context.WithTimeout(o.life, brief)
 	defer cancel()
-	waitFor(patience, may)
+	waitFor(briefly, may)
 	waitFor(o.life, must)
 
 	o.mu.Lock()

@@ -9,15 +9,15 @@ import (
 	sideronet "github.com/siderolabs/net"
 )
 
-func (r recipe) privateIP() (netip.Addr, bool) {
-	ip, err := netip.ParseAddr(r.node.PrivateAddress.Host)
+func (g generator) privateIP() (netip.Addr, bool) {
+	ip, err := netip.ParseAddr(g.node.PrivateAddress.Host)
 	return ip, err == nil
 }
 
 // advertise makes the kubelet and etcd use the private address. Subnets that a
 // patch gives are kept, if they hold it.
-func (r recipe) advertise(d *draft, patches []*patch) error {
-	ip, ok := r.privateIP()
+func (g generator) advertise(d *draft, patches []*patch) error {
+	ip, ok := g.privateIP()
 	if !ok {
 		return nil
 	}
@@ -29,17 +29,17 @@ func (r recipe) advertise(d *draft, patches []*patch) error {
 		if kept, err := sideronet.FilterIPs([]netip.Addr{ip}, *subnets); err != nil || len(kept) > 0 || onlyExcludes(*subnets) {
 			return nil
 		}
-		blamed := r.input("privateAddress")
+		blamed := g.input("privateAddress")
 		for _, p := range patches {
 			if slices.ContainsFunc(p.sets, func(set path) bool { return overlaps(set, at) }) {
 				blamed = p.Path
 			}
 		}
-		return nodeFault(blamed, r.Node, fmt.Sprintf("%s leaves out %s, which is %s; add that address, or take the setting out of the patch", at, r.input("privateAddress"), ip))
+		return nodeFault(blamed, g.Node, fmt.Sprintf("%s leaves out %s, which is %s; add that address, or take the setting out of the patch", at, g.input("privateAddress"), ip))
 	}
 	kubelet := ensure(&ensure(&d.main.MachineConfig.MachineKubelet).KubeletNodeIP)
 	err := settle(&kubelet.KubeletNodeIPValidSubnets, pathOf("machine", "kubelet", "nodeIP", "validSubnets"))
-	if r.isControlPlane() {
+	if g.isControlPlane() {
 		err = errors.Join(err, settle(&ensure(&d.main.ClusterConfig.EtcdConfig).EtcdAdvertisedSubnets, pathOf("cluster", "etcd", "advertisedSubnets")))
 	}
 	return err

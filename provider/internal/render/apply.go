@@ -33,7 +33,7 @@ func Apply(config []byte, sources []cluster.Patch) (*cluster.Config, error) {
 		install.InstallDisk = ""
 	}
 	needsDisk := install.InstallDisk == "" && install.InstallDiskSelector == nil
-	result, err := judge{path: configInput, installed: needsDisk, patches: patches, assemble: assemble, base: base}.pass(d)
+	result, err := validator{path: configInput, installed: needsDisk, patches: patches, assemble: assemble, base: base}.pass(d)
 	if err != nil {
 		return nil, err
 	}
@@ -54,7 +54,7 @@ func (d *draft) patched(base *patch, patches []*patch) (*draft, error) {
 	var names naming
 	for _, p := range patches {
 		if err := out.apply(p); err != nil {
-			return nil, &Fault{Path: p.Path, Message: scrub(err.Error(), append([]*patch{base}, patches...))}
+			return nil, &Fault{Path: p.Path, Message: redact(err.Error(), append([]*patch{base}, patches...))}
 		}
 		names.observe(out, p)
 	}

@@ -45,29 +45,29 @@ func mustBe(field, input string, allowed ...string) func(string, *patch) string 
 	}
 }
 
-func (r recipe) claims(d *draft) ([]*claim, error) {
-	secrets, err := r.secretClaims()
+func (g generator) claims(d *draft) ([]*claim, error) {
+	secrets, err := g.secretClaims()
 	if err != nil {
 		return nil, err
 	}
-	claims := slices.Concat(r.inputClaims(), r.labelClaims(), r.imageClaims(), secrets)
+	claims := slices.Concat(g.inputClaims(), g.labelClaims(), g.imageClaims(), secrets)
 	for _, c := range claims {
 		c.last = c.read(d.main)
 	}
 	return claims, nil
 }
 
-func (r recipe) inputClaims() []*claim {
+func (g generator) inputClaims() []*claim {
 	claims := []*claim{
 		{
 			read:   func(c *v1alpha1.Config) string { return c.MachineConfig.MachineType },
-			object: mustBe("machine.type", r.input("role"), string(r.node.Role)),
+			object: mustBe("machine.type", g.input("role"), string(g.node.Role)),
 		},
 		{
 			read:   func(c *v1alpha1.Config) string { return c.ClusterConfig.ClusterName },
-			object: mustBe("cluster.clusterName", "clusterName", r.clusterNames()...),
+			object: mustBe("cluster.clusterName", "clusterName", g.clusterNames()...),
 		},
-		{read: endpointOf, object: r.objectToEndpoint},
+		{read: endpointOf, object: g.objectToEndpoint},
 		{read: reservedAnnotations, object: func(value string, _ *patch) string {
 			if value == "" {
 				return ""
@@ -75,33 +75,33 @@ func (r recipe) inputClaims() []*claim {
 			return "it sets a machine.nodeAnnotations key that starts with " + cluster.AnnotationPrefix + ", by which the provider knows its nodes; use another prefix"
 		}},
 	}
-	if r.spec.CNI != "" {
+	if g.spec.CNI != "" {
 		claims = append(claims, &claim{
 			read: func(c *v1alpha1.Config) string {
 				return cmp.Or(orZero(orZero(c.ClusterConfig.ClusterNetwork).CNI).CNIName, string(cluster.Flannel))
 			},
-			object: mustBe("cluster.network.cni.name", "cni", string(r.spec.CNI)),
+			object: mustBe("cluster.network.cni.name", "cni", string(g.spec.CNI)),
 		})
 	}
-	if disk := r.node.InstallDisk; disk != "" {
+	if disk := g.node.InstallDisk; disk != "" {
 		claims = append(claims, &claim{
 			read:   func(c *v1alpha1.Config) string { return orZero(c.MachineConfig.MachineInstall).InstallDisk },
-			object: mustBe("machine.install.disk", r.input("installDisk"), disk),
+			object: mustBe("machine.install.disk", g.input("installDisk"), disk),
 		}, &claim{
 			read: func(c *v1alpha1.Config) string {
 				return fmt.Sprint(orZero(c.MachineConfig.MachineInstall).InstallDiskSelector != nil)
 			},
 			object: func(string, *patch) string {
-				return fmt.Sprintf("it sets machine.install.diskSelector, which Talos would prefer to %s, %q; keep one of the two", r.input("installDisk"), disk)
+				return fmt.Sprintf("it sets machine.install.diskSelector, which Talos would prefer to %s, %q; keep one of the two", g.input("installDisk"), disk)
 			},
 		})
 	}
 	return claims
 }
 
-func (r recipe) clusterNames() []string {
-	names := distinct(r.ClusterName, r.spec.Name)
-	if !r.isControlPlane() || len(names) == 0 {
+func (g generator) clusterNames() []string {
+	names := distinct(g.ClusterName, g.spec.Name)
+	if !g.isControlPlane() || len(names) == 0 {
 		// The workers of an older cluster do not know its name.
 		names = append(names, "")
 	}
@@ -119,11 +119,11 @@ func endpointOf(c *v1alpha1.Config) string {
 	return endpoint.Redacted()
 }
 
-func (r recipe) objectToEndpoint(value string, p *patch) string {
-	if r.spec.KubernetesEndpoint == "" && value != r.Endpoint {
+func (g generator) objectToEndpoint(value string, p *patch) string {
+	if g.spec.KubernetesEndpoint == "" && value != g.Endpoint {
 		return fmt.Sprintf("it sets cluster.controlPlane.endpoint to %s, which the provider must know too; give it as kubernetesEndpoint", p.quote(value))
 	}
-	return mustBe("cluster.controlPlane.endpoint", "kubernetesEndpoint", distinct(r.spec.KubernetesEndpoint, r.Endpoint)...)(value, p)
+	return mustBe("cluster.controlPlane.endpoint", "kubernetesEndpoint", distinct(g.spec.KubernetesEndpoint, g.Endpoint)...)(value, p)
 }
 
 func reservedAnnotations(c *v1alpha1.Config) string {
@@ -152,12 +152,12 @@ func pairText(pair *x509.PEMEncodedCertificateAndKey) string {
 	return string(orZero(pair).Crt) + string(orZero(pair).Key)
 }
 
-func (r recipe) secretClaims() ([]*claim, error) {
-	if r.secrets == pki.Placeholder() {
+func (g generator) secretClaims() ([]*claim, error) {
+	if g.secrets == pki.Placeholder() {
 		return nil, nil // A patch may well repeat the real ones.
 	}
 	// A patch for all nodes may repeat what only control planes have.
-	full, err := r.generate(cluster.ControlPlane)
+	full, err := g.generate(cluster.ControlPlane)
 	if err != nil {
 		return nil, err
 	}

@@ -59,8 +59,8 @@ func (d *draft) apply(p *patch) (err error) {
 	return nil
 }
 
-// seal encodes the draft and reads its facts back, as a node's would be read.
-func (d *draft) seal() (config *cluster.Config, err error) {
+// encode writes the draft and reads its facts back, as a node's would be read.
+func (d *draft) encode() (config *cluster.Config, err error) {
 	defer recoverMalformed(&err)
 	var nodes []*yaml.Node
 	for _, document := range d.all() {

@@ -35,68 +35,68 @@ var imagePlaces = [...]struct {
 }
 
 // declaredInstaller is the image that the inputs ask for, and whether any does.
-func (r recipe) declaredInstaller() (cluster.Image, bool) {
-	choice := r.node.Installer.Over(r.spec.Installer)
-	return cluster.ParseImage(choice.Image(r.spec.FactoryHost, r.spec.TalosVersion)), choice != cluster.Installer{}
+func (g generator) declaredInstaller() (cluster.Image, bool) {
+	choice := g.node.Installer.Over(g.spec.Installer)
+	return cluster.ParseImage(choice.Image(g.spec.FactoryHost, g.spec.TalosVersion)), choice != cluster.Installer{}
 }
 
-func (r recipe) installer() cluster.Image {
-	if r.InstallerImage != "" {
-		return cluster.ParseImage(r.InstallerImage)
+func (g generator) installer() cluster.Image {
+	if g.InstallerImage != "" {
+		return cluster.ParseImage(g.InstallerImage)
 	}
-	declared, _ := r.declaredInstaller()
+	declared, _ := g.declaredInstaller()
 	return declared
 }
 
 // generateImages sets the Spec's versions, with which the patches must agree.
-func (r recipe) generateImages(d *draft) {
+func (g generator) generateImages(d *draft) {
 	for _, place := range imagePlaces {
 		reference := place.in(d.main)
-		*reference = cluster.ParseImage(*reference).At(r.spec.KubernetesVersion).String()
+		*reference = cluster.ParseImage(*reference).At(g.spec.KubernetesVersion).String()
 	}
 }
 
 // settleImages moves to the Rendering's versions, which differ in an upgrade.
-func (r recipe) settleImages(d *draft) {
+func (g generator) settleImages(d *draft) {
 	for component, place := range imagePlaces {
 		reference := place.in(d.main)
-		*reference = cluster.ParseImage(*reference).At(r.Components[component]).String()
+		*reference = cluster.ParseImage(*reference).At(g.Components[component]).String()
 	}
-	install, ours := ensure(&d.main.MachineConfig.MachineInstall), r.installer()
-	if theirs := cluster.ParseImage(install.InstallImage); theirs.Repository == "" || theirs == ours.At(r.spec.TalosVersion) {
+	install, ours := ensure(&d.main.MachineConfig.MachineInstall), g.installer()
+	if theirs := cluster.ParseImage(install.InstallImage); theirs.Repository == "" || theirs == ours.At(g.spec.TalosVersion) {
 		install.InstallImage = ours.String()
 	} else {
-		install.InstallImage = theirs.At(cmp.Or(ours.Version(), r.spec.TalosVersion)).String()
+		install.InstallImage = theirs.At(cmp.Or(ours.Version(), g.spec.TalosVersion)).String()
 	}
 }
 
-func (r recipe) imageClaims() []*claim {
+func (g generator) imageClaims() []*claim {
 	claims := []*claim{{
 		read:   func(c *v1alpha1.Config) string { return orZero(c.MachineConfig.MachineInstall).InstallImage },
-		object: r.objectToInstaller,
+		object: g.objectToInstaller,
 	}}
 	for _, place := range imagePlaces {
 		claims = append(claims, &claim{
 			read: func(c *v1alpha1.Config) string { return *place.in(c) },
 			object: func(value string, p *patch) string {
-				if value == "" && (r.isControlPlane() || place.kind == "KubeletConfig") {
+				if value == "" && (g.isControlPlane() || place.kind == "KubeletConfig") {
 					return fmt.Sprintf("it removes %s, by which kubernetesVersion takes effect; keep that setting", place.field)
 				}
-				return objectToTag(place.field, value, p, "kubernetesVersion", r.spec.KubernetesVersion)
+				return objectToTag(place.field, value, p, "kubernetesVersion", g.spec.KubernetesVersion)
 			},
 		})
 	}
 	return claims
 }
 
-func (r recipe) objectToInstaller(value string, p *patch) string {
+func (g generator) objectToInstaller(value string, p *patch) string {
 	const field = "machine.install.image"
-	declared, isDeclared := r.declaredInstaller()
-	if repository := cluster.ParseImage(value).Repository; isDeclared && value != "" && repository != declared.Repository && repository != r.installer().Repository {
+	declared, isDeclared := g.declaredInstaller()
+	if repository := cluster.ParseImage(value).Repository; isDeclared && value != "" && repository != declared.Repository && repository != g.installer().Repository {
 		return fmt.Sprintf("it sets %s to %s, but schematic, platform, secureBoot and installerImage choose %q; set it in one place, or make the two agree",
 			field, p.quote(value), declared.Repository)
 	}
-	return objectToTag(field, value, p, "talosVersion", r.spec.TalosVersion)
+	return objectToTag(field, value, p, "talosVersion", g.spec.TalosVersion)
 }
 
 func objectToTag(field, value string, p *patch, input string, version cluster.Version) string {

@@ -38,9 +38,9 @@ func parseTaint(key, text string) cluster.Taint {
 
 // declaredTaints is the node's taints as Talos holds them, one for each key,
 // and those that repeat a key.
-func (r recipe) declaredTaints() (first map[string]string, further []cluster.Taint) {
+func (g generator) declaredTaints() (first map[string]string, further []cluster.Taint) {
 	first = map[string]string{}
-	for _, taint := range r.node.Taints {
+	for _, taint := range g.node.Taints {
 		if text, taken := first[taint.Key]; !taken {
 			first[taint.Key] = taintText(taint)
 		} else if text != taintText(taint) {
@@ -51,20 +51,20 @@ func (r recipe) declaredTaints() (first map[string]string, further []cluster.Tai
 }
 
 // checkNode finds what is wrong with the node's own inputs.
-func (r recipe) checkNode() error {
+func (g generator) checkNode() error {
 	var errs []error
-	if _, further := r.declaredTaints(); len(further) > 0 && r.isControlPlane() {
-		errs = append(errs, &Fault{Path: r.input("taints"), Message: fmt.Sprintf("the key %q occurs twice, and Talos keeps one taint for each key on a control plane; keep one", further[0].Key)})
+	if _, further := g.declaredTaints(); len(further) > 0 && g.isControlPlane() {
+		errs = append(errs, &Fault{Path: g.input("taints"), Message: fmt.Sprintf("the key %q occurs twice, and Talos keeps one taint for each key on a control plane; keep one", further[0].Key)})
 	}
-	if _, ok := r.privateIP(); !ok && !r.node.PrivateAddress.IsZero() {
-		errs = append(errs, &Fault{Path: r.input("privateAddress"), Message: "the kubelet and etcd can only advertise an IP address; give one in place of the name"})
+	if _, ok := g.privateIP(); !ok && !g.node.PrivateAddress.IsZero() {
+		errs = append(errs, &Fault{Path: g.input("privateAddress"), Message: "the kubelet and etcd can only advertise an IP address; give one in place of the name"})
 	}
 	return errors.Join(errs...)
 }
 
-func (r recipe) generateLabels(m *v1alpha1.MachineConfig) {
-	taints, _ := r.declaredTaints()
-	for key, value := range r.node.Labels {
+func (g generator) generateLabels(m *v1alpha1.MachineConfig) {
+	taints, _ := g.declaredTaints()
+	for key, value := range g.node.Labels {
 		setKey(&m.MachineNodeLabels, key, value)
 	}
 	for key, value := range taints {
@@ -80,7 +80,7 @@ func setKey(m *map[string]string, key, value string) {
 }
 
 // labelClaims let a patch delete a label or taint, but not give it another value.
-func (r recipe) labelClaims() []*claim {
+func (g generator) labelClaims() []*claim {
 	var claims []*claim
 	add := func(section, input string, declared map[string]string, in func(*v1alpha1.MachineConfig) map[string]string) {
 		for _, key := range slices.Sorted(maps.Keys(declared)) {
@@ -92,12 +92,12 @@ func (r recipe) labelClaims() []*claim {
 					}
 					return want
 				},
-				object: mustBe(pathOf("machine", section, key).String(), fmt.Sprintf("%s[%q]", r.input(input), key), want),
+				object: mustBe(pathOf("machine", section, key).String(), fmt.Sprintf("%s[%q]", g.input(input), key), want),
 			})
 		}
 	}
-	taints, _ := r.declaredTaints()
-	add("nodeLabels", "labels", r.node.Labels, func(m *v1alpha1.MachineConfig) map[string]string { return m.MachineNodeLabels })
+	taints, _ := g.declaredTaints()
+	add("nodeLabels", "labels", g.node.Labels, func(m *v1alpha1.MachineConfig) map[string]string { return m.MachineNodeLabels })
 	add("nodeTaints", "taints", taints, func(m *v1alpha1.MachineConfig) map[string]string { return m.MachineNodeTaints })
 	return claims
 }
@@ -105,14 +105,14 @@ func (r recipe) labelClaims() []*claim {
 // settleLabels takes from a worker's config what its kubelet may not write.
 // Talos sends labels, taints and the cordon in one update, so a single refused
 // label would block them all. Invalid ones stay, for validation to find.
-func (r recipe) settleLabels(d *draft, patches []*patch) cluster.Extras {
+func (g generator) settleLabels(d *draft, patches []*patch) cluster.Extras {
 	m := d.main.MachineConfig
-	taints, further := r.declaredTaints()
-	restore(&m.MachineNodeLabels, r.node.Labels, "nodeLabels", patches)
+	taints, further := g.declaredTaints()
+	restore(&m.MachineNodeLabels, g.node.Labels, "nodeLabels", patches)
 	restore(&m.MachineNodeTaints, taints, "nodeTaints", patches)
 
 	var extras cluster.Extras
-	if r.isControlPlane() {
+	if g.isControlPlane() {
 		return extras
 	}
 	for key, value := range m.MachineNodeLabels {

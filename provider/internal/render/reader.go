@@ -111,7 +111,7 @@ func unknownKeyRemedy(at path, t reflect.Type, key string) string {
 // decode fills the document, or names the innermost values that do not fit.
 func (r *reader) decode(node *yaml.Node, document config.Document) {
 	if len(r.causes) == 0 && !decodes(node, document) {
-		r.blame(documentPath(node), node, reflect.TypeOf(document))
+		r.reportMismatches(documentPath(node), node, reflect.TypeOf(document))
 	}
 }
 
@@ -121,11 +121,11 @@ func decodes(node *yaml.Node, target any) (ok bool) {
 	return node.Decode(target) == nil
 }
 
-func (r *reader) blame(at path, node *yaml.Node, t reflect.Type) {
+func (r *reader) reportMismatches(at path, node *yaml.Node, t reflect.Type) {
 	before := len(r.causes)
 	for s, child := range children(node) {
 		if inner, _ := childType(t, s); inner != nil && len(r.causes) <= maxFaultsPerText && !decodes(child, reflect.New(inner).Interface()) {
-			r.blame(at.with(s), child, inner)
+			r.reportMismatches(at.with(s), child, inner)
 		}
 	}
 	if len(r.causes) > before {

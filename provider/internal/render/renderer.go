@@ -70,7 +70,7 @@ func (r *Renderer) Render(rendering cluster.Rendering) (*cluster.Config, error) 
 	r.mu.Unlock()
 	if config == nil {
 		var err error
-		if config, err = (recipe{Rendering: rendering, spec: r.spec, node: node, secrets: r.secrets}).render(r.patches[rendering.Node]); err != nil {
+		if config, err = (generator{Rendering: rendering, spec: r.spec, node: node, secrets: r.secrets}).render(r.patches[rendering.Node]); err != nil {
 			return nil, err
 		}
 		r.remember(rendering, config)

@@ -34,7 +34,7 @@ func NewTemplate(config *cluster.Config, mark cluster.Mark) (Template, error) {
 	if labels := slices.Sorted(maps.Keys(config.Extras.Labels)); len(labels) > 0 {
 		return Template{}, fmt.Errorf("an autoscaled node sets its own labels, and Kubernetes forbids it %s; use keys outside kubernetes.io and k8s.io", health.List(labels))
 	}
-	found, err := render.SurroundingsOf(config)
+	found, err := render.CloudSettingsOf(config)
 	if err != nil {
 		return Template{}, err
 	}
@@ -44,7 +44,7 @@ func NewTemplate(config *cluster.Config, mark cluster.Mark) (Template, error) {
 	}
 	template := Template{UserData: string(data), Labels: found.NodeLabels, Taints: append([]cluster.Taint{}, config.Extras.Taints...)}
 	if len(data) > maxUserData {
-		template.UserData = packed(data)
+		template.UserData = compressed(data)
 	}
 	if size := len(template.UserData); size > maxUserData {
 		return Template{}, fmt.Errorf("its machine config takes %d KiB even when compressed, and Hetzner's limit for user data is 32; move large patches to controlPlanePatches or to a pool with a count", size>>10)
@@ -52,8 +52,8 @@ func NewTemplate(config *cluster.Config, mark cluster.Mark) (Template, error) {
 	return template, nil
 }
 
-// packed is the other form of user data that Talos reads.
-func packed(data []byte) string {
+// compressed is the other form of user data that Talos reads.
+func compressed(data []byte) string {
 	var buffer bytes.Buffer
 	writer := gzip.NewWriter(&buffer)
 	// Writing to memory cannot fail.

@@ -81,8 +81,8 @@ func judgeNode(node *corev1.Node, pods []corev1.Pod, budgets []policyv1.PodDisru
 		}
 	}
 	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory} {
-		if room := node.Status.Allocatable[name]; !room.IsZero() {
-			seen.Utilization = max(seen.Utilization, requested(pods, name)/room.AsApproximateFloat64())
+		if allocatable := node.Status.Allocatable[name]; !allocatable.IsZero() {
+			seen.Utilization = max(seen.Utilization, requested(pods, name)/allocatable.AsApproximateFloat64())
 		}
 	}
 	for _, pod := range pods {

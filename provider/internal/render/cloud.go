@@ -2,8 +2,8 @@ package render
 
 import "github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 
-// Surroundings are the settings of a config that a cloud must agree with.
-type Surroundings struct {
+// CloudSettings are the settings of a config that a cloud must agree with.
+type CloudSettings struct {
 	// Flannel is set if Talos installs it.
 	Flannel     bool
 	FlannelArgs []string
@@ -11,11 +11,11 @@ type Surroundings struct {
 	NodeLabels  map[string]string
 }
 
-// SurroundingsOf reads them from a rendered config.
-func SurroundingsOf(config *cluster.Config) (Surroundings, error) {
+// CloudSettingsOf reads them from a rendered config.
+func CloudSettingsOf(config *cluster.Config) (CloudSettings, error) {
 	t, _, err := readTree(config.Data)
 	if err != nil {
-		return Surroundings{}, err
+		return CloudSettings{}, err
 	}
 	texts := func(keys ...string) (list []string) {
 		items, _ := t.at(keys...).([]any)
@@ -26,7 +26,7 @@ func SurroundingsOf(config *cluster.Config) (Surroundings, error) {
 		return list
 	}
 	cni := t.text("cluster", "network", "cni", "name")
-	found := Surroundings{
+	found := CloudSettings{
 		Flannel:     cni == "" || cni == string(cluster.Flannel),
 		FlannelArgs: texts("cluster", "network", "cni", "flannel", "extraArgs"),
 		PodSubnets:  texts("cluster", "network", "podSubnets"),

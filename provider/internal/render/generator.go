@@ -25,8 +25,8 @@ const (
 	audienceArg = "api-audiences"
 )
 
-// recipe is everything that one config is made from, but the patches.
-type recipe struct {
+// generator is everything that one config is made from, but the patches.
+type generator struct {
 	cluster.Rendering
 	spec    cluster.Spec
 	node    cluster.Node
@@ -48,20 +48,20 @@ func withDefaults(r cluster.Rendering, spec cluster.Spec, node cluster.Node) clu
 	return r
 }
 
-func (r recipe) isControlPlane() bool { return r.node.Role == cluster.ControlPlane }
+func (g generator) isControlPlane() bool { return g.node.Role == cluster.ControlPlane }
 
-func (r recipe) input(field string) string { return nodePath(r.Node) + "." + field }
+func (g generator) input(field string) string { return nodePath(g.Node) + "." + field }
 
-func (r recipe) render(patches []*patch) (*cluster.Config, error) {
-	result, err := r.assemble(patches)
+func (g generator) render(patches []*patch) (*cluster.Config, error) {
+	result, err := g.assemble(patches)
 	if err != nil {
 		return nil, err
 	}
-	judge := judge{node: r.Node, path: nodePath(r.Node), talos: r.spec.TalosVersion, patches: patches, assemble: func(patches []*patch) (*draft, error) {
-		result, err := r.assemble(patches)
+	validator := validator{node: g.Node, path: nodePath(g.Node), talos: g.spec.TalosVersion, patches: patches, assemble: func(patches []*patch) (*draft, error) {
+		result, err := g.assemble(patches)
 		return result.draft, err
 	}}
-	config, err := judge.pass(result.draft)
+	config, err := validator.pass(result.draft)
 	if err != nil {
 		return nil, err
 	}
@@ -75,47 +75,47 @@ type assembled struct {
 	extras    cluster.Extras
 }
 
-func (r recipe) assemble(patches []*patch) (assembled, error) {
-	d, err := r.generate(r.node.Role)
+func (g generator) assemble(patches []*patch) (assembled, error) {
+	d, err := g.generate(g.node.Role)
 	if err != nil {
 		return assembled{}, err
 	}
-	claims, err := r.claims(d)
+	claims, err := g.claims(d)
 	if err != nil {
 		return assembled{}, err
 	}
-	names := naming{node: r.Node}
-	errs := []error{r.checkNode()}
+	names := naming{node: g.Node}
+	errs := []error{g.checkNode()}
 	for _, p := range patches {
 		if err := d.apply(p); err != nil {
-			return assembled{}, errors.Join(append(errs, nodeFault(p.Path, r.Node, scrub(err.Error(), patches)))...)
+			return assembled{}, errors.Join(append(errs, nodeFault(p.Path, g.Node, redact(err.Error(), patches)))...)
 		}
 		for _, c := range claims {
-			errs = append(errs, c.check(d, p, r.Node))
+			errs = append(errs, c.check(d, p, g.Node))
 		}
 		names.observe(d, p)
 	}
-	errs = append(errs, names.settle(d, r.node.Hostname, r.input("hostname"), r.Node), r.advertise(d, patches))
+	errs = append(errs, names.settle(d, g.node.Hostname, g.input("hostname"), g.Node), g.advertise(d, patches))
 
-	result := assembled{draft: d, needsDisk: r.settleDisk(d), extras: r.settleLabels(d, patches)}
-	r.settleImages(d)
-	r.settleCluster(d)
+	result := assembled{draft: d, needsDisk: g.settleDisk(d), extras: g.settleLabels(d, patches)}
+	g.settleImages(d)
+	g.settleCluster(d)
 	return result, errors.Join(errs...)
 }
 
 // generate makes the config that the inputs alone give.
-func (r recipe) generate(role cluster.Role) (*draft, error) {
-	if r.Endpoint == "" {
+func (g generator) generate(role cluster.Role) (*draft, error) {
+	if g.Endpoint == "" {
 		return nil, &Fault{Path: "kubernetesEndpoint", Message: "a machine config needs the endpoint of the Kubernetes API"}
 	}
-	input, err := generate.NewInput(r.ClusterName, r.Endpoint, constants.DefaultKubernetesVersion,
-		generate.WithSecretsBundle(r.secrets.Bundle()),
-		generate.WithVersionContract(&config.VersionContract{Major: r.Contract.Major, Minor: r.Contract.Minor}),
-		generate.WithInstallDisk(cmp.Or(r.node.InstallDisk, PlaceholderDisk)),
-		generate.WithInstallImage(r.installer().At(r.spec.TalosVersion).String()),
+	input, err := generate.NewInput(g.ClusterName, g.Endpoint, constants.DefaultKubernetesVersion,
+		generate.WithSecretsBundle(g.secrets.Bundle()),
+		generate.WithVersionContract(&config.VersionContract{Major: g.Contract.Major, Minor: g.Contract.Minor}),
+		generate.WithInstallDisk(cmp.Or(g.node.InstallDisk, PlaceholderDisk)),
+		generate.WithInstallImage(g.installer().At(g.spec.TalosVersion).String()),
 	)
 	if err != nil {
-		return nil, fmt.Errorf("generate the config of %s: %w", r.Node, err)
+		return nil, fmt.Errorf("generate the config of %s: %w", g.Node, err)
 	}
 	machineType := machine.TypeWorker
 	if role == cluster.ControlPlane {
@@ -123,7 +123,7 @@ func (r recipe) generate(role cluster.Role) (*draft, error) {
 	}
 	generated, err := input.Config(machineType)
 	if err != nil {
-		return nil, fmt.Errorf("generate the config of %s: %w", r.Node, err)
+		return nil, fmt.Errorf("generate the config of %s: %w", g.Node, err)
 	}
 	// The generator hands out the bundle's own keys, and a global audit policy.
 	d := &draft{main: generated.RawV1Alpha1().DeepCopy()}
@@ -133,39 +133,39 @@ func (r recipe) generate(role cluster.Role) (*draft, error) {
 		}
 	}
 	m, c := d.main.MachineConfig, d.main.ClusterConfig
-	m.MachineCertSANs = distinct(r.node.Address.Host, r.node.PrivateAddress.Host)
-	if r.spec.CNI == cluster.NoCNI {
+	m.MachineCertSANs = distinct(g.node.Address.Host, g.node.PrivateAddress.Host)
+	if g.spec.CNI == cluster.NoCNI {
 		c.ClusterNetwork.CNI = &v1alpha1.CNIConfig{CNIName: constants.NoneCNI}
 	}
 	if role == cluster.ControlPlane {
-		r.generateControlPlane(m, c)
+		g.generateControlPlane(m, c)
 	}
-	r.generateImages(d)
-	r.generateLabels(m)
+	g.generateImages(d)
+	g.generateLabels(m)
 	return d, nil
 }
 
-func (r recipe) generateControlPlane(m *v1alpha1.MachineConfig, c *v1alpha1.ClusterConfig) {
+func (g generator) generateControlPlane(m *v1alpha1.MachineConfig, c *v1alpha1.ClusterConfig) {
 	// The first endpoint stays in the certificate, for nodes that have yet to
 	// learn of a new one.
-	endpoints := []string{cluster.EndpointHost(r.Endpoint), cluster.EndpointHost(r.Issuer), cluster.EndpointHost(r.spec.KubeconfigEndpoint)}
+	endpoints := []string{cluster.EndpointHost(g.Endpoint), cluster.EndpointHost(g.Issuer), cluster.EndpointHost(g.spec.KubeconfigEndpoint)}
 	c.APIServerConfig.CertSANs = distinct(append(endpoints, m.MachineCertSANs...)...)
 	m.MachineCertSANs = distinct(append(m.MachineCertSANs, endpoints...)...)
 
 	// Talos makes the endpoint the issuer and audience, so a new endpoint would
 	// void every token. Both are single strings: Talos 1.12 takes no list.
-	if r.Issuer != r.Endpoint {
-		issuer := v1alpha1.NewArgValue(r.Issuer, nil)
+	if g.Issuer != g.Endpoint {
+		issuer := v1alpha1.NewArgValue(g.Issuer, nil)
 		c.APIServerConfig.ExtraArgsConfig = v1alpha1.Args{issuerArg: issuer, audienceArg: issuer}
 	}
 	// An older cluster's Secrets may still be encrypted with AES-CBC. The fields
 	// decide the keys' names in etcd, so they never change with the contract.
-	keys := r.secrets.Bundle().Secrets
+	keys := g.secrets.Bundle().Secrets
 	c.ClusterSecretboxEncryptionSecret, c.ClusterAESCBCEncryptionSecret = keys.SecretboxEncryptionSecret, keys.AESCBCEncryptionSecret
 }
 
 // settleDisk reports whether the disk is still to be chosen.
-func (r recipe) settleDisk(d *draft) bool {
+func (g generator) settleDisk(d *draft) bool {
 	install := ensure(&d.main.MachineConfig.MachineInstall)
 	if install.InstallDisk == PlaceholderDisk {
 		install.InstallDisk = ""
@@ -173,18 +173,18 @@ func (r recipe) settleDisk(d *draft) bool {
 	if install.InstallDisk != "" || install.InstallDiskSelector != nil {
 		return false
 	}
-	install.InstallDisk = cmp.Or(r.InstallDisk, PlaceholderDisk)
+	install.InstallDisk = cmp.Or(g.InstallDisk, PlaceholderDisk)
 	return true
 }
 
 // settleCluster puts the Rendering's name and endpoint back over a patch that
 // repeats the Spec's, and lists each certificate name once.
-func (r recipe) settleCluster(d *draft) {
+func (g generator) settleCluster(d *draft) {
 	m, c := d.main.MachineConfig, d.main.ClusterConfig
 	if c.ClusterName != "" {
-		c.ClusterName = r.ClusterName
+		c.ClusterName = g.ClusterName
 	}
-	if endpoint := (&v1alpha1.Endpoint{}); decodes(stringNode(r.Endpoint), endpoint) {
+	if endpoint := (&v1alpha1.Endpoint{}); decodes(stringNode(g.Endpoint), endpoint) {
 		ensure(&c.ControlPlane).Endpoint = endpoint
 	}
 	m.MachineCertSANs = distinct(m.MachineCertSANs...)

@@ -12,9 +12,9 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 )
 
-// judge validates a config, and finds the patch behind each problem. Talos's
-// validation sees only the result, so the judge tries again with fewer patches.
-type judge struct {
+// validator validates a config, and finds the patch behind each problem. Talos's
+// validation sees only the result, so the validator tries again with fewer patches.
+type validator struct {
 	node string
 	// path is blamed for a problem that no patch caused.
 	path  string
@@ -28,47 +28,47 @@ type judge struct {
 }
 
 // pass returns the config if it is valid.
-func (j judge) pass(d *draft) (*cluster.Config, error) {
-	mode := metal{installs: !j.installed}
-	problems := d.problems(j.talos, mode)
+func (v validator) pass(d *draft) (*cluster.Config, error) {
+	mode := metal{installs: !v.installed}
+	problems := d.problems(v.talos, mode)
 	if len(problems) == 0 {
-		config, err := d.seal()
+		config, err := d.encode()
 		if err != nil {
-			return nil, nodeFault(j.path, j.node, err.Error())
+			return nil, nodeFault(v.path, v.node, err.Error())
 		}
-		config.Hidden = hiddenPaths(j.patches)
+		config.Hidden = hiddenPaths(v.patches)
 		return config, nil
 	}
-	tried := map[int][]string{len(j.patches): problems}
+	tried := map[int][]string{len(v.patches): problems}
 	problemsAfter := func(count int) []string {
 		if _, done := tried[count]; !done {
 			tried[count] = nil
-			if d, _ := j.assemble(j.patches[:count]); d != nil {
-				tried[count] = d.problems(j.talos, mode)
+			if d, _ := v.assemble(v.patches[:count]); d != nil {
+				tried[count] = d.problems(v.talos, mode)
 			}
 		}
 		return tried[count]
 	}
-	sources := j.patches
-	if j.base != nil {
-		sources = append(slices.Clip(sources), j.base)
+	sources := v.patches
+	if v.base != nil {
+		sources = append(slices.Clip(sources), v.base)
 	}
 	var errs []error
 	for _, problem := range problems[:min(len(problems), maxFaultsPerText)] {
-		count := sort.Search(len(j.patches), func(count int) bool { return slices.Contains(problemsAfter(count), problem) })
-		blamed, cause := j.path, scrub(problem, sources)
+		count := sort.Search(len(v.patches), func(count int) bool { return slices.Contains(problemsAfter(count), problem) })
+		blamed, cause := v.path, redact(problem, sources)
 		if count > 0 {
-			culprit := j.patches[count-1]
+			culprit := v.patches[count-1]
 			blamed, cause = culprit.Path, culprit.fieldsBehind(problem)+cause
 		}
-		errs = append(errs, nodeFault(blamed, j.node, cause+j.remedy(problem)))
+		errs = append(errs, nodeFault(blamed, v.node, cause+v.remedy(problem)))
 	}
 	return nil, errors.Join(errs...)
 }
 
-func (j judge) remedy(problem string) string {
+func (v validator) remedy(problem string) string {
 	switch {
-	case j.base == nil && (strings.Contains(problem, "on control plane") || strings.Contains(problem, "on non-controlplane")):
+	case v.base == nil && (strings.Contains(problem, "on control plane") || strings.Contains(problem, "on non-controlplane")):
 		return "; move it to controlPlanePatches"
 	case strings.Contains(problem, "grubUseUKICmdline"):
 		return "; put kernel arguments in a Schematic, or set machine.install.grubUseUKICmdline to false"
@@ -109,9 +109,9 @@ func (p *patch) fieldsBehind(problem string) string {
 
 var quoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
-// scrub takes out of one of machinery's messages whatever the patches must not
+// redact takes out of one of machinery's messages whatever the patches must not
 // show. Machinery also quotes parts of values, so those go too.
-func scrub(message string, patches []*patch) string {
+func redact(message string, patches []*patch) string {
 	var private []string
 	for _, p := range patches {
 		private = append(private, p.private...)
