@@ -97,6 +97,13 @@ func TestTheObservedDiskAppliesOnlyIfNobodyChoseOne(t *testing.T) {
 	require.Equal(t, []any{"", false}, facts(renderedAs(t, observed, patches("machine: {install: {diskSelector: {type: ssd}}}"))))
 }
 
+func TestAnImageThatIsNoReferenceIsKeptOnlyAtTheDeclaredVersion(t *testing.T) {
+	// A machine that boots from a disk image never pulls its installer.
+	const image = "https://mirror.example/installer"
+	require.Equal(t, image+":v1.13.9", rendered(t, "w", patches("machine: {install: {image: '"+image+":v1.13.9'}}")).InstallerImage)
+	require.Contains(t, refusal(t, "w", patches("machine: {install: {image: '"+image+":v1.12.6'}}")), "which is not an image reference")
+}
+
 func TestAMirroredImageFollowsAnUpgrade(t *testing.T) {
 	mirror := patches("machine: {kubelet: {image: 'mirror.example:5000/kubelet:v1.35.2-slim@sha256:abcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcdabcd'}, install: {image: mirror.example/installer}}")
 	halfway := cluster.AllAt(version("1.34.5"))
