@@ -1,6 +1,6 @@
 # Run `make` for the list of targets. CI calls the same ones.
 .DEFAULT_GOAL := help
-.PHONY: help build provider simulator demo demo-down test test-slow test-faults fuzz fixtures bench lint generate check-generated
+.PHONY: help build provider simulator demo demo-down test test-fast test-race test-slow test-faults fuzz fixtures bench lint generate check-generated
 .PHONY: install packages package-nodejs package-python archive release test-real lint-sdks demo-svg
 
 BIN := $(CURDIR)/bin
@@ -42,12 +42,30 @@ test: build ## Run the tests; TESTFLAGS=-v passes flags to go test
 	@test -x bin/talosctl || command -v talosctl >/dev/null || echo "talosctl is not installed: the tests that run it will be skipped"
 	$(GO_TEST) ./...
 
+# Under -short a test that starts the simulator skips itself. Only the packages
+# that test the simulator or drive the Pulumi CLI are left out.
+test-fast: ## Run the tests that need no simulator, and build no tool (under a minute)
+	@$(GO_TEST) -short $$(go list ./... | grep -Ev '/provider/(e2e|sim|cmd)(/|$$)')
+
+# $(call tests_in,FILES) is a pattern for -run.
+tests_in = ^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(1) /dev/null | paste -s -d '|' -))$$
+
+# -race compiles every dependency again, and none can be left out: the detector
+# would miss their locks and atomics. Without optimisation they compile sooner.
+RACE := -race -gcflags 'all=-N -l -dwarf=false' -gcflags 'std=-dwarf=false' -gcflags 'github.com/talos-native/...='
+# Between them these cover the run loop, its steps, a cancellation and a drain.
+raced_files = $(addprefix provider/internal/reconcile/,create_test.go health_test.go panic_test.go rollout_test.go)
+
+test-race: build ## Run the engine's tests under the race detector; needs a C compiler
+	$(GO_TEST) $(RACE) ./provider/internal/observe ./provider/internal/kube
+	$(GO_TEST) $(RACE) ./provider/internal/plan -rapid.checks 20
+	$(GO_TEST) $(RACE) ./provider/internal/reconcile -run '$(call tests_in,$(raced_files))'
+
 # Only the tests in files behind the tag run, since `make test` has the rest.
 slow_files = $(shell grep -rl --include '*_test.go' '^//go:build slow' provider)
-slow_tests = $(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(slow_files) /dev/null | paste -s -d '|' -)
 
 test-slow: build ## Run the long tests, which are behind the build tag `slow`
-	@$(GO_TEST) -tags slow -run '^($(slow_tests))$$' $(addprefix ./,$(sort $(dir $(slow_files))))
+	@$(GO_TEST) -tags slow -run '$(call tests_in,$(slow_files))' $(addprefix ./,$(sort $(dir $(slow_files))))
 
 test-real: provider bin/pulumi bin/pulumi-language-yaml ## WIPE the blank Talos machines at ADDRESSES=a,b,... to test on them
 	@test -n '$(ADDRESSES)' || { echo "Give two or more machines in maintenance mode: make test-real ADDRESSES=192.0.2.11,192.0.2.12"; exit 2; }

@@ -46,10 +46,11 @@ func newWorld(t *testing.T, controlPlanes, workers int, options sim.Options) *wo
 	if options.Machines == nil {
 		options.Machines = simtest.Machines(controlPlanes + workers)
 	}
+	machines := simtest.Start(t, options)
 	secrets, err := pki.Generate(cluster.NewestContract, time.Now())
 	require.NoError(t, err)
 	w := &world{
-		Sim: simtest.Start(t, options), t: t, secrets: secrets, said: &transcript{t: t},
+		Sim: machines, t: t, secrets: secrets, said: &transcript{t: t},
 		record: cluster.Record{Owner: "owner", IntentToken: rand.Text()},
 		spec: cluster.Spec{
 			TalosVersion: version(t, sim.DefaultTalosVersion), KubernetesVersion: version(t, "v1.35.2"),

@@ -33,9 +33,14 @@ func Machines(n int) []sim.MachineOptions { return make([]sim.MachineOptions, n)
 
 // Start runs a simulator until the test ends, on addresses that no other test
 // or process has. It sets Dir and FirstAddress. The test fails if the simulator
-// itself did, but not for violations: see RequireNoViolations.
+// itself did, but not for violations: see RequireNoViolations. Under -short, as
+// in `make test-fast`, the test is skipped.
 func Start(t testing.TB, options sim.Options) *Sim {
 	t.Helper()
+
+	if testing.Short() {
+		t.Skip("it needs the simulator")
+	}
 
 	options.Dir = t.TempDir()
 	options.FirstAddress = ClaimAddresses(t, len(options.Machines))
