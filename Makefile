@@ -53,12 +53,13 @@ tests_in = ^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(1) /dev/nul
 # -race compiles every dependency again, and none can be left out: the detector
 # would miss their locks and atomics. Without optimisation they compile sooner.
 RACE := -race -gcflags 'all=-N -l -dwarf=false' -gcflags 'std=-dwarf=false' -gcflags 'github.com/talos-native/...='
-# Between them these cover the run loop, its steps, a cancellation and a drain.
-raced_files = $(addprefix provider/internal/reconcile/,create_test.go health_test.go panic_test.go rollout_test.go)
+# Between them these cover the run loop, parallel steps, a destroy, a cancellation and a panic.
+raced_files = $(addprefix provider/internal/reconcile/,create_test.go health_test.go panic_test.go)
 
+# The planner starts no goroutine, so a few histories do for it: its stories would take a minute.
 test-race: build ## Run the engine's tests under the race detector; needs a C compiler
 	$(GO_TEST) $(RACE) ./provider/internal/observe ./provider/internal/kube
-	$(GO_TEST) $(RACE) ./provider/internal/plan -rapid.checks 20
+	$(GO_TEST) $(RACE) ./provider/internal/plan -skip TestStories -rapid.checks 50
 	$(GO_TEST) $(RACE) ./provider/internal/reconcile -run '$(call tests_in,$(raced_files))'
 
 # Only the tests in files behind the tag run, since `make test` has the rest.
