@@ -86,7 +86,7 @@ func TestAPreviewKeepsTheKubeconfigKnownUnlessItMayChange(t *testing.T) {
 		{name: "the endpoint's node has an unknown address", change: `nodes: {cp: {role: controlplane, address: "?"}}`},
 		{name: "all nodes are unknown", change: `nodes: "?"`},
 		{name: "the endpoint is unknown", change: `kubeconfigEndpoint: "?"`},
-		{name: "the certificate is due", change: `patches: ["?"]`, age: 300 * 24 * time.Hour},
+		{name: "the certificate is due", change: `patches: ["?"]`, age: 300 * 24 * time.Hour, known: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			before, state := runningCluster(t, secrets, time.Now().Add(-test.age))

@@ -21,7 +21,7 @@ func anchor() infer.InferredResource {
 	return inferx.Resource[AnchorArgs, AnchorState](inferx.Meta{
 		Token: anchorToken,
 		Description: child + "It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. " +
-			"In the cloud it is an SSH key that nobody holds. Deleting it deletes whatever still bears the cluster's label.",
+			"In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.",
 	}, anchorResource{})
 }
 
@@ -33,6 +33,11 @@ type AnchorArgs struct {
 	Network    *NetworkSettings `pulumi:"network,optional"`
 	FirewallID *string          `pulumi:"firewallId,optional"`
 	SnapshotID *string          `pulumi:"snapshotId,optional"`
+
+	SecretsYAML *string          `pulumi:"secretsYaml,optional" provider:"secret"`
+	Access      *string          `pulumi:"access,optional"`
+	Adopt       *resources.Adopt `pulumi:"adopt,optional"`
+	Restores    *bool            `pulumi:"restores,optional"`
 }
 
 const describeOffers = "Each server type that the pools use, with a location, as in `cx23@fsn1`"
@@ -44,6 +49,11 @@ func (r *AnchorArgs) Annotate(a infer.Annotator) {
 	a.Describe(&r.Network, "The cluster's `network`. Defaults to a new one. It is write-once: changing it is an error.")
 	a.Describe(&r.FirewallID, "The ID of the user's firewall. Defaults to none. Changing it checks that it exists.")
 	a.Describe(&r.SnapshotID, describeSnapshot)
+	const atCreation = " Changing it does nothing."
+	a.Describe(&r.SecretsYAML, "The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none."+atCreation)
+	a.Describe(&r.Access, "The cluster's `access`. Defaults to `public`."+atCreation)
+	a.Describe(&r.Adopt, "The cluster's `adopt`, which lets a create take over the cluster that has its secrets. Defaults to `never`."+atCreation)
+	a.Describe(&r.Restores, "Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false."+atCreation)
 }
 
 // AnchorState are the outputs of Anchor.
@@ -83,6 +93,13 @@ func (r anchorResource) Create(ctx context.Context, req anchorRequest) (anchorRe
 	req.State.Name, req.State.Owner = req.Inputs.Get("name").TextOr(""), req.Inputs.Get("owner").TextOr("")
 	if !req.Preview {
 		req.State.Mark = resources.NewToken()
+		ref, err := claim(ctx, clientOf(ctx), req.Inputs, req.State.pinnedRef())
+		if err != nil {
+			return anchorResponse{}, err
+		}
+		if req.State.Name, req.State.Owner = ref.Name, ref.Owner; ref.ID != 0 {
+			req.State.CloudID = strconv.FormatInt(ref.ID, 10)
+		}
 	} else if clientOf(ctx).Token == "" {
 		inferx.Log(ctx).Warn("There is no Hetzner Cloud API token, and `pulumi up` needs one: set HCLOUD_TOKEN or hcloudToken.")
 	}
@@ -102,7 +119,7 @@ func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResp
 		return anchorResponse{}, err
 	}
 	ref := state.pinnedRef()
-	err := client.EnsureAnchor(ctx, &ref)
+	err := client.EnsureAnchor(ctx, &ref, secretsDigest(req.Inputs))
 	if ref.ID == 0 {
 		return anchorResponse{}, err
 	}
@@ -147,7 +164,12 @@ func (anchorResource) Delete(ctx context.Context, req anchorRequest) error {
 	if leaves(req.Inputs) {
 		return nil
 	}
-	return clientOf(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
+	err := clientOf(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
+	if errors.Is(err, cloud.ErrKept) {
+		inferx.Log(ctx).Warn(fmt.Sprintf("The cluster %s still has servers, which this state did not hold. They are kept, and still bill.", req.State.Name))
+		return nil
+	}
+	return err
 }
 
 func readOffers(in inferx.Input) []cloud.Offer {

@@ -29,9 +29,7 @@ func autoscaler() infer.InferredResource {
 type (
 	autoscalerRequest  = inferx.Request[AutoscalerState]
 	autoscalerResponse = inferx.Response[AutoscalerState]
-	autoscalerResource struct {
-		inferx.StateOnly[AutoscalerState]
-	}
+	autoscalerResource struct{}
 )
 
 func readAutoscaler(ctx context.Context, in inferx.Input) (deployment, controllers.Pools, error) {
@@ -66,7 +64,22 @@ func triggerOf(in inferx.Input) string {
 	return ""
 }
 
-func (autoscalerResource) Check(context.Context, inferx.Input) {}
+// Check comes once ClusterNodes has succeeded or had nothing to do, and before any delete.
+func (autoscalerResource) Check(ctx context.Context, in inferx.Input) {
+	if record, err := cluster.DecodeRecord(in.Get("record").TextOr("")); err == nil {
+		sessionOf(ctx).seen.record(in.Get("name").TextOr(""), record)
+	}
+}
+
+// Delete is the first of a destroy, so a refusal here leaves all of state as it was.
+func (autoscalerResource) Delete(ctx context.Context, req autoscalerRequest) error {
+	if err := checkNotRenamed(ctx, readID(req.Inputs.Get("sshKeyId"))); err != nil {
+		return err
+	}
+	sessionOf(ctx).seen.destroy(req.Inputs.Get("name").TextOr(""))
+	inferx.Log(ctx).Info("The servers are deleted last, with the cluster's Sweep. An operation that does not delete that keeps them all.")
+	return nil
+}
 
 func (autoscalerResource) Diff(ctx context.Context, req autoscalerRequest) bool {
 	scaler, _, err := readAutoscaler(ctx, req.Inputs)
@@ -81,13 +94,16 @@ func (r autoscalerResource) Create(ctx context.Context, req autoscalerRequest) (
 func (autoscalerResource) Update(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
 	if req.Preview {
 		previewPools(ctx, req)
-		return autoscalerResponse{}, nil
+		return autoscalerResponse{}, checkShrink(req, lastSizes(req))
 	}
 	scaler, pools, err := readAutoscaler(ctx, req.Inputs)
 	if err != nil {
 		return autoscalerResponse{}, err
 	}
 	defer pools.Close()
+	if err := beforeDeploying(ctx, req, pools); err != nil {
+		return autoscalerResponse{}, err
+	}
 	state := req.State
 	if state.Deployed = scaler.outcome(); scaler.untouched(req.State.Deployed) {
 		state.Trigger = triggerOf(req.Inputs)
@@ -111,6 +127,26 @@ func (autoscalerResource) Update(ctx context.Context, req autoscalerRequest) (au
 	}
 	state.Pending = err != nil
 	return respond(req, state), inferx.Partial(err)
+}
+
+// beforeDeploying notes a run that may complete the cluster, and holds a protected
+// one to its size before the autoscaler hears of the new pools.
+func beforeDeploying(ctx context.Context, req autoscalerRequest, pools controllers.Pools) error {
+	if creating := !req.OldInputs.Get("name").IsSet(); (creating || req.State.Pending) && thisRun(ctx) != "" {
+		anchor := cloud.Ref{ID: readID(req.Inputs.Get("sshKeyId")), Name: pools.Scope.Prefix}
+		if err := pools.Cloud.NoteRun(ctx, anchor, thisRun(ctx)); err != nil {
+			return err
+		}
+	}
+	if protected, _ := req.Inputs.Get("deletionProtection").Bool(); !protected {
+		return nil
+	}
+	servers, err := pools.Cloud.AutoscaledServers(ctx, pools.Scope)
+	sizes := map[string]int{}
+	for _, server := range servers {
+		sizes[server.Group]++
+	}
+	return errors.Join(err, checkShrink(req, sizes))
 }
 
 func (autoscalerResource) Read(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
@@ -173,6 +209,7 @@ func previewPools(ctx context.Context, req autoscalerRequest) {
 	for _, before := range readWorkerPools(req.OldInputs.Get("workerPools"), req.OldInputs.Get("location").TextOr("")) {
 		in := declared.Get(before.Name)
 		switch after := readPool(in, before.Name, req.Inputs.Get("location").TextOr("")); {
+		case after.layoutHas(inferx.Input.HasUnknown) || req.Inputs.Get("location").IsUnknown():
 		case !in.IsSet():
 			inferx.Log(ctx).Warn("`pulumi up` will drain and delete every autoscaled server of pool " + before.Name + "." + goes)
 		case len(without(before.Locations, after.Locations)) > 0:

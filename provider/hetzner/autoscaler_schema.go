@@ -34,15 +34,20 @@ type AutoscalerArgs struct {
 	WorkerPools map[string]WorkerPool `pulumi:"workerPools"`
 	Rollout     *resources.Rollout    `pulumi:"rollout,optional"`
 	Settings    *AutoscalerSettings   `pulumi:"autoscaler,optional"`
+
+	DeletionProtection *bool `pulumi:"deletionProtection,optional"`
+	CountedWorkers     *int  `pulumi:"countedWorkers,optional"`
 }
 
 // Annotate describes the inputs.
 func (s *AutoscalerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.Name, handed("What begins the name of each node group", "disowns the servers of the old groups"))
-	a.Describe(&s.Record, "The `record` of `ClusterNodes`, for its pins. "+absentAfterFailure+" Changing it changes new servers' config only if a pin changed.")
+	a.Describe(&s.Record, "The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.")
 	a.Describe(&s.WorkerPools, handed("The autoscaled pools", "restarts the autoscaler, and removes the servers that it would ignore"))
 	a.Describe(&s.Rollout, "The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.")
 	a.Describe(&s.Settings, describeScaler)
+	a.Describe(&s.DeletionProtection, "The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.")
+	a.Describe(&s.CountedWorkers, "How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.")
 }
 
 // AutoscalerState are the outputs of Autoscaler.

@@ -8,16 +8,23 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
 
-// clients has one client for each configured provider, by its *resources.HcloudProject.
-var clients sync.Map
-
-// clientOf is the client of the configured project. All calls of a run get the
-// same one, since sharing its polls and its catalog spares Hetzner's rate limit.
-func clientOf(ctx context.Context) *cloud.Client {
-	project := resources.Hcloud(ctx)
-	client, ok := clients.Load(project)
-	if !ok {
-		client, _ = clients.LoadOrStore(project, cloud.New(resources.Env(ctx).Dial, project.Token, project.Endpoint))
-	}
-	return client.(*cloud.Client)
+// session is what all calls of one configured provider share.
+type session struct {
+	// client spares Hetzner's rate limit by sharing its polls and its catalog.
+	client *cloud.Client
+	seen   *seen
 }
+
+// sessions has them by the provider's *resources.HcloudProject.
+var sessions sync.Map
+
+func sessionOf(ctx context.Context) session {
+	project := resources.Hcloud(ctx)
+	found, ok := sessions.Load(project)
+	if !ok {
+		found, _ = sessions.LoadOrStore(project, session{cloud.New(resources.Env(ctx).Dial, project.Token, project.Endpoint), newSeen()})
+	}
+	return found.(session)
+}
+
+func clientOf(ctx context.Context) *cloud.Client { return sessionOf(ctx).client }

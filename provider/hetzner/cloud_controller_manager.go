@@ -74,7 +74,7 @@ func (m *ManagerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&m.KubeconfigEndpoint, handed("Where to reach the Kubernetes API", "changes nothing in the cluster"))
 	a.Describe(&m.KubernetesVersion, handed("The Kubernetes release", "may change the controller's release"))
 	a.Describe(&m.PodSubnets, handed("The cluster's pod subnets", "restarts the controller if it manages routes"))
-	a.Describe(&m.Revision, "The cluster's `revision`. "+absentAfterFailure+" Changing it waits for new nodes to be initialized.")
+	a.Describe(&m.Revision, "The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.")
 	a.Describe(&m.Settings, describeManager)
 }
 

@@ -13,6 +13,8 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/stretchr/testify/require"
 
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
 )
@@ -171,7 +173,7 @@ func TestADestroyTouchesOnlyWhatIsTheClustersOwn(t *testing.T) {
 	t.Parallel()
 	cloud := startCloud(t)
 	ours, theirs := newEngine(t, cloud), newEngine(t, cloud)
-	theirs.name = ours.name + "-2"
+	theirs.name, theirs.secrets = ours.name+"-2", otherSecrets(t)
 	require.NoError(t, theirs.up(everyKind))
 	stranger := cloud.AddServer(hcloud.ServerCreateOpts{Name: "database"})
 	backup, _, err := cloud.Owner.Server.CreateImage(t.Context(), stranger, &hcloud.ServerCreateImageOpts{Type: hcloud.ImageTypeSnapshot, Description: new("backup")})
@@ -221,13 +223,30 @@ func addBalancer(t *testing.T, cloud *hetznertest.Cloud, name string, labels map
 	return created.LoadBalancer
 }
 
-func TestASuccessorRetakesEverythingAndTheOldDeletesLeaveIt(t *testing.T) {
+func otherSecrets(t *testing.T) *pki.Secrets {
+	secrets, err := pki.Generate(cluster.NewestContract, time.Now())
+	require.NoError(t, err)
+	return secrets
+}
+
+func TestOnlyASuccessorThatAdoptsRetakesAClusterAndTheOldDeletesLeaveIt(t *testing.T) {
 	t.Parallel()
 	cloud := startCloud(t)
 	old, successor := newEngine(t, cloud), newEngine(t, cloud)
 	require.NoError(t, old.up(everyKind))
 	held, ids := cloud.Held(), serverIDs(t, cloud)
-	require.NoError(t, successor.up(everyKind))
+
+	namesake, renamed := newEngine(t, cloud), newEngine(t, cloud)
+	namesake.secrets, renamed.name = otherSecrets(t), "renamed"
+	changed := changingRequests(cloud)
+	require.ErrorContains(t, namesake.up(everyKind, `adopt: overwrite`), "with other secrets: that of a stack with the same project, stack and resource name")
+	require.ErrorContains(t, successor.up(everyKind), "which has these secrets. Nothing was changed in the cloud.")
+	require.ErrorContains(t, renamed.up(everyKind), "rename with the `aliases` option")
+	require.NoError(t, namesake.destroy())
+	require.Equal(t, changed, changingRequests(cloud))
+
+	successor.name = "successor"
+	require.NoError(t, successor.up(everyKind, `adopt: if-unchanged`))
 	require.NoError(t, old.destroy())
 	require.Equal(t, held, cloud.Held())
 	require.Equal(t, ids, serverIDs(t, cloud))
@@ -255,14 +274,11 @@ func TestARefreshFindsDriftAndTheNextUpRepairsIt(t *testing.T) {
 	e, ctx := newEngine(t, cloud), t.Context()
 	require.NoError(t, e.up(everyKind))
 	held, ids := cloud.Held(), serverIDs(t, cloud)
-	changed := func() int {
-		return len(slices.DeleteFunc(cloud.Requests(), func(request hetzner.Request) bool { return !changes(request) }))
-	}
-	before := changed()
+	before := changingRequests(cloud)
 	e.refresh()
 	requests := cloud.RequestCount()
 	require.NoError(t, e.up(everyKind))
-	require.Equal(t, before, changed())
+	require.Equal(t, before, changingRequests(cloud))
 	require.Equal(t, requests, cloud.RequestCount(), "an update with nothing to do called the API")
 
 	deleted, _, err := cloud.Owner.Server.DeleteWithResult(ctx, &hcloud.Server{ID: ids["egress-1"]})

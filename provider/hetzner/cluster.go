@@ -2,6 +2,7 @@ package hetzner
 
 import (
 	"context"
+	"errors"
 	"maps"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -27,22 +28,28 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 	if err := in.Faults().Err(); err != nil {
 		return property.Map{}, err
 	}
-	if path := d.unknownLayout(); path != "" {
-		inferx.Log(ctx).Warn(path + " is not known yet, and it decides which resources the cluster has. So this preview leaves them all out, " +
-			"and shows any that exist as deleted. `pulumi up` waits for the value, and keeps what is still declared.")
-		return inferx.AllUnknown[ClusterOutputs](), nil
+	if parent.DeletedWith {
+		return property.Map{}, errors.New("deletedWith cannot be used on a hetzner:Cluster or its parents: a destroy would leave the servers billing, " +
+			"and a replacement of that resource would build a second cluster. Remove the option; to keep the servers in a destroy, set onDestroy to leave")
 	}
 
-	c := &construction{declaration: d, parent: parent}
+	c := &construction{declaration: d, parent: parent, unknown: d.unknownLayout()}
 	var err error
 	if c.secretsYAML, err = resources.ConstructSecrets(parent, in, d.spec); err != nil {
 		return property.Map{}, err
 	}
-	for _, stage := range []func() error{c.makeAnchor, c.makeGround, c.makeSweep, c.makeImageAndBalancer, c.makeServers} {
+	stages := []func() error{c.makeAnchor, c.makeGround, c.makePlaces, c.makeSweep, c.makeImageAndBalancer, c.makeServers}
+	if c.unknown != "" {
+		inferx.Log(ctx).Warn(c.unknown + " is not known yet, and it decides which servers the cluster has. This preview keeps those that exist. " +
+			"`pulumi up` waits for the value, and may then create servers, or drain and delete some.")
+		stages = []func() error{c.makeAnchor, c.makeGround, c.makeSweep, c.recallServers, c.makePlaces, c.makeImageAndBalancer, c.makeServers}
+	}
+	for _, stage := range stages {
 		if err := stage(); err != nil {
 			return property.Map{}, err
 		}
 	}
+	sessionOf(ctx).seen.declare(c.prefix, c.serverNames())
 	settings := c.settings()
 	outputs, nodes, err := resources.ConstructNodes(ctx, parent, inferx.NewInput(property.NewMap(with(settings, values{"nodes": c.nodes()}))), c.secretsYAML)
 	if err != nil {
@@ -51,7 +58,7 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 	if err := c.assignFloatingIPs(nodes); err != nil {
 		return property.Map{}, err
 	}
-	pools, err := c.makeControllers(inferx.NewInput(property.NewMap(with(settings, values{"secretsYaml": c.secretsYAML}))), nodes)
+	pools, err := c.makeControllers(inferx.NewInput(property.NewMap(with(settings, values{"secretsYaml": outputs.Get("secretsYaml")}))), nodes)
 	return outputs.Set("servers", c.serverInfos()).Set("networkId", c.networkID).Set("autoscaledPools", pools), err
 }
 

@@ -2,6 +2,9 @@ package hetzner
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
@@ -18,6 +21,8 @@ import (
 type construction struct {
 	declaration
 	parent *inferx.Parent
+	// unknown names an unknown input that decides which servers there are, if any does.
+	unknown string
 
 	// prefix and owner are the Anchor's pins.
 	prefix, owner string
@@ -45,18 +50,28 @@ func (c *construction) output(token, name, output string) property.Value {
 // batch is a set of children that are made at the same time.
 type batch map[childKey]values
 
+// droppable are the children that an ordinary update may delete.
+var droppable = []string{serverToken, placementGroupToken, floatingIPToken, assignmentToken, imageToken, firewallToken}
+
 // add takes a child that stands for something in the cloud. Each comes after the Anchor.
 func (c *construction) add(b batch, token, name string, inputs values) {
-	b[childKey{token, name}] = with(inputs, values{
-		"name": property.New(name), "owner": inferx.After(property.New(c.owner), c.sshKeyID), "onDestroy": c.in.Get("onDestroy").Value(),
-	})
+	onDestroy := c.in.Get("onDestroy").Value()
+	// A droppable child does not inherit retainOnDelete. This keeps it in a destroy alone.
+	if c.parent.Retained {
+		onDestroy = property.New(string(cluster.Leave))
+	}
+	b[childKey{token, name}] = with(inputs, values{"name": property.New(name), "owner": inferx.After(property.New(c.owner), c.sshKeyID), "onDestroy": onDestroy})
 }
 
 func (c *construction) run(b batch) error {
 	group := safely.NewGroup()
 	for key, inputs := range b {
+		var options []inferx.Option
+		if slices.Contains(droppable, key.token) {
+			options = append(options, inferx.Droppable())
+		}
 		group.Go(func() error {
-			made, err := c.parent.Child(key.token, key.name, inputs)
+			made, err := c.parent.Child(key.token, key.name, inputs, options...)
 			c.mu.Lock()
 			defer c.mu.Unlock()
 			c.children[key] = made
@@ -71,6 +86,30 @@ func (c *construction) layout(value property.Value) property.Value {
 	return value.WithSecret(c.layoutIsSecret())
 }
 
+// ofAllPools gives a value that follows from every pool, and so may be unknown.
+func (c *construction) ofAllPools(value property.Value) property.Value {
+	if c.unknown != "" {
+		return inferx.After(inferx.Unknown.WithSecret(value.Secret()), value)
+	}
+	return value
+}
+
+// ofPool gives a value that follows from a server's pool, and so may be unknown.
+func (c *construction) ofPool(m member, text string) property.Value {
+	if !m.pool.isLaidOut() {
+		return c.layout(inferx.Unknown)
+	}
+	return c.layout(property.New(text))
+}
+
+func (c *construction) serverNames() []string {
+	var names []string
+	for _, m := range c.members {
+		names = append(names, m.Name)
+	}
+	return names
+}
+
 func (c *construction) location() property.Value {
 	return derived(c.in.Get("location").Value(), c.home)
 }
@@ -80,41 +119,85 @@ func (c *construction) makeAnchor() error {
 	anchor, err := c.parent.Child(anchorToken, c.parent.Name, with(values{
 		// Everything comes after the Anchor, and so after the resources that any input names.
 		"name": inferx.After(property.New(fleet.Prefix(c.parent.Name, owner)), in.Value()), "owner": property.New(owner), "onDestroy": in.Get("onDestroy").Value(),
-		"location": c.location(), "offers": c.layout(texts(c.offers())), "network": in.Get("network").Value(),
+		"location": c.location(), "offers": c.ofAllPools(c.layout(texts(c.offers()))), "network": in.Get("network").Value(),
 		"firewallId": in.Get("firewall").Get("id").Value(), "snapshotId": in.Get("snapshotId").Value(),
+		"secretsYaml": c.secretsYAML, "access": in.Get("access").Value(), "adopt": in.Get("adopt").Value(), "restores": property.New(in.Get("restore").IsSet()),
 	}))
 	if err != nil {
 		return err
 	}
-	pins := inferx.NewInput(property.NewMap(values{"name": anchor.Output("name"), "owner": anchor.Output("owner")}))
+	// Every other child's name follows from the pins, and Pulumi deletes each child
+	// that is not registered under its name. Only a cluster that --target has kept
+	// from existing at all may do without them, or without its layout.
+	name, pinned := anchor.Output("name"), anchor.Output("owner")
+	switch exists := !c.parent.Preview && !c.secretsYAML.IsComputed(); {
+	case exists && name.IsComputed():
+		return errors.New("the Anchor was passed over, and the names of the other children come from it; run `pulumi up` without --target or --exclude")
+	case exists && c.unknown != "":
+		return fmt.Errorf("%s is not known, since the resource that gives it was passed over; run `pulumi up` without --target or --exclude", c.unknown)
+	}
+	pins := inferx.NewInput(property.NewMap(values{"name": name, "owner": pinned}))
 	c.prefix, c.owner = pins.Get("name").TextOr(fleet.Prefix(c.parent.Name, owner)), pins.Get("owner").TextOr(owner)
 	c.sshKeyID, c.children = anchor.Output("cloudId"), map[childKey]inferx.Child{}
 	for _, p := range c.pools {
 		for _, server := range p.Servers(c.prefix) {
+			if p.isLaidOut() {
+				c.members = append(c.members, member{server, p})
+			}
+		}
+	}
+	return nil
+}
+
+// recallServers keeps in a preview the servers of the pools that are not known.
+func (c *construction) recallServers() error {
+	former := inferx.NewInput(property.NewMap(values{
+		"servers": c.output(sweepToken, c.prefix, "formerServers"), "floatingIps": c.output(sweepToken, c.prefix, "formerFloatingIps"),
+	}))
+	for _, name := range readTexts(former.Get("servers")) {
+		// A server of no declared pool is dropped, unless the pools are not known at all.
+		p := pool{in: c.in.Get("workerPools")}
+		if i := slices.IndexFunc(c.pools, func(p pool) bool { return p.Named(c.prefix, name) }); i >= 0 {
+			p = c.pools[i]
+		} else if !p.in.IsUnknown() {
+			continue
+		}
+		server, ok := fleet.Recall(name)
+		mayFloat := p.in.Get("floatingIp").IsUnknown() && slices.Contains(readTexts(former.Get("floatingIps")), server.FloatingIP)
+		if !p.FloatingIP && !mayFloat {
+			server.FloatingIP = ""
+		}
+		if ok && !p.isLaidOut() {
 			c.members = append(c.members, member{server, p})
 		}
 	}
 	return nil
 }
 
-// makeGround makes what servers stand on.
+// makeGround makes the network and the firewall, unless they are known to be the user's.
 func (c *construction) makeGround() error {
 	b, network, firewall := batch{}, c.in.Get("network"), c.in.Get("firewall")
-	if !network.Get("id").IsSet() {
+	if network.IsUnknown() || !network.Get("id").IsSet() {
 		c.add(b, networkToken, c.prefix, values{"location": c.location(), "network": network.Value()})
 	}
-	if !firewall.Get("id").IsSet() {
+	if firewall.IsUnknown() || !firewall.Get("id").IsSet() {
 		c.add(b, firewallToken, c.prefix, values{"firewall": firewall.Value()})
-	}
-	for _, m := range c.members {
-		c.add(b, placementGroupToken, m.PlacementGroup, nil)
-		if m.FloatingIP != "" {
-			c.add(b, floatingIPToken, m.FloatingIP, values{"location": c.layout(property.New(m.Location))})
-		}
 	}
 	err := c.run(b)
 	c.networkID, c.firewallID = c.idOf(network.Get("id"), networkToken), c.idOf(firewall.Get("id"), firewallToken)
 	return err
+}
+
+// makePlaces makes the servers' placement groups and floating IPs.
+func (c *construction) makePlaces() error {
+	b := batch{}
+	for _, m := range c.members {
+		c.add(b, placementGroupToken, m.PlacementGroup, nil)
+		if m.FloatingIP != "" {
+			c.add(b, floatingIPToken, m.FloatingIP, values{"location": c.ofPool(m, m.Location)})
+		}
+	}
+	return c.run(b)
 }
 
 // idOf is the user's own object, or else the child's.
@@ -126,11 +209,15 @@ func (c *construction) idOf(given inferx.Input, token string) property.Value {
 }
 
 func (c *construction) makeSweep() error {
-	var names []string
+	var floatingIPs []string
 	ground := []property.Value{c.firewallID}
 	for _, m := range c.members {
-		names = append(names, m.Name)
-		ground = append(ground, c.output(placementGroupToken, m.PlacementGroup, "cloudId"))
+		if group, made := c.children[childKey{placementGroupToken, m.PlacementGroup}]; made {
+			ground = append(ground, group.Output("cloudId"))
+		}
+		if address, made := c.children[childKey{floatingIPToken, m.FloatingIP}]; made {
+			floatingIPs, ground = append(floatingIPs, m.FloatingIP), append(ground, address.Output("cloudId"))
+		}
 	}
 	shaping := values{"autoscaler": c.in.Get("autoscaler").Value(), "cloudControllerManager": c.in.Get("cloudControllerManager").Value()}
 	for _, p := range c.pools {
@@ -142,7 +229,8 @@ func (c *construction) makeSweep() error {
 
 	b := batch{}
 	c.add(b, sweepToken, c.prefix, values{
-		"location": c.location(), "sshKeyId": c.sshKeyID, "networkId": inferx.After(c.networkID, ground...), "servers": texts(names),
+		"location": c.location(), "sshKeyId": c.sshKeyID, "networkId": inferx.After(c.networkID, ground...),
+		"servers": c.ofAllPools(texts(c.serverNames())), "floatingIps": c.ofAllPools(texts(floatingIPs)), "deletionProtection": c.in.Get("deletionProtection").Value(),
 		"controllers": derived(controllers.Value(), resources.DigestOf(controllers.Plain())),
 	})
 	err := c.run(b)
@@ -153,7 +241,7 @@ func (c *construction) makeSweep() error {
 func (c *construction) makeImageAndBalancer() error {
 	b, snapshot := batch{}, c.in.Get("snapshotId")
 	c.add(b, loadBalancerToken, c.prefix, values{
-		"location": c.location(), "networkId": c.networkID, "public": property.New(c.balancerIsPublic()), "loadBalancer": c.in.Get("loadBalancer").Value(),
+		"location": c.location(), "networkId": c.networkID, "public": c.publicBalancer(), "loadBalancer": c.in.Get("loadBalancer").Value(),
 	})
 	if snapshot.IsSet() {
 		c.image = derived(snapshot.Value(), snapshot.TextOr(""))
@@ -167,7 +255,7 @@ func (c *construction) makeImageAndBalancer() error {
 		name += "-" + cluster.Digest(version.AsString(), schematic.AsString())[:8]
 		c.image = property.New(cloud.Selector(cloud.Ref{Name: name, Owner: c.owner}))
 	}
-	c.add(b, imageToken, name, values{"talosVersion": version, "schematic": schematic, "offers": inferx.After(c.layout(texts(c.offers())), c.networkID)})
+	c.add(b, imageToken, name, values{"talosVersion": version, "schematic": schematic, "offers": inferx.After(c.ofAllPools(c.layout(texts(c.offers()))), c.networkID)})
 	err := c.run(b)
 	c.image = inferx.After(c.image, c.output(imageToken, name, "mark"))
 	return err
@@ -182,12 +270,11 @@ func (c *construction) makeServers() error {
 	for _, m := range c.members {
 		inputs := with(c.placing(), values{
 			"role": property.New(string(m.pool.Role())), "access": c.in.Get("access").Value(),
-			"serverType": c.layout(property.New(m.pool.ServerType)), "location": c.layout(property.New(m.Location)),
+			"serverType": c.ofPool(m, m.pool.ServerType), "location": c.ofPool(m, m.Location),
 			"placementGroupId": c.output(placementGroupToken, m.PlacementGroup, "cloudId"),
 		})
-		if m.pool.Role() == cluster.ControlPlane {
-			inputs["secretsYaml"] = c.secretsYAML
-		}
+		// Whatever keeps a server then keeps the way to the Kubernetes API too.
+		inputs["role"] = inferx.After(inputs["role"], c.output(loadBalancerToken, c.prefix, "cloudId"))
 		if m.FloatingIP != "" {
 			inputs["role"] = inferx.After(inputs["role"], c.output(floatingIPToken, m.FloatingIP, "cloudId"))
 		}
@@ -209,5 +296,5 @@ func (c *construction) serverInfos() property.Value {
 		}
 		infos[m.Name] = property.New(info)
 	}
-	return c.layout(property.New(infos))
+	return c.ofAllPools(c.layout(property.New(infos)))
 }

@@ -11,11 +11,15 @@ import (
 // settings are the inputs that every cluster has, with the endpoints' defaults.
 func (c *construction) settings() values {
 	private := c.output(loadBalancerToken, c.prefix, "privateAddress")
-	defaults := values{"kubernetesEndpoint": private, "kubeconfigEndpoint": c.dialled(c.members[0])}
-	if c.balancerIsPublic() {
+	defaults := values{"kubernetesEndpoint": private, "kubeconfigEndpoint": inferx.Unknown}
+	switch access := c.in.Get("access"); {
+	case c.publicBalancer().IsComputed():
+	case c.balancerIsPublic():
 		defaults["kubeconfigEndpoint"] = c.output(loadBalancerToken, c.prefix, "publicAddress")
-	} else if isPrivate(c.in.Get("access")) {
+	case isPrivate(access):
 		defaults["kubeconfigEndpoint"] = private
+	case !access.IsUnknown() && c.pools[0].isLaidOut():
+		defaults["kubeconfigEndpoint"] = c.dialled(c.members[0])
 	}
 	return with(defaults, inferx.Declared[resources.Settings](c.in))
 }
@@ -41,7 +45,7 @@ func (c *construction) nodes() property.Value {
 			"labels": m.pool.in.Get("labels").Value(), "taints": m.pool.in.Get("taints").Value(), "patches": c.patches(m.pool, extra...),
 		}))
 	}
-	return property.New(nodes)
+	return c.ofAllPools(property.New(nodes))
 }
 
 func (c *construction) assignFloatingIPs(nodes inferx.Child) error {
@@ -67,7 +71,7 @@ func (c *construction) makeControllers(settings inferx.Input, nodes inferx.Child
 		}
 	}
 	deploying := values{
-		"location": c.location(), "networkId": c.networkID, "controlPlanes": property.New(controlPlanes), "taints": c.pools[0].in.Get("taints").Value(),
+		"location": c.location(), "networkId": c.networkID, "controlPlanes": c.ofAllPools(property.New(controlPlanes)), "taints": c.pools[0].in.Get("taints").Value(),
 		"wait": property.New(c.wait), "generation": c.output(sweepToken, c.prefix, "generation"), "clusterToken": c.in.Get("clusterToken").Value(),
 	}
 	manager, err := c.parent.Child(managerToken, c.parent.Name, with(inferx.Declared[ManagerArgs](settings), deploying, values{
@@ -87,7 +91,8 @@ func (c *construction) makeControllers(settings inferx.Input, nodes inferx.Child
 	}
 	scaler, err := c.parent.Child(autoscalerToken, c.parent.Name, with(inferx.Declared[AutoscalerArgs](settings), deploying, c.placing(), values{
 		"name": inferx.After(property.New(c.prefix), manager.Output("settled")), "record": nodes.Output("record"),
-		"workerPools": property.New(pools), "autoscaler": c.in.Get("autoscaler").Value(),
+		"workerPools": c.ofAllPools(property.New(pools)), "autoscaler": c.in.Get("autoscaler").Value(),
+		"countedWorkers": c.ofAllPools(property.New(float64(len(c.members) - len(controlPlanes)))),
 	}))
 	return scaler.Output("pools"), err
 }

@@ -39,9 +39,6 @@ func (d *Deploying) Annotate(a infer.Annotator) {
 	a.Describe(&d.Timeouts, "The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.")
 }
 
-// Under --continue-on-error the engine checks a child's inputs before it skips it.
-const absentAfterFailure = "Defaults to none, as when `ClusterNodes` has failed and this resource is skipped."
-
 // Deployed are their outputs.
 type Deployed struct {
 	Applied     string `pulumi:"applied,optional" provider:"secret"`

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
@@ -168,4 +170,13 @@ func (d declaration) balancerIsPublic() bool {
 		return public
 	}
 	return !isPrivate(d.in.Get("access")) && !d.in.Get("firewall").Get("kubernetesApiSources").IsSet()
+}
+
+// publicBalancer is balancerIsPublic for a child, unknown if what decides it is.
+func (d declaration) publicBalancer() property.Value {
+	public := d.in.Get("loadBalancer").Get("public")
+	if public.IsUnknown() || !public.IsSet() && (d.in.Get("access").IsUnknown() || d.in.Get("firewall").IsUnknown()) {
+		return inferx.Unknown
+	}
+	return property.New(d.balancerIsPublic())
 }

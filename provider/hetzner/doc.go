@@ -4,15 +4,16 @@
 // Pulumi deletes in the reverse of the order in which it makes them:
 //
 //	Secrets, Anchor
-//	Network, Firewall, PlacementGroup, FloatingIp
+//	Network, Firewall
+//	PlacementGroup, FloatingIp
 //	Sweep
 //	Image, LoadBalancer
 //	Server
 //	Intent, ClusterNodes
 //	FloatingIpAssignment, CloudControllerManager, Autoscaler
 //
-// ClusterNodes is what refuses a protected destroy, so deleting a child that
-// comes after it changes nothing.
+// Deleting a child that comes after the Sweep changes no machine that holds data:
+// the servers of a destroy go with the Sweep.
 package hetzner
 
 import "github.com/pulumi/pulumi-go-provider/infer"

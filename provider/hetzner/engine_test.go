@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/talos-native/pulumi-talos-native/provider"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
@@ -32,6 +33,8 @@ type engine struct {
 	whole bool
 	// name is the component's.
 	name string
+	// secrets are what its Secrets holds.
+	secrets *pki.Secrets
 	// config is the provider's, by name.
 	config map[string]string
 	// killed drops the outcome of every call that has not returned yet.
@@ -58,7 +61,7 @@ func startCloud(t *testing.T) *hetznertest.Cloud {
 }
 
 func newEngine(t *testing.T, cloud *hetznertest.Cloud) *engine {
-	return &engine{t: t, ctx: t.Context(), name: "k8s", slots: make(chan struct{}, 8), config: map[string]string{
+	return &engine{t: t, ctx: t.Context(), name: "k8s", secrets: pki.Placeholder(), slots: make(chan struct{}, 8), config: map[string]string{
 		"hcloudToken": hetzner.Token, "hcloudEndpoint": cloud.URL(), "imageFactoryUrl": cloud.Sim.ImageFactoryURL(), "proxy": cloud.Sim.SOCKSProxyURL(),
 	}}
 }
@@ -100,15 +103,21 @@ func (e *engine) construct(inputs property.Map) (property.Map, error) {
 	ctx, cancel := context.WithCancel(e.ctx)
 	defer cancel()
 	e.cancel = cancel
-	server := e.start(ctx)
-	component := e.start(e.ctx, integration.WithMocks(&integration.MockResourceMonitor{NewResourceF: func(args integration.MockResourceArgs) (string, property.Map, error) {
+	var server integration.Server
+	var calls sync.RWMutex
+	server = e.start(ctx, integration.WithMocks(&integration.MockResourceMonitor{NewResourceF: func(args integration.MockResourceArgs) (string, property.Map, error) {
+		calls.RLock()
+		defer calls.RUnlock()
 		outputs, err := e.register(server, args)
 		return args.Name, outputs, err
 	}}))
 	for _, entry := range e.state {
 		entry.stale = true
 	}
-	constructed, err := component.Construct(p.ConstructRequest{Urn: resource.NewURN("stack", "project", "", "talos-native:hetzner:Cluster", e.name), Inputs: inputs})
+	constructed, err := server.Construct(p.ConstructRequest{Urn: resource.NewURN("stack", "project", "", "talos-native:hetzner:Cluster", e.name), Inputs: inputs})
+	// A Construct that is cancelled does not wait for its children.
+	calls.Lock()
+	defer calls.Unlock()
 	if len(e.failures) > 0 {
 		err = errors.Join(e.failures...)
 	}
@@ -124,10 +133,10 @@ func (e *engine) register(server integration.Server, args integration.MockResour
 	urn := resource.NewURN("stack", "project", "", args.TypeToken, args.Name)
 	switch kind := args.TypeToken.Name(); {
 	case kind == "Secrets":
-		return property.NewMap(map[string]property.Value{"secretsYaml": property.New(pki.Placeholder().YAML()).WithSecret(true)}), nil
+		return property.NewMap(map[string]property.Value{"secretsYaml": property.New(e.secrets.YAML()).WithSecret(true)}), nil
 	case kind == "Cluster", !e.whole && slices.Contains(onMachines, string(kind)):
 		e.save(&saved{urn: urn, inputs: args.Inputs})
-		return property.Map{}, nil
+		return e.standIn(server, urn, args.Inputs)
 	}
 	e.slots <- struct{}{}
 	defer func() { <-e.slots }()
@@ -145,6 +154,23 @@ func (e *engine) register(server integration.Server, args integration.MockResour
 		return property.Map{}, err
 	}
 	return entry.outputs, nil
+}
+
+// standIn plays a child that needs machines, as if each update of the nodes succeeded.
+func (e *engine) standIn(server integration.Server, urn resource.URN, inputs property.Map) (property.Map, error) {
+	switch urn.Type().Name() {
+	case "ClusterNodes":
+		record := cluster.Record{Nodes: map[string]cluster.NodeRecord{}}
+		for name := range inputs.Get("nodes").AsMap().All {
+			record.Nodes[name] = cluster.NodeRecord{}
+		}
+		text, err := record.Encode()
+		return property.Map{}.Set("record", property.New(text)), err
+	case "Autoscaler":
+		_, err := server.Check(p.CheckRequest{Urn: urn, Inputs: inputs})
+		return property.Map{}, err
+	}
+	return property.Map{}, nil
 }
 
 // step gives what there is to save, which may come with an error.
@@ -194,7 +220,7 @@ func (e *engine) destroy() error { return e.delete(e.start(e.ctx), func(*saved) 
 
 // deletionOrder is that of the children's dependencies, which the tests through
 // the CLI leave to Pulumi.
-var deletionOrder = []string{"FloatingIpAssignment", "Server", "Image", "LoadBalancer", "Sweep", "FloatingIp", "PlacementGroup", "Firewall", "Network", "Anchor"}
+var deletionOrder = []string{"Autoscaler", "FloatingIpAssignment", "Server", "Image", "LoadBalancer", "Sweep", "FloatingIp", "PlacementGroup", "Firewall", "Network", "Anchor"}
 
 func (e *engine) delete(server integration.Server, goes func(*saved) bool) error {
 	for _, kind := range deletionOrder {

@@ -90,12 +90,12 @@ func TestTheEndpointsFollowTheLoadBalancerAndTheAccess(t *testing.T) {
 	}
 }
 
-func TestAnUnknownLayoutGivesUnknownOutputsAndNoChild(t *testing.T) {
+func TestAnUpdateWhoseLayoutIsUnknownFailsAndDeletesNothing(t *testing.T) {
 	t.Parallel()
 	cloud := startCloud(t)
-	e := newEngine(t, cloud)
-	outputs, err := e.construct(program(t, `workerPools: {a: {count: "?", serverType: cx23}}`))
-	require.NoError(t, err)
-	require.True(t, outputs.Get("kubeconfig").IsComputed())
-	require.Empty(t, e.all("Anchor"))
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	require.NoError(t, e.up(snapshot, `workerPools: {a: {count: 1, serverType: cx23}}`))
+	held := cloud.Held()
+	require.ErrorContains(t, e.up(snapshot, `workerPools: {a: {count: "?", serverType: cx23}}`), "workerPools.a.count is not known")
+	require.Equal(t, held, cloud.Held())
 }

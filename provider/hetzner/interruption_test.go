@@ -19,6 +19,10 @@ const everyKind = `workerPools: {egress: {count: 1, serverType: cx23, floatingIp
 
 func changes(request hetzner.Request) bool { return request.Method != http.MethodGet }
 
+func changingRequests(cloud *hetznertest.Cloud) int {
+	return len(slices.DeleteFunc(cloud.Requests(), func(request hetzner.Request) bool { return !changes(request) }))
+}
+
 // An interruption strikes at one changing call of a create.
 type interruption struct {
 	name    string
@@ -45,7 +49,7 @@ func interruptEachCall(t *testing.T, interruptions ...interruption) {
 	cloud := startCloud(t)
 	require.NoError(t, newEngine(t, cloud).up(everyKind))
 	whole := inventory(cloud)
-	calls := len(slices.DeleteFunc(cloud.Requests(), func(request hetzner.Request) bool { return !changes(request) }))
+	calls := changingRequests(cloud)
 	require.Greater(t, calls, 15)
 	t.Logf("a create makes %d changing calls", calls)
 

@@ -100,6 +100,11 @@ func (p pool) layoutHas(mark func(inferx.Input) bool) bool {
 	return slices.ContainsFunc(layoutFields, func(field string) bool { return mark(p.in.Get(field)) })
 }
 
+// isLaidOut reports whether it is known which servers the pool has.
+func (p pool) isLaidOut() bool {
+	return !p.layoutHas(inferx.Input.HasUnknown) && !slices.Contains(p.Locations, "")
+}
+
 // readPools reads the control planes and then the workers' pools, by name.
 func readPools(in inferx.Input, home string) []pool {
 	controlPlanes := readPool(in.Get("controlPlane"), fleet.ControlPlanePool, home)

@@ -3,17 +3,13 @@ package hetzner
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
-	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
 
 const serverToken = "hetzner:Server"
@@ -41,8 +37,7 @@ func (s *ServerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.PlacementGroupID, handed("Its placement group", onlyAtCreation))
 	a.Describe(&s.NetworkID, handed("The cluster's network", "attaches the server to the other"))
 	a.Describe(&s.Access, describeAccess)
-	a.Describe(&s.SecretsYAML, "The cluster's secrets, with which a delete asks a control plane whether it still holds etcd. They never go to Hetzner. "+
-		"Defaults to none, as for a worker. Changing it changes no server.")
+	a.Describe(&s.SecretsYAML, "Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.")
 }
 
 // Placing is what every new server gets, whoever makes it.
@@ -64,7 +59,7 @@ type serverCall = call[Addressed]
 func server() infer.InferredResource {
 	return inferx.Resource[ServerArgs, Addressed](inferx.Meta{
 		Token:       serverToken,
-		Description: child + "One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced, and is not deleted while it holds etcd.",
+		Description: child + "One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.",
 	}, object[Addressed, *Addressed]{
 		noun:   "server",
 		wanted: func(in inferx.Input) any { return []int64{readID(in.Get("networkId")), readID(in.Get("firewallId"))} },
@@ -76,12 +71,8 @@ func server() infer.InferredResource {
 			}
 			return same, err
 		},
-		remove: func(ctx context.Context, c serverCall) error {
-			return c.cloud.DeleteServer(ctx, *c.ref, readID(c.Inputs.Get("networkId")), func(addresses cloud.Addresses) error {
-				return mayDelete(ctx, c.Inputs, addresses)
-			})
-		},
-		// mayDelete decides, from the machine itself.
+		remove: removeServer,
+		// removeServer decides, from the machine itself.
 		dropped: func(context.Context, serverCall) (bool, error) { return true, nil },
 	})
 }
@@ -104,55 +95,32 @@ func ensureServer(ctx context.Context, c serverCall) error {
 	return err
 }
 
-// mayDelete is the last guard against a delete that comes before its node was
-// retired, as with `pulumi up --continue-on-error`. A dropped node is always
-// reset, so under `onDestroy: leave` only a blank machine goes.
-func mayDelete(ctx context.Context, in inferx.Input, addresses cloud.Addresses) error {
-	if !leaves(in) && !in.Get("secretsYaml").IsSet() {
+var errLeftToSweep = errors.New("it is left to the Sweep")
+
+func removeServer(ctx context.Context, c serverCall) error {
+	seen, name := sessionOf(ctx).seen, c.ref.Name
+	if seen.inDestroy(name) && !seen.deletion(name).InUpdate {
 		return nil
 	}
-	host := addresses.Public
-	if isPrivate(in.Get("access")) {
-		host = addresses.Private
+	err := c.cloud.DeleteServer(ctx, *c.ref, readID(c.Inputs.Get("networkId")), func(addresses cloud.Addresses, off bool) error {
+		deletion := seen.deletion(name)
+		if !off {
+			deletion.Presence = presenceAt(ctx, c.Inputs, addresses)
+		}
+		switch verdict := deletion.Judge(); {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case verdict == fleet.Delete:
+			return nil
+		case verdict == fleet.LeaveToSweep:
+			return errLeftToSweep
+		}
+		return errors.New("its node has not been retired, so it may hold data or a vote in etcd. " +
+			"Run `pulumi up --refresh`, without --target or --exclude; if the machine is to go regardless, power it off first")
+	})
+	if errors.Is(err, errLeftToSweep) {
+		inferx.Log(ctx).Warn("The server " + name + " may hold data, so only a destroy of the whole cluster deletes it. After any other operation it runs on, and bills.")
+		return nil
 	}
-	machine := lookAt(ctx, in, cluster.Address{Host: host})
-	switch {
-	case ctx.Err() != nil:
-		return ctx.Err()
-	case leaves(in) && machine.Presence != cluster.Blank:
-		return cloud.ErrKept
-	case machine.Etcd.Voting() || machine.Etcd.HasData == cluster.Yes:
-		return errors.New("it is still a member of the cluster's etcd. Run `pulumi up` or `pulumi destroy` again, without --continue-on-error or --target, " +
-			"so that it leaves first. To delete it regardless, power it off")
-	}
-	return nil
-}
-
-// lookAt gives a Silent machine for one that does not answer as blank or as ours.
-func lookAt(ctx context.Context, in inferx.Input, address cluster.Address) *cluster.Machine {
-	const patience = 15 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	secrets := inferx.Parse(in.Get("secretsYaml"), pki.Parse)
-	if secrets == nil {
-		secrets = pki.Placeholder()
-	}
-	credentials, err := secrets.TalosClient("", time.Now(), time.Hour)
-	if err != nil || address.IsZero() {
-		return &cluster.Machine{}
-	}
-	connector, err := talos.NewConnector(resources.Env(ctx).Dial, credentials)
-	if err != nil {
-		return &cluster.Machine{}
-	}
-	client, err := connector.Connect(ctx, address)
-	if err != nil {
-		return &cluster.Machine{}
-	}
-	defer client.Close()
-	machine, err := client.Read(ctx, nil, render.Inspect)
-	if err != nil {
-		return &cluster.Machine{}
-	}
-	return machine
+	return err
 }

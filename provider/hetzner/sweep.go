@@ -2,6 +2,7 @@ package hetzner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
 
 const sweepToken = "hetzner:Sweep"
@@ -22,6 +24,9 @@ type SweepArgs struct {
 	NetworkID   string   `pulumi:"networkId"`
 	Servers     []string `pulumi:"servers"`
 	Controllers string   `pulumi:"controllers"`
+
+	FloatingIPs        []string `pulumi:"floatingIps,optional"`
+	DeletionProtection *bool    `pulumi:"deletionProtection,optional"`
 }
 
 // Annotate describes the inputs.
@@ -31,6 +36,8 @@ func (s *SweepArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.NetworkID, handed("The cluster's network", "changes what a destroy sweeps"))
 	a.Describe(&s.Servers, handed("The names of the declared servers", "checks that old and new fit the network together"))
 	a.Describe(&s.Controllers, handed("A hash of the inputs that shape the two controllers", "starts a new generation"))
+	a.Describe(&s.FloatingIPs, "The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.")
+	a.Describe(&s.DeletionProtection, "The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.")
 }
 
 // SweepState are the outputs of Sweep.
@@ -38,12 +45,17 @@ type SweepState struct {
 	Held
 	Subnets    []string `pulumi:"subnets"`
 	Generation int      `pulumi:"generation"`
+	// The component cannot read state. These give it the children that it has.
+	FormerServers     []string `pulumi:"formerServers,optional"`
+	FormerFloatingIPs []string `pulumi:"formerFloatingIps,optional"`
 }
 
 // Annotate describes the outputs.
 func (s *SweepState) Annotate(a infer.Annotator) {
 	a.Describe(&s.Subnets, "The network's subnets in which a server can get its address.")
 	a.Describe(&s.Generation, "Counts the changes of the controllers' inputs, from 1. It is saved before they are deployed, so a killed update can be reverted.")
+	a.Describe(&s.FormerServers, "Only in a preview: the `servers` of the last update.")
+	a.Describe(&s.FormerFloatingIPs, "Only in a preview: the `floatingIps` of the last update.")
 }
 
 type sweepCall = call[SweepState]
@@ -51,15 +63,17 @@ type sweepCall = call[SweepState]
 func sweep() infer.InferredResource {
 	return inferx.Resource[SweepArgs, SweepState](inferx.Meta{
 		Token: sweepToken,
-		Description: child + "It is made after the network and before the servers. Deleting it deletes what the cluster's controllers made, " +
-			"autoscaled servers and the load balancers of Services, with no call to Kubernetes.",
+		Description: child + "It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, " +
+			"the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.",
 	}, object[SweepState, *SweepState]{
 		wanted: func(in inferx.Input) any {
 			return []any{in.Get("location").Plain(), readID(in.Get("sshKeyId")), readID(in.Get("networkId")), in.Get("servers").Plain(), in.Get("controllers").Plain()}
 		},
 		preview: func(ctx context.Context, c sweepCall) {
 			advance(c)
-			if gone := without(readTexts(c.OldInputs.Get("servers")), readTexts(c.Inputs.Get("servers"))); len(gone) > 0 {
+			if c.Inputs.Get("servers").IsUnknown() {
+				c.State.FormerServers, c.State.FormerFloatingIPs = readTexts(c.OldInputs.Get("servers")), readTexts(c.OldInputs.Get("floatingIps"))
+			} else if gone := without(readTexts(c.OldInputs.Get("servers")), readTexts(c.Inputs.Get("servers"))); len(gone) > 0 {
 				inferx.Log(ctx).Warn(fmt.Sprintf("`pulumi up` will drain and delete %s, after any new servers have joined. Their local data goes with them; Hetzner volumes stay.", health.List(gone)))
 			}
 		},
@@ -73,7 +87,14 @@ func sweep() infer.InferredResource {
 			return true, err
 		},
 		remove: func(ctx context.Context, c sweepCall) error {
-			return c.cloud.Sweep(ctx, anchorOf(c), cloud.Scope{Prefix: c.ref.Name, Network: readID(c.Inputs.Get("networkId"))}, inferx.Log(ctx))
+			scope := cloud.Scope{Prefix: c.ref.Name, Network: readID(c.Inputs.Get("networkId"))}
+			// ClusterNodes has refused before, unless state does not hold it.
+			return c.cloud.Sweep(ctx, anchorOf(c), scope, inferx.Log(ctx), func() error {
+				if protected, _ := c.Inputs.Get("deletionProtection").Bool(); protected {
+					return errors.New(reconcile.Protected)
+				}
+				return checkNotRenamed(ctx, anchorOf(c).ID)
+			})
 		},
 	})
 }

@@ -2,6 +2,7 @@ package resources
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
@@ -27,7 +29,7 @@ type Access struct {
 // Annotate describes the outputs.
 func (c *Access) Annotate(a infer.Annotator) {
 	const renewal = " Its certificate lasts a year, and an update renews it offline once a third of that is left."
-	a.Describe(&c.Kubeconfig, "An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change."+renewal)
+	a.Describe(&c.Kubeconfig, "An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not."+renewal)
 	a.Describe(&c.Talosconfig, "An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes."+renewal)
 	a.Describe(&c.ClusterID, describeClusterID)
 	a.Describe(&c.KubernetesEndpoint, "The URL at which nodes reach the Kubernetes API.")
@@ -61,4 +63,18 @@ func (c Access) renew(job reconcile.Job, pins cluster.Pins, now time.Time) (Acce
 		return c, fmt.Errorf("issue the talosconfig: %w", err)
 	}
 	return c, nil
+}
+
+// warnOfMovedKubeconfig takes the kubeconfig before and after an update. The
+// second is empty in a preview that cannot tell its endpoint.
+func warnOfMovedKubeconfig(ctx context.Context, before, after string) {
+	if before == "" || pki.KubeconfigEndpoint(before) == pki.KubeconfigEndpoint(after) {
+		return
+	}
+	moves := "moves"
+	if after == "" {
+		moves = "may move"
+	}
+	inferx.Log(ctx).Warn("The kubeconfig's endpoint " + moves + ". Pulumi then replaces a Kubernetes provider that uses it, and deletes and recreates all of its resources, " +
+		"unless that provider has a clusterIdentifier in state. Set that to this cluster's clusterId in an earlier update.")
 }

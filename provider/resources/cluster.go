@@ -9,12 +9,15 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/operation"
 )
+
+const clusterToken = "index:Cluster"
 
 // Cluster is the component that turns machines into a cluster.
 func Cluster() infer.InferredComponent {
 	return inferx.Component[ClusterArgs, ClusterOutputs](inferx.Meta{
-		Token: "index:Cluster",
+		Token: clusterToken,
 		Description: "A Talos Linux Kubernetes cluster on machines that you provide. " +
 			"It configures machines that wait in maintenance mode, bootstraps etcd once and waits for health. Each later update brings the machines to what is declared. " +
 			"No change of input replaces the cluster, and a preview opens no connection.",
@@ -57,11 +60,15 @@ func ConstructCluster(ctx context.Context, parent *inferx.Parent, in inferx.Inpu
 	if err := in.Faults().Err(); err != nil {
 		return property.Map{}, err
 	}
+	if parent.DeletedWith {
+		inferx.Log(ctx).Warn("deletedWith: whenever that resource is replaced, Pulumi replaces every child of this cluster, and the update fails while the machines still run. " +
+			"To spare the machines in a destroy, set onDestroy to leave instead.")
+	}
 	secretsYAML, err := ConstructSecrets(parent, in, spec)
 	if err != nil {
 		return property.Map{}, err
 	}
-	outputs, _, err := constructNodes(parent, in, spec, secretsYAML)
+	outputs, _, err := constructNodes(ctx, parent, in, spec, secretsYAML)
 	return outputs, err
 }
 
@@ -78,27 +85,38 @@ func ConstructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input,
 	if err := in.Faults().Err(); err != nil {
 		return property.Map{}, inferx.Child{}, err
 	}
-	return constructNodes(parent, in, spec, secretsYAML)
+	return constructNodes(ctx, parent, in, spec, secretsYAML)
 }
 
 // OwnerOf stands for a component in marks.
 func OwnerOf(parent *inferx.Parent) string { return cluster.Digest(string(parent.URN)) }
 
-func constructNodes(parent *inferx.Parent, in inferx.Input, spec cluster.Spec, secretsYAML property.Value) (property.Map, inferx.Child, error) {
+func constructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input, spec cluster.Spec, secretsYAML property.Value) (property.Map, inferx.Child, error) {
+	configOf(ctx).operation.Declare(operation.Component{Type: string(parent.URN.QualifiedType()), Name: parent.Name}, spec.Nodes)
 	intent, err := parent.Child(intentToken, parent.Name, intentInputs(in, spec, OwnerOf(parent), secretsYAML))
 	if err != nil {
 		return property.Map{}, inferx.Child{}, err
 	}
 
 	inputs := in.Value().AsMap().AsMap()
-	inputs["secretsYaml"] = secretsYAML
-	inputs["owner"], inputs["intentToken"] = intent.Output("owner"), intent.Output("token")
+	inputs["secretsYaml"], inputs["secretsGenerated"] = secretsYAML, property.New(!in.Get("secretsYaml").IsSet())
+	// LosesDependency tells by these inputs what a targeted destroy has named.
+	inputs["owner"], inputs["intentToken"] = intent.Output("owner").WithDependencies(parent.Dependencies), intent.Output("token")
 	inputs["generation"], inputs["formerNodes"] = intent.Output("generation"), intent.Output("formerNodes")
-	nodes, err := parent.Child(clusterNodesToken, parent.Name, inputs)
+	var options []inferx.Option
+	// No preview calls Delete, so only this makes the preview of a destroy fail.
+	// An unknown value counts as set.
+	if protected, known := in.Get("deletionProtection").Bool(); protected || !known && in.Get("deletionProtection").IsSet() {
+		options = append(options, inferx.Protected())
+	}
+	nodes, err := parent.Child(clusterNodesToken, parent.Name, inputs, options...)
 	if err != nil {
 		return property.Map{}, nodes, err
 	}
 
+	if kept := nodes.Output("secretsYaml"); kept.IsString() {
+		secretsYAML = kept
+	}
 	outputs := map[string]property.Value{"secretsYaml": secretsYAML, "nodes": projectNodes(in.Get("nodes"), spec.Nodes, notPatches)}
 	for _, name := range []string{"kubeconfig", "talosconfig", "clusterId", "kubernetesEndpoint", "configContract", "revision", "nodeStatus"} {
 		outputs[name] = nodes.Output(name)
@@ -133,7 +151,7 @@ func intentInputs(in inferx.Input, spec cluster.Spec, owner string, secretsYAML 
 }
 
 // childInputs are the inputs of ClusterNodes that come from the other children.
-var childInputs = []string{"secretsYaml", "owner", "intentToken", "generation", "formerNodes"}
+var childInputs = []string{"secretsYaml", "secretsGenerated", "owner", "intentToken", "generation", "formerNodes"}
 
 // specIsKnown reports whether every input that goes into the Spec is known.
 func specIsKnown(in inferx.Input) bool {

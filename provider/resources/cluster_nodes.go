@@ -32,11 +32,14 @@ type ClusterNodesArgs struct {
 	IntentToken string `pulumi:"intentToken"`
 	Generation  int    `pulumi:"generation"`
 	FormerNodes string `pulumi:"formerNodes"`
+
+	SecretsGenerated *bool `pulumi:"secretsGenerated,optional"`
 }
 
 // Annotate describes the inputs.
 func (c *ClusterNodesArgs) Annotate(a infer.Annotator) {
 	a.Describe(&c.SecretsYAML, "The cluster's secrets. Required. It is write-once: changing it is an error.")
+	a.Describe(&c.SecretsGenerated, "Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.")
 	a.Describe(&c.Owner, "`Intent`'s `owner`. Required. Changing it does nothing: the first value stays.")
 	a.Describe(&c.IntentToken, "`Intent`'s `token`. Required. Changing it rewrites the mark on each node, with no reboot.")
 	a.Describe(&c.Generation, "`Intent`'s `generation`. Required. Changing it makes the next update look at the machines, even if no other input changed.")
@@ -47,7 +50,8 @@ func (c *ClusterNodesArgs) Annotate(a infer.Annotator) {
 type ClusterNodesState struct {
 	Access
 	HealthOutputs
-	Record string `pulumi:"record"`
+	Record      string `pulumi:"record"`
+	SecretsYAML string `pulumi:"secretsYaml,optional" provider:"secret"`
 	// A failed update keeps its old inputs. These two are saved regardless, so
 	// that they can be changed on a cluster that will never be healthy again.
 	OnDestroy          string `pulumi:"onDestroy,optional"`
@@ -57,6 +61,7 @@ type ClusterNodesState struct {
 // Annotate describes the outputs.
 func (c *ClusterNodesState) Annotate(a infer.Annotator) {
 	a.Describe(&c.Record, "The pinned defaults and what was last read from each node, in the provider's own format. It holds no machine config.")
+	a.Describe(&c.SecretsYAML, "The secrets that the machines have, which outlast a replaced `Secrets`.")
 	a.Describe(&c.OnDestroy, "The `onDestroy` of the last update, even if that failed.")
 	a.Describe(&c.DeletionProtection, "The `deletionProtection` of the last update, even if that failed.")
 }
@@ -80,11 +85,14 @@ func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
 // that a refresh found, an unfinished update, or a credential that is due.
 func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 	job, err := jobOf(ctx, req)
-	if err != nil || job.Record.Unfinished {
+	if err != nil || job.Record.Unfinished || job.Previous == nil {
 		return true
 	}
-	previous := readSpec(req.OldInputs, job.Spec.FactoryHost)
-	if fingerprint(previous) != fingerprint(job.Spec) || job.Spec.OnDestroy != cluster.OnDestroy(req.State.OnDestroy) ||
+	// Pulumi saves the new inputs even with no change, and the old may be the only copy.
+	if secretsDiffer(req) && (req.State.SecretsYAML == "" || !secretsAreGenerated(req)) {
+		return true
+	}
+	if fingerprint(*job.Previous) != fingerprint(job.Spec) || job.Spec.OnDestroy != cluster.OnDestroy(req.State.OnDestroy) ||
 		job.Spec.DeletionProtection != req.State.DeletionProtection ||
 		nodesAreSecret(req.Inputs.Get("nodes")) != nodesAreSecret(req.OldInputs.Get("nodes")) {
 		return true
@@ -94,7 +102,7 @@ func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 			return true
 		}
 	}
-	forecast, err := reconcile.Preview(job, &previous)
+	forecast, err := reconcile.Preview(job)
 	if err != nil || forecast.Pending {
 		return true
 	}
@@ -103,17 +111,26 @@ func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 }
 
 func (r clusterNodesResource) Create(ctx context.Context, req nodesRequest) (nodesResponse, error) {
+	if !req.Preview {
+		configOf(ctx).operation.CreateNodes(componentOf(req))
+	}
 	return r.Update(ctx, req)
 }
 
 func (clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodesResponse, error) {
 	job, err := jobOf(ctx, req)
+	if err == nil {
+		err = checkReplacedSecrets(ctx, req)
+	}
 	if err != nil {
 		return nodesResponse{}, err
 	}
 	if req.Preview {
 		access, err := previewNodes(ctx, req, job)
-		return respond(req, ClusterNodesState{Access: access}), err
+		if err == nil {
+			warnOfMovedKubeconfig(ctx, req.State.Kubeconfig, access.Kubeconfig)
+		}
+		return respond(req, ClusterNodesState{Access: access, SecretsYAML: secretsOf(req)}), err
 	}
 
 	result, failure := reconcile.Up(ctx, envOf(ctx), job)
@@ -121,21 +138,63 @@ func (clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodes
 		// The last status stays on the resource's row.
 		inferx.Log(ctx).Status(result.Health.Summary)
 	}
-	state, err := observed(req.State, result)
+	if failure != nil && !worthSaving(req, job, result) {
+		return nodesResponse{}, withRenameAdvice(failure, job, result)
+	}
+	state, err := afterUpdate(req, job, result, failure != nil)
 	if err != nil {
 		return nodesResponse{}, errors.Join(failure, err)
 	}
-	state.OnDestroy, state.DeletionProtection = string(job.Spec.OnDestroy), job.Spec.DeletionProtection
-	exists := req.State.Record != ""
-	teardownChanged := state.OnDestroy != req.State.OnDestroy || state.DeletionProtection != req.State.DeletionProtection
-	if worthSaving := result.Changed || exists && teardownChanged; failure != nil && !worthSaving {
-		// A plain error also keeps the old dependencies in state, and with them
-		// the servers of nodes that were to be dropped.
-		return nodesResponse{}, failure
+	warnOfMovedKubeconfig(ctx, req.State.Kubeconfig, state.Kubeconfig)
+	return respond(req, state), inferx.Partial(failure)
+}
+
+// worthSaving reports whether a failed update saves its state.
+func worthSaving(req nodesRequest, job reconcile.Job, result reconcile.Result) bool {
+	switch {
+	case result.Changed || result.Unlisted:
+		return true
+	case job.Creating:
+		return false
+	case string(job.Spec.OnDestroy) != req.State.OnDestroy || job.Spec.DeletionProtection != req.State.DeletionProtection:
+		return true
+	}
+	// Saving tells the next update that this one was not killed. But it also saves
+	// the new dependencies, and the old ones guard the VM of a node that is to go.
+	for name, recorded := range job.Record.Nodes {
+		if node := job.Spec.Nodes[name]; node.Address != recorded.Address || node.InstanceID != recorded.InstanceID {
+			return false
+		}
+	}
+	return true
+}
+
+// afterUpdate is the state to save, whether the update succeeded or not.
+func afterUpdate(req nodesRequest, job reconcile.Job, result reconcile.Result, failed bool) (state ClusterNodesState, err error) {
+	untouched := failed && !result.Changed
+	if untouched && !result.Unlisted {
+		result.Record = job.Record
+	}
+	if failed {
+		result.Record.FailedIn, _ = req.Inputs.Get("generation").Int()
+	}
+	if state, err = observed(req.State, result); err != nil {
+		return state, err
+	}
+	state.SecretsYAML, state.OnDestroy, state.DeletionProtection = secretsOf(req), string(job.Spec.OnDestroy), job.Spec.DeletionProtection
+	if untouched {
+		return state, nil
 	}
 	state.Revision++
 	state.Access, err = state.renew(job, result.Record.Pins, time.Now())
-	return respond(req, state), inferx.Partial(errors.Join(failure, err))
+	return state, err
+}
+
+func withRenameAdvice(failure error, job reconcile.Job, result reconcile.Result) error {
+	if !job.Creating || !result.Taken {
+		return failure
+	}
+	return fmt.Errorf("%w\n\nIf this cluster was only renamed or given another parent, take that back and run `pulumi up`; then make the change with the `aliases` option", failure)
 }
 
 func (clusterNodesResource) Read(ctx context.Context, req nodesRequest) (nodesResponse, error) {
@@ -151,29 +210,22 @@ func (clusterNodesResource) Read(ctx context.Context, req nodesRequest) (nodesRe
 	return respond(req, state), err
 }
 
-func (clusterNodesResource) Delete(ctx context.Context, req nodesRequest) error {
-	job, err := jobOf(ctx, req)
-	if err != nil {
-		return err
-	}
-	job.Spec.OnDestroy, job.Spec.DeletionProtection = cluster.OnDestroy(req.State.OnDestroy), req.State.DeletionProtection
-	_, err = reconcile.Destroy(ctx, envOf(ctx), job)
-	return err
-}
-
 // jobOf joins a call's inputs and state. It does not judge the inputs again:
 // those in state passed the check of their day, and must stay destroyable.
 func jobOf(ctx context.Context, req nodesRequest) (job reconcile.Job, err error) {
 	in := req.Inputs
 	job = readJob(ctx, in)
-	job.DefaultName = req.Name
+	job.DefaultName, job.InCloud, job.Creating = req.Name, inCloud(req), req.State.Record == ""
 	if job.Secrets == nil && !in.Get("secretsYaml").IsUnknown() {
 		return job, in.Faults().Err()
 	}
-	if stored, ok := req.OldInputs.Get("secretsYaml").Text(); ok {
-		if err := checkSameSecrets(stored, in.Get("secretsYaml")); err != nil {
-			return job, err
+	if text := secretsOf(req); text != in.Get("secretsYaml").TextOr("") {
+		if job.Secrets, err = parseSecrets(text); err != nil {
+			return job, fmt.Errorf("read the stored secrets: %w", err)
 		}
+	}
+	if req.OldInputs.Get("nodes").IsSet() {
+		job.Previous = new(readSpec(req.OldInputs, job.Spec.FactoryHost))
 	}
 
 	job.Record = cluster.Record{NodesToken: newToken()}
@@ -187,6 +239,10 @@ func jobOf(ctx context.Context, req nodesRequest) (job reconcile.Job, err error)
 	if job.Record.IntentToken == "" || req.OldInputs.Get("intentToken").IsSet() {
 		job.Record.IntentToken = in.Get("intentToken").TextOr(job.Record.IntentToken)
 	}
+
+	generation, _ := in.Get("generation").Int()
+	saved, _ := req.OldInputs.Get("generation").Int()
+	job.AfterKill = generation > max(saved, job.Record.FailedIn)+1
 
 	former, err := decodeFormerNodes(in.Get("formerNodes").TextOr("[]"))
 	job.Former = former

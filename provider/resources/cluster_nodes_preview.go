@@ -25,12 +25,7 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 		inferx.Log(ctx).Info(describeUnknownUpdate(req.Inputs, job))
 		return certainAccess(req, job, certainPins(req.Inputs, job))
 	}
-	var previous *cluster.Spec
-	if req.State.Record != "" {
-		spec := readSpec(req.OldInputs, job.Spec.FactoryHost)
-		previous = &spec
-	}
-	forecast, err := reconcile.Preview(job, previous)
+	forecast, err := reconcile.Preview(job)
 	if err != nil {
 		return Access{}, err
 	}
@@ -41,10 +36,10 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 	return certainAccess(req, job, forecast.Pins)
 }
 
-// certainAccess keeps each credential that the update will not change. An unknown
+// certainAccess gives each credential whose bytes no unknown can change. An unknown
 // kubeconfig makes Pulumi preview everything in the cluster as replaced.
 func certainAccess(req nodesRequest, job reconcile.Job, pins cluster.Pins) (Access, error) {
-	if job.Secrets == nil || req.State.Record == "" {
+	if job.Secrets == nil || req.State.Kubeconfig == "" {
 		access := Access{KubernetesEndpoint: pins.Endpoint, ConfigContract: contractText(pins.Contract)}
 		if job.Secrets != nil {
 			access.ClusterID = job.Secrets.ClusterID()
@@ -58,11 +53,13 @@ func certainAccess(req nodesRequest, job reconcile.Job, pins cluster.Pins) (Acce
 	job.Spec.Nodes = known
 
 	access, err := req.State.renew(job, pins, time.Now())
-	endpointIsKnown := job.Spec.KubeconfigEndpoint != "" || pins.Endpoint != "" && !req.Inputs.Get("kubeconfigEndpoint").IsSet()
-	if !endpointIsKnown || access.Kubeconfig != req.State.Kubeconfig {
+	// A default endpoint that moves goes to whichever control plane is healthy then.
+	stays := pins.Endpoint != "" && pins.Endpoint == job.Record.Pins.Endpoint
+	byInput := job.Spec.KubernetesEndpoint != "" || stays
+	if job.Spec.KubeconfigEndpoint == "" && (req.Inputs.Get("kubeconfigEndpoint").IsSet() || !byInput) {
 		access.Kubeconfig = ""
 	}
-	if !complete || access.Talosconfig != req.State.Talosconfig {
+	if !complete || req.State.Talosconfig == "" {
 		access.Talosconfig = ""
 	}
 	access.Revision = 0

@@ -14,6 +14,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/operation"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
 
@@ -27,6 +28,8 @@ type Config struct {
 	dial    dial.Func
 	factory *url.URL
 	hcloud  *HcloudProject
+	// operation is what this process has seen of the Pulumi operation that it serves.
+	operation *operation.Log
 }
 
 // Annotate describes the configuration.
@@ -45,6 +48,7 @@ func (c *Config) Annotate(a infer.Annotator) {
 // Configure reads the environment on each run. As defaults in the schema, the
 // variables would be saved in state, and a later destroy would use a stale proxy.
 func (c *Config) Configure(context.Context) (err error) {
+	c.operation = new(operation.Log)
 	if c.dial, err = dial.New(setting(c.Proxy, "TALOS_NATIVE_PROXY")); err != nil {
 		return fmt.Errorf("proxy: %w", err)
 	}

@@ -66,7 +66,8 @@ type intentResource struct{ inferx.StateOnly[IntentState] }
 // Check has nothing to add: the component has checked these inputs.
 func (intentResource) Check(context.Context, inferx.Input) {}
 
-func (intentResource) Diff(_ context.Context, req inferx.Request[IntentState]) bool {
+func (intentResource) Diff(ctx context.Context, req inferx.Request[IntentState]) bool {
+	configOf(ctx).operation.KeepIntent(componentOf(req), req.State.Token)
 	return req.Inputs.Get("fingerprint").TextOr("") != req.OldInputs.Get("fingerprint").TextOr("")
 }
 
@@ -74,6 +75,7 @@ func (r intentResource) Create(ctx context.Context, req inferx.Request[IntentSta
 	req.State = IntentState{Owner: req.Inputs.Get("owner").TextOr(""), FormerNodes: "[]"}
 	if !req.Preview {
 		req.State.Token = newToken()
+		configOf(ctx).operation.KeepIntent(componentOf(req), req.State.Token)
 	}
 	return r.Update(ctx, req)
 }
@@ -102,9 +104,14 @@ func (intentResource) Update(_ context.Context, req inferx.Request[IntentState])
 	return updated, nil
 }
 
-// Delete resets the machines of a create that was killed before ClusterNodes
-// was saved. After a whole create it finds that work done.
+// Delete resets the machines of a create that was killed before ClusterNodes was
+// saved, and no others. In a cloud, their servers are deleted instead.
 func (intentResource) Delete(ctx context.Context, req inferx.Request[IntentState]) error {
+	spec := readTeardown(req.Inputs)
+	spec.Nodes = readNodes(req.Inputs.Get("nodes"))
+	if inCloud(req) || configOf(ctx).operation.IntentIsSpent(componentOf(req), req.State.Token, spec.Nodes) {
+		return nil
+	}
 	former, err := decodeFormerNodes(req.State.FormerNodes)
 	if err != nil {
 		return err
@@ -113,12 +120,10 @@ func (intentResource) Delete(ctx context.Context, req inferx.Request[IntentState
 	if err != nil {
 		return fmt.Errorf("read the stored secrets: %w", err)
 	}
-	spec := readTeardown(req.Inputs)
-	spec.Nodes = readNodes(req.Inputs.Get("nodes"))
 	_, err = reconcile.Destroy(ctx, envOf(ctx), reconcile.Job{
 		Spec: spec, Secrets: secrets, DefaultName: req.Name, Former: former,
 		Record: cluster.Record{Owner: req.State.Owner, IntentToken: req.State.Token, Adopted: req.State.MayAdopt},
-	})
+	}, "")
 	return err
 }
 

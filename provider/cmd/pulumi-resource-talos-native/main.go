@@ -31,7 +31,7 @@ func main() {
 func run(ctx context.Context) error {
 	if len(os.Args) != 2 || os.Args[1] != "schema" {
 		os.Args = inferx.CapVerbosity(os.Args)
-		return provider.New().Run(ctx, provider.Name, provider.Version)
+		return inferx.Serve(ctx, provider.Name, provider.Version, provider.New())
 	}
 	schema, err := provider.Schema(ctx)
 	if err != nil {

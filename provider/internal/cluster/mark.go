@@ -7,7 +7,8 @@ const AnnotationPrefix = "talos-native/"
 // read from the machine and from its Kubernetes Node. It is added after
 // rendering, and hashes and diffs ignore it.
 type Mark struct {
-	// Owner stands for the component's URN.
+	// Owner stands for the component's URN. A stack of the same name in another
+	// backend has the same one, so alone it proves nothing: see Record.Owns.
 	Owner string
 	// IntentToken and NodesToken are drawn by the Create of those two children.
 	// A Delete resets nothing if a node shows another token in its slot.
@@ -35,13 +36,16 @@ type Mark struct {
 	// Adopted is set on a machine that was taken over, so that a run whose state
 	// was lost still knows not to reset it by default.
 	Adopted string
+	// Creating is set on a control plane from its first config until the create
+	// of its cluster has succeeded. Only then may Intent's Delete reset anything.
+	Creating string
 }
 
 func (m *Mark) fields() map[string]*string {
 	return map[string]*string{
 		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool, "config": &m.Config,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
-		"install": &m.Install, "adopted": &m.Adopted,
+		"install": &m.Install, "adopted": &m.Adopted, "creating": &m.Creating,
 	}
 }
 

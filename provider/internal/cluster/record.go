@@ -37,6 +37,12 @@ type Record struct {
 	SpentRestores []string `json:"spentRestores,omitempty"`
 	// Swept is the last Stray.DroppedIn for which an update has succeeded.
 	Swept int `json:"swept,omitempty"`
+	// FailedIn is the generation of the inputs with which the last update failed.
+	// A generation that is neither this nor that of the saved inputs was killed.
+	FailedIn int `json:"failedIn,omitempty"`
+	// Announced are the disruptions that an update found and stopped for, and that
+	// a preview could not derive from the rest of the record.
+	Announced []Disruption `json:"announced,omitempty"`
 
 	Nodes map[string]NodeRecord `json:"nodes,omitempty"`
 	// Strays are marked nodes that were seen but are neither declared nor in Nodes.
@@ -130,6 +136,40 @@ type Stray struct {
 	Indirect bool `json:"indirect,omitempty"`
 	// DroppedIn is the generation of the inputs that first did not declare it.
 	DroppedIn int `json:"droppedIn,omitempty"`
+}
+
+// Disruption is something that an update may do to a node only if its preview listed it.
+type Disruption struct {
+	Node string         `json:"node"`
+	Kind DisruptionKind `json:"kind"`
+	Text string         `json:"text"`
+}
+
+// DisruptionKind is what a Disruption costs.
+type DisruptionKind string
+
+// The kinds of Disruption.
+const (
+	// Outage is a drain or a reboot.
+	Outage    DisruptionKind = "outage"
+	Downgrade DisruptionKind = "downgrade"
+	// Removal is a reset, or the deletion of a Node or an etcd member.
+	Removal DisruptionKind = "removal"
+)
+
+// Owns reports whether a mark was written by this cluster's resources. One token
+// is enough, since a replaced child draws a new one. A namesake has neither.
+func (r Record) Owns(mark Mark) bool {
+	return mark.Owner == r.Owner && (mark.IntentToken == r.IntentToken || mark.NodesToken == r.NodesToken)
+}
+
+// Wrote reports whether a mark has the token of the very resource that the record
+// is of: the ClusterNodes, or the Intent if the record has no NodesToken.
+func (r Record) Wrote(mark Mark) bool {
+	if r.NodesToken == "" {
+		return mark.Owner == r.Owner && mark.IntentToken == r.IntentToken
+	}
+	return mark.Owner == r.Owner && mark.NodesToken == r.NodesToken
 }
 
 // Unspent is the digest of a restore's ID, or empty if there is no restore or

@@ -63,13 +63,14 @@ func (c *component[I, O]) Construct(ctx context.Context, req p.ConstructRequest)
 	// The inputs and outputs go around the Go SDK, for which a map with one
 	// unknown leaf is wholly unknown, and around infer, which drops dependencies.
 	inputs := readInputs[I](req.Inputs)
+	given := req
 	req.Inputs = property.Map{}
 	var outputs property.Map
 	var failure error
 	response, err := p.ProgramConstruct(ctx, req, func(
-		program *pulumi.Context, token, name string, _ provider.ConstructInputs, options pulumi.ResourceOption,
+		program *pulumi.Context, _, name string, _ provider.ConstructInputs, options pulumi.ResourceOption,
 	) (*provider.ConstructResult, error) {
-		parent, err := newParent(program, token, name, options)
+		parent, err := newParent(ctx, program, given, options)
 		if err != nil {
 			return nil, err
 		}

@@ -23,11 +23,21 @@ type Lifecycle[S any] interface {
 	Delete(ctx context.Context, req Request[S]) error
 }
 
+// Dependent is a Lifecycle that wants to know when a resource that it depends on
+// is about to be deleted, as by a targeted destroy. The engine then asks for a
+// Diff in which the inputs that came from that resource are unknown. A preview
+// makes the same call for other reasons, but never calls Delete.
+type Dependent[S any] interface {
+	LosesDependency(ctx context.Context, req Request[S])
+}
+
 // Request is a call to a resource.
 type Request[S any] struct {
 	// Name is the resource's name in the program.
-	Name   string
-	Inputs Input
+	Name string
+	// ParentType is the qualified type of its parent, or empty if it has none.
+	ParentType string
+	Inputs     Input
 	// OldInputs is set in Diff and Update.
 	OldInputs Input
 	// State is zero in Create.

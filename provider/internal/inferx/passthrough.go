@@ -1,6 +1,7 @@
 package inferx
 
 import (
+	"context"
 	"maps"
 	"reflect"
 	"slices"
@@ -43,6 +44,17 @@ func toInput(value property.Value) pulumi.Input {
 	return input
 }
 
+// toProperty is toInput for a whole input of a child. A string or number keeps its
+// dependencies, so that the engine asks the child before it deletes one: see
+// Dependent. A map cannot, since as an output it is unknown if any leaf is.
+func toProperty(ctx context.Context, value property.Value) pulumi.Input {
+	input := toInput(value)
+	if !value.IsString() && !value.IsNumber() {
+		return input
+	}
+	return pulumi.OutputWithDependencies(ctx, pulumi.ToOutput(input), asResources(value.Dependencies())...)
+}
+
 func collectDependencies(value property.Value, into map[resource.URN]bool) {
 	for _, urn := range value.Dependencies() {
 		into[urn] = true
@@ -80,11 +92,15 @@ func withoutDependencies(value property.Value) property.Value {
 // dependsOn keeps a child's edges to the user's resources, such as the VMs
 // behind its addresses, which must outlive it.
 func dependsOn(urns map[resource.URN]bool) pulumi.ResourceOption {
+	return pulumi.DependsOn(asResources(slices.Sorted(maps.Keys(urns))))
+}
+
+func asResources(urns []resource.URN) []pulumi.Resource {
 	var resources []pulumi.Resource
-	for _, urn := range slices.Sorted(maps.Keys(urns)) {
+	for _, urn := range urns {
 		resources = append(resources, &dependency{urn: urn})
 	}
-	return pulumi.DependsOn(resources)
+	return resources
 }
 
 // dependency stands for a resource of which only the URN is known.

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 )
 
 // Provider is infer.Provider, made safe for resources that cannot be replaced.
@@ -23,17 +25,40 @@ func Provider(options infer.Options) p.Provider {
 	provider.CheckConfig = guard(provider.CheckConfig)
 	provider.Check = guard(provider.Check)
 	provider.Diff = guard(provider.Diff)
-	provider.Create = guard(provider.Create)
-	provider.Update = guard(provider.Update)
 	provider.Read = guard(provider.Read)
 	provider.Invoke = guard(provider.Invoke)
-	provider.Construct = guard(provider.Construct)
+
+	// The Go SDK does not tell a component that its child has failed.
+	failed := new(sync.Map)
+	create, update, construct := guard(provider.Create), guard(provider.Update), guard(provider.Construct)
+	provider.Create = func(ctx context.Context, req p.CreateRequest) (p.CreateResponse, error) {
+		response, err := create(ctx, req)
+		failed.Store(req.Urn, err != nil)
+		return response, err
+	}
+	provider.Update = func(ctx context.Context, req p.UpdateRequest) (p.UpdateResponse, error) {
+		response, err := update(ctx, req)
+		failed.Store(req.Urn, err != nil)
+		return response, err
+	}
+	provider.Construct = func(ctx context.Context, req p.ConstructRequest) (p.ConstructResponse, error) {
+		return construct(context.WithValue(ctx, failedKey{}, failed), req)
+	}
+
 	remove := provider.Delete
 	provider.Delete = func(ctx context.Context, req p.DeleteRequest) (err error) {
 		defer settle(&err)
 		return remove(ctx, req)
 	}
 	return provider
+}
+
+type failedKey struct{}
+
+// hasFailed reports whether a resource's last Create or Update in this process failed.
+func hasFailed(ctx context.Context, urn resource.URN) bool {
+	failed, _ := ctx.Value(failedKey{}).(*sync.Map).Load(urn)
+	return failed == true
 }
 
 func guard[Req, Resp any](call func(context.Context, Req) (Resp, error)) func(context.Context, Req) (Resp, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -58,6 +59,9 @@ func (r *customResource[I, S]) Diff(ctx context.Context, req p.DiffRequest) (p.D
 	if err != nil {
 		return p.DiffResponse{}, err
 	}
+	if dependent, ok := r.lifecycle.(Dependent[S]); ok && request.Inputs.HasUnknown() {
+		dependent.LosesDependency(ctx, request)
+	}
 	if !request.Inputs.HasUnknown() && !r.lifecycle.Diff(ctx, request) {
 		return p.DiffResponse{}, nil
 	}
@@ -65,7 +69,7 @@ func (r *customResource[I, S]) Diff(ctx context.Context, req p.DiffRequest) (p.D
 }
 
 func (r *customResource[I, S]) Create(ctx context.Context, req p.CreateRequest) (p.CreateResponse, error) {
-	request := Request[S]{Name: req.Urn.Name(), Inputs: NewInput(req.Properties), OldInputs: NewInput(property.Map{}), Preview: req.DryRun}
+	request := Request[S]{Name: req.Urn.Name(), ParentType: parentType(req.Urn), Inputs: NewInput(req.Properties), OldInputs: NewInput(property.Map{}), Preview: req.DryRun}
 	response, err := r.lifecycle.Create(ctx, request)
 	if err != nil && partialState(err) == nil {
 		return p.CreateResponse{}, err
@@ -121,7 +125,11 @@ func (r *customResource[I, S]) Delete(ctx context.Context, req p.DeleteRequest) 
 
 func newRequest[S any](urn resource.URN, inputs, oldInputs, stored property.Map) (Request[S], error) {
 	state, err := decodeState[S](stored)
-	return Request[S]{Name: urn.Name(), Inputs: NewInput(inputs), OldInputs: NewInput(oldInputs), State: state}, err
+	return Request[S]{Name: urn.Name(), ParentType: parentType(urn), Inputs: NewInput(inputs), OldInputs: NewInput(oldInputs), State: state}, err
+}
+
+func parentType(urn resource.URN) string {
+	return strings.TrimSuffix(strings.TrimSuffix(string(urn.QualifiedType()), string(urn.Type())), resource.URNTypeDelimiter)
 }
 
 func (r Response[S]) outputs(req Request[S]) property.Map {

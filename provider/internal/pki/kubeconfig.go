@@ -76,6 +76,15 @@ func (s *Secrets) RenewKubeconfig(old string, options KubeconfigOptions, now tim
 	return options.encode(request.user, client)
 }
 
+// KubeconfigEndpoint is where a kubeconfig of ours points, or empty for any other text.
+func KubeconfigEndpoint(text string) string {
+	var file kubeconfigFile
+	if yaml.Unmarshal([]byte(text), &file) != nil || len(file.Clusters) != 1 {
+		return ""
+	}
+	return file.Clusters[0].Cluster["server"]
+}
+
 func (o KubeconfigOptions) name() string { return cmp.Or(o.ClusterName, "talos") }
 
 func (o KubeconfigOptions) encode(user string, client Client) (string, error) {

@@ -9,12 +9,16 @@ import (
 // renewAfter is the age at which a third of a certificate's life is left.
 func (r request) renewAfter() time.Duration { return r.lifetime - r.lifetime/3 }
 
-// renew returns the old certificate for as long as it answers the request.
+// renew returns the old certificate for as long as it answers the request. Its
+// successor does not depend on the moment, so a preview knows the update's bytes.
 func (r request) renew(old Client, now time.Time) (Client, error) {
-	if r.answeredBy(old, now) {
+	switch {
+	case len(old.Cert) == 0:
+		return r.issue(now)
+	case r.answeredBy(old, now):
 		return old, nil
 	}
-	return r.issue(now)
+	return r.issueStable(now)
 }
 
 func (r request) answeredBy(client Client, now time.Time) bool {

@@ -65,6 +65,10 @@ func (s *survey) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	if n.controlPlane() {
 		mark.KubeconfigEndpoint = s.spec.KubeconfigEndpoint
 	}
+	// A create that retakes a finished cluster must not make it look unfinished.
+	if s.goal.Creating && n.controlPlane() && n.machine != nil && (n.machine.Config == nil || n.machine.Config.Mark.Creating != "") {
+		mark.Creating = "true"
+	}
 	if n.machine != nil && n.machine.Config != nil && (s.stranger(n) || n.machine.Config.Mark.Adopted != "") {
 		mark.Adopted = "true"
 	}

@@ -19,7 +19,7 @@ const installAfter = time.Minute
 func (p *planner) destroy() {
 	victims := p.victims()
 	for _, l := range victims {
-		if l.machine == nil || l.machine.Config.Mark.Owner == "" || p.bearsToken(l.machine.Config.Mark) {
+		if l.machine == nil || l.machine.Config.Mark.Owner == "" || p.record.Wrote(l.machine.Config.Mark) {
 			continue
 		}
 		p.warn("No machine is reset: %s at %s has been taken over by a resource that replaces this one.", l.Name, l.machine.Address)
@@ -47,18 +47,6 @@ func (p *planner) destroy() {
 	if len(left) > 0 {
 		p.warn("Not seen back in maintenance mode: %s. A machine that was not reset still holds the cluster's secrets: wipe its disk.", health.List(left))
 	}
-}
-
-// bearsToken reports whether a mark has our token, in the slot of the resource
-// that is being deleted.
-func (p *planner) bearsToken(mark cluster.Mark) bool {
-	if mark.Owner != p.record.Owner {
-		return false
-	}
-	if p.record.NodesToken == "" {
-		return mark.IntentToken == p.record.IntentToken
-	}
-	return mark.NodesToken == p.record.NodesToken
 }
 
 // victims lists every place where one of our machines may be: workers first,
@@ -113,7 +101,7 @@ func (p *planner) wipe(l *leaver) (step Step, left string) {
 		patience = installAfter
 	}
 	switch {
-	case l.machine != nil && !p.bearsToken(l.machine.Config.Mark):
+	case l.machine != nil && !p.record.Wrote(l.machine.Config.Mark):
 		return Step{}, fmt.Sprintf("%s (it bears no mark of this resource)", l.Name)
 	case l.machine != nil && wasReset && l.machine.BootID == reset.Machine.BootID:
 		return wait(&Blocker{BootTimeout, "it was told to reset and has not gone down", "Look at its console."})

@@ -119,8 +119,8 @@ func (s *survey) stranger(n *node) bool {
 	if n.machine.Config == nil || n.spec.Paused {
 		return false
 	}
-	owner := n.machine.Config.Mark.Owner
-	return owner != s.record.Owner && (owner != "" || n.rec.MachineID == "" || n.rec.MachineID != n.machine.ID)
+	mark := n.machine.Config.Mark
+	return !s.record.Owns(mark) && (mark.Owner != "" || n.rec.MachineID == "" || n.rec.MachineID != n.machine.ID)
 }
 
 // claim puts the current mark on the nodes that lack it, before anything else

@@ -32,6 +32,8 @@ type Goal struct {
 	// Former lists nodes that were declared lately, which a killed run may have
 	// configured without recording them.
 	Former []cluster.Stray
+	// Creating is set until the cluster's first update has done all else.
+	Creating bool
 	// Destroy asks for no nodes at all. It needs no Configs.
 	Destroy bool
 }

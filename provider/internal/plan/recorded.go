@@ -87,7 +87,8 @@ func (w *imagined) populate() {
 	}
 	for _, stray := range w.record.Strays {
 		name := cmp.Or(stray.NodeName, stray.Name)
-		w.snapshot.Kubernetes.Nodes[name] = cluster.KubeNode{Name: name, IP: stray.Address.Host, Mark: cluster.Mark{Owner: w.record.Owner, Node: stray.Name}}
+		mark := cluster.Mark{Owner: w.record.Owner, NodesToken: w.record.NodesToken, Node: stray.Name}
+		w.snapshot.Kubernetes.Nodes[name] = cluster.KubeNode{Name: name, IP: stray.Address.Host, Mark: mark}
 	}
 	for _, machine := range w.snapshot.Machines {
 		if machine.Etcd.MemberID != 0 {

@@ -37,11 +37,9 @@ func (p *planner) checkRemovals() {
 			}
 		}
 	}
-	const remedy = "If that is meant, set deletionProtection to false."
-	if before, after := len(p.record.Nodes), len(p.spec.Nodes); 2*after < before {
-		p.refuse("deletionProtection: this update would go from %d nodes to %d, which removes over half. %s", before, after, remedy)
-	} else if workers > 0 && keptWorkers == 0 {
-		p.refuse("deletionProtection: this update would remove every worker (%d of %[1]d). %s", workers, remedy)
+	before, after := cluster.Size{Nodes: len(p.record.Nodes), Workers: workers}, cluster.Size{Nodes: len(p.spec.Nodes), Workers: keptWorkers}
+	if objection := cluster.ShrinkObjection(before, after); objection != "" {
+		p.refuse("%s", objection)
 	}
 }
 

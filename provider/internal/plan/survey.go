@@ -105,7 +105,7 @@ func preferred(a, b *cluster.Machine) bool {
 
 // marked reports whether a mark is that of one of our declared or former nodes.
 func (s *survey) marked(mark cluster.Mark) bool {
-	return mark.Owner == s.record.Owner && mark.Node != "" && mark.Pool == ""
+	return s.record.Owns(mark) && mark.Node != "" && mark.Pool == ""
 }
 
 // locate finds what stands in a declared node's place. marked is a machine that

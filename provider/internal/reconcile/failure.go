@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
@@ -96,9 +97,23 @@ func cause(step plan.Step) string {
 	return "cannot " + step.Text + ": " + reason
 }
 
+// taken reports whether a declared machine is configured, and not by this resource.
+func (r *run) taken() bool {
+	for _, node := range r.goal.Spec.Nodes {
+		machine := r.snapshot.At(node.Address)
+		if machine.Presence == cluster.Foreign || machine.Config != nil && machine.Config.Mark.Owner != "" && !r.record.Owns(machine.Config.Mark) {
+			return true
+		}
+	}
+	return false
+}
+
 // standing says what the run has left behind.
 func (r *run) standing() string {
-	if !r.changed {
+	switch {
+	case !r.changed && r.executor.job.InCloud:
+		return "No node was changed. Whatever this update did in the cloud stays, and is in state."
+	case !r.changed:
 		return "Nothing was changed."
 	}
 	command := "up"

@@ -43,6 +43,15 @@ type Job struct {
 	DefaultName string
 	// Former lists the nodes that were declared lately.
 	Former []cluster.Stray
+	// Previous is the Spec of the last update that succeeded, or nil.
+	Previous *cluster.Spec
+	// Creating is set if state holds nothing of the cluster yet.
+	Creating bool
+	// AfterKill is set if an update with other inputs began since state was saved,
+	// and never returned.
+	AfterKill bool
+	// InCloud is set if the cluster's component makes and deletes its machines.
+	InCloud bool
 }
 
 // Result is where a run got to. It is valid even if the run failed.
@@ -51,11 +60,16 @@ type Result struct {
 	Health health.Report
 	// Changed is set if any step was begun.
 	Changed bool
+	// Unlisted is set if the run stopped for work that its preview had not listed.
+	// The Record must then be saved, for the next preview.
+	Unlisted bool
+	// Taken is set if a declared machine is configured, and not by this resource.
+	Taken bool
 }
 
 // goal is the job's goal, without the means to render configs.
 func (j Job) goal() plan.Goal {
-	return plan.Goal{Spec: j.Spec, DefaultName: j.DefaultName, Former: j.Former}
+	return plan.Goal{Spec: j.Spec, DefaultName: j.DefaultName, Former: j.Former, Creating: j.Creating}
 }
 
 // renderingGoal is the job's goal. Placeholders stand in for missing secrets.

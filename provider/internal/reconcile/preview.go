@@ -58,9 +58,9 @@ type Forecast struct {
 	Pins cluster.Pins
 }
 
-// Preview plans from the record alone, and opens no connection. previous is the
-// Spec of the last update, or nil. An error is what the update would refuse.
-func Preview(job Job, previous *cluster.Spec) (Forecast, error) {
+// Preview plans from the record alone, and opens no connection. An error is what
+// the update would refuse.
+func Preview(job Job) (Forecast, error) {
 	if job.Secrets == nil && len(job.Record.Nodes) > 0 {
 		// Every config depends on them, so none can be compared with the record.
 		return Forecast{Text: "`pulumi up` will plan its work once the secrets are known.", Pending: true}, nil
@@ -69,22 +69,30 @@ func Preview(job Job, previous *cluster.Spec) (Forecast, error) {
 	if err != nil {
 		return Forecast{}, err
 	}
+	expected := job.forecast(goal)
+	if expected.Refusal != nil {
+		return Forecast{}, errors.New(strings.Join(expected.Refusal.Reasons, "\n"))
+	}
+	forecast := Forecast{
+		Text: expected.Describe(), Pending: len(expected.Work()) > 0 || len(job.Record.Announced) > 0,
+		Warnings: append(expected.Warnings, job.beyondForecast()...), Pins: expected.FinalPins,
+	}
+	if from, to := job.Record.Pins.Endpoint, expected.FinalPins.Endpoint; from != "" && from != to {
+		forecast.Text = strings.TrimSpace(fmt.Sprintf("%s\nThe Kubernetes endpoint moves from %s to %s.", forecast.Text, from, to))
+	}
+	return forecast, nil
+}
+
+// forecast is the plan that a preview shows.
+func (j Job) forecast(goal plan.Goal) plan.Plan {
 	var before *plan.Goal
-	if previous != nil {
-		old := job
-		old.Spec = *previous
+	if j.Previous != nil {
+		old := j
+		old.Spec = *j.Previous
 		// Without the old configs the changes are shown in less detail.
 		if oldGoal, err := old.renderingGoal(); err == nil {
 			before = &oldGoal
 		}
 	}
-	expected := plan.Forecast(goal, before, job.Record)
-	if expected.Refusal != nil {
-		return Forecast{}, errors.New(strings.Join(expected.Refusal.Reasons, "\n"))
-	}
-	forecast := Forecast{Text: expected.Describe(), Pending: len(expected.Work()) > 0, Warnings: expected.Warnings, Pins: expected.FinalPins}
-	if from, to := job.Record.Pins.Endpoint, expected.FinalPins.Endpoint; from != "" && from != to {
-		forecast.Text = strings.TrimSpace(fmt.Sprintf("%s\nThe Kubernetes endpoint moves from %s to %s.", forecast.Text, from, to))
-	}
-	return forecast, nil
+	return plan.Forecast(goal, before, j.Record)
 }

@@ -32,6 +32,7 @@ type run struct {
 	view
 	env      Env
 	executor *executor
+	veto     veto
 
 	record   cluster.Record
 	progress plan.Progress
@@ -47,13 +48,16 @@ type run struct {
 	journal   *journal
 }
 
+// veto gives the reasons why a plan, which is sound, must not be carried out.
+type veto func(plan.Plan, cluster.Snapshot, plan.Progress) []string
+
 // outcome is how a step ended.
 type outcome struct {
 	step plan.Step
 	err  error
 }
 
-func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Result, err error) {
+func converge(ctx context.Context, env Env, job Job, goal plan.Goal, veto veto) (result Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	connector, observer, err := connect(ctx, env, job.Secrets)
@@ -63,7 +67,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Res
 	defer observer.Close()
 	journal := newJournal(env.Report)
 	r := &run{
-		view: view{observer: observer, goal: goal}, env: env, journal: journal,
+		view: view{observer: observer, goal: goal}, env: env, journal: journal, veto: veto,
 		executor: &executor{job: job, env: env, connector: connector, kube: observer.Kube, journal: journal},
 		record:   job.Record.Clone(), progress: plan.NewProgress(),
 		ended: make(chan outcome), touched: map[plan.Who]bool{}, deadlines: deadline.New(job.Spec.Timeouts),
@@ -74,7 +78,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal) (result Res
 			r.collect(<-r.ended)
 		}
 		r.executor.snapshot.hold(nil)
-		result = Result{Record: r.record, Health: r.plan.Health, Changed: r.changed}
+		result = Result{Record: r.record, Health: r.plan.Health, Changed: r.changed, Taken: r.taken()}
 	}()
 	return result, safely.Call(func() error {
 		err := r.loop(ctx)
@@ -101,6 +105,14 @@ func (r *run) loop(ctx context.Context) error {
 		again := false
 		idle := len(r.progress.Running) == 0
 		if r.plan.Refusal == nil && len(r.plan.Steps) == 0 && idle {
+			if r.confirmed() && r.goal.Creating {
+				// The last act of a create takes that out of the marks.
+				r.goal.Creating = false
+				r.replan()
+				r.startReady(ctx)
+				r.await(ctx, 0)
+				continue
+			}
 			if r.confirmed() {
 				r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
 				r.learn()
@@ -183,6 +195,9 @@ func (r *run) learn() {
 func (r *run) replan() {
 	r.learn()
 	r.plan = plan.Make(r.goal, r.record, r.snapshot, r.progress)
+	if reasons := r.veto(r.plan, r.snapshot, r.progress); len(reasons) > 0 {
+		r.plan.Refusal, r.plan.Steps = &plan.Refusal{Reasons: reasons}, nil
+	}
 }
 
 // startReady starts every ready step whose node was seen just now, and reports

@@ -179,7 +179,7 @@ func sweepDestroy(t *testing.T) func(*cut) {
 		w := newWorld(t, 3, 1, sim.Options{NoKubernetes: true})
 		w.mustUp()
 		c.kill(w, func(ctx context.Context) error {
-			_, err := reconcile.Destroy(ctx, w.env(), w.job())
+			_, err := reconcile.Destroy(ctx, w.env(), w.job(), "")
 			return err
 		})
 		require.NoError(t, w.destroy())

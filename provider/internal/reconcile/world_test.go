@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net"
 	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -35,6 +36,9 @@ type world struct {
 	// that an update was ever begun with.
 	saved  *cluster.Spec
 	former []cluster.Stray
+
+	// lost is the spec of an update whose result was not saved, if there is one.
+	lost *cluster.Spec
 
 	said *transcript
 }
@@ -135,7 +139,10 @@ func (w *world) job() reconcile.Job {
 	spec := w.spec
 	spec.Nodes = maps.Clone(spec.Nodes)
 	former := slices.DeleteFunc(slices.Clone(w.former), func(s cluster.Stray) bool { return spec.Nodes[s.Name].Address == s.Address })
-	return reconcile.Job{Spec: spec, Secrets: w.secrets, Record: record, DefaultName: "test", Former: former}
+	return reconcile.Job{
+		Spec: spec, Secrets: w.secrets, Record: record, DefaultName: "test", Former: former,
+		Previous: w.saved, Creating: record.NodesToken == "", AfterKill: w.lost != nil && !reflect.DeepEqual(*w.lost, spec),
+	}
 }
 
 // attempt runs an update and saves nothing of its result.
@@ -156,12 +163,15 @@ func (w *world) attempt(ctx context.Context) (reconcile.Job, reconcile.Result, e
 	if err != nil {
 		w.t.Logf("error: %v", err)
 	}
+	if !job.AfterKill {
+		w.lost = &job.Spec
+	}
 	return job, result, err
 }
 
 func (w *world) up() error {
 	job, result, err := w.attempt(w.t.Context())
-	if err == nil || result.Changed {
+	if w.lost = nil; err == nil || result.Changed || result.Unlisted {
 		w.record = result.Record
 	}
 	if err == nil {
@@ -227,7 +237,7 @@ func (w *world) killWhen(reached func() bool) {
 
 func (w *world) preview() reconcile.Forecast {
 	w.t.Helper()
-	forecast, err := reconcile.Preview(w.job(), w.saved)
+	forecast, err := reconcile.Preview(w.job())
 	require.NoError(w.t, err)
 	return forecast
 }
@@ -245,7 +255,7 @@ func (w *world) refresh() reconcile.Result {
 
 func (w *world) destroy() error {
 	w.said.reset("destroy")
-	_, err := reconcile.Destroy(w.Context(), w.env(), w.job())
+	_, err := reconcile.Destroy(w.Context(), w.env(), w.job(), "")
 	return err
 }
 

@@ -98,6 +98,19 @@ func (c *Connector) Connect(ctx context.Context, address cluster.Address) (*Clie
 	return c.newClient(conn, address, server)
 }
 
+// Presence says who answers at an address, and asks that machine nothing.
+func (c *Connector) Presence(ctx context.Context, address cluster.Address) cluster.Presence {
+	client, err := c.Connect(ctx, address)
+	switch {
+	case errors.As(err, new(*ForeignError)):
+		return cluster.Foreign
+	case err != nil:
+		return cluster.Silent
+	}
+	defer client.Close()
+	return client.server.presence
+}
+
 type identity struct {
 	presence    cluster.Presence
 	certificate string

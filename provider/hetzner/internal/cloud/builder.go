@@ -85,7 +85,7 @@ func (b builder) build(ctx context.Context) error {
 		return err
 	}
 	key := b.ref
-	if err := b.ensureKey(ctx, &key, public); err != nil {
+	if err := b.ensureKey(ctx, &key, public, nil, nil); err != nil {
 		return err
 	}
 	keys := []*hcloud.SSHKey{{ID: key.ID}}

@@ -140,8 +140,22 @@ func (c *Client) ReadServer(ctx context.Context, ref Ref, want Server) (addresse
 
 // DeleteServer deletes a server, unless the guard objects to the machine at its
 // present addresses.
-func (c *Client) DeleteServer(ctx context.Context, ref Ref, network int64, guard func(Addresses) error) error {
-	return c.servers().delete(ctx, ref, func(server *hcloud.Server) error { return guard(addressesOf(server, network)) })
+func (c *Client) DeleteServer(ctx context.Context, ref Ref, network int64, guard func(at Addresses, off bool) error) error {
+	return c.servers().delete(ctx, ref, func(server *hcloud.Server) error {
+		return guard(addressesOf(server, network), server.Status == hcloud.ServerStatusOff)
+	})
+}
+
+// ControlPlanes gives the addresses of an owner's control planes.
+func (c *Client) ControlPlanes(ctx context.Context, owner string) ([]Addresses, error) {
+	servers, err := c.servers().list(ctx, labelled(controlPlanesOf(owner)))
+	var all []Addresses
+	for _, server := range servers {
+		if len(server.PrivateNet) > 0 {
+			all = append(all, addressesOf(server, server.PrivateNet[0].Network.ID))
+		}
+	}
+	return all, explain("list the control planes", err)
 }
 
 // OwnServers names the servers that bear an owner's label.

@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,10 +14,19 @@ import (
 // serviceLabel is on each load balancer that a cloud controller manager made.
 const serviceLabel = "hcloud-ccm/service-uid"
 
-// Sweep deletes the servers and load balancers of a cluster that no resource
-// stands for: a killed run's, and the controllers'. It needs no Kubernetes API.
-func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Reporter) error {
+// Sweep deletes a cluster's servers, and the load balancers that no resource stands
+// for: a killed run's, and the controllers'. It needs no Kubernetes API. If there
+// are servers, guard may object.
+func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Reporter, guard func() error) error {
 	if taken, err := c.superseded(ctx, anchor, sweepLabel); taken || err != nil {
+		return err
+	}
+	own, err := c.OwnServers(ctx, anchor.Owner)
+	if err == nil && len(own) > 0 {
+		report.Status(fmt.Sprintf("deleting %d servers", len(own)))
+		err = guard()
+	}
+	if err != nil {
 		return err
 	}
 	// The controllers run on control planes, so these go first.
@@ -72,14 +82,18 @@ func (c *Client) reportVolumes(ctx context.Context, report Reporter) error {
 	return explain("list the volumes", err)
 }
 
-// DeleteAnchor deletes whatever still bears the owner's label, such as what a
-// killed run made, and last the anchor.
+// DeleteAnchor deletes whatever a killed run left under the owner's label, and
+// last the anchor. It fails with ErrKept while the owner has servers: those come
+// only after a Sweep is in state and go with it, so they are another state's.
 func (c *Client) DeleteAnchor(ctx context.Context, anchor Ref) error {
 	if taken, err := c.superseded(ctx, anchor, tokenLabel); taken || err != nil {
 		return err
 	}
+	if servers, err := c.OwnServers(ctx, anchor.Owner); len(servers) > 0 || err != nil {
+		return cmp.Or(err, ErrKept)
+	}
 	for _, sweep := range []func(context.Context, string) error{
-		c.servers().sweep, c.loadBalancers().sweep, c.floatingIPs().sweep, c.snapshots().sweep,
+		c.loadBalancers().sweep, c.floatingIPs().sweep, c.snapshots().sweep,
 		c.placementGroups().sweep, c.firewalls().sweep, c.networks().sweep, c.sshKeys().sweep,
 	} {
 		if err := sweep(ctx, anchor.Owner); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -60,7 +61,7 @@ func (p Pool) Servers(prefix string) []Server {
 		kind := cluster.Digest(p.ServerType, location)[:6]
 		server := Server{
 			Name: fmt.Sprintf("%s-%d-%s", p.stem(prefix), index, kind), Index: index, Location: location,
-			PlacementGroup: fmt.Sprintf("%s-%s-%d", p.stem(prefix), kind, (index-1)/placementGroupSize+1),
+			PlacementGroup: placementGroup(p.stem(prefix), kind, index),
 		}
 		if p.FloatingIP {
 			server.FloatingIP = fmt.Sprintf("%s-%d", p.stem(prefix), index)
@@ -68,6 +69,29 @@ func (p Pool) Servers(prefix string) []Server {
 		servers = append(servers, server)
 	}
 	return servers
+}
+
+func placementGroup(stem, kind string, index int) string {
+	return fmt.Sprintf("%s-%s-%d", stem, kind, (index-1)/placementGroupSize+1)
+}
+
+var serverName = regexp.MustCompile(`^(.+)-(\d+)-([0-9a-f]{6})$`)
+
+// Recall reads back from a server's name all but its location, with the floating
+// IP that it would have. It gives nothing for a name of another form.
+func Recall(name string) (Server, bool) {
+	parts := serverName.FindStringSubmatch(name)
+	if parts == nil {
+		return Server{}, false
+	}
+	index, _ := strconv.Atoi(parts[2])
+	return Server{Name: name, Index: index, PlacementGroup: placementGroup(parts[1], parts[3], index), FloatingIP: parts[1] + "-" + parts[2]}, true
+}
+
+// Named reports whether a server's name is one that the pool could give.
+func (p Pool) Named(prefix, server string) bool {
+	parts := serverName.FindStringSubmatch(server)
+	return parts != nil && parts[1] == p.stem(prefix)
 }
 
 // Group is the part of an autoscaled pool that is in one location.

@@ -1,0 +1,141 @@
+package hetzner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
+	"github.com/talos-native/pulumi-talos-native/provider/resources"
+)
+
+// claim gives the anchor for a new Anchor resource: its own, or with adopt that
+// of the cluster which has its secrets. It only reads, so a refusal changes nothing.
+//
+// A Create sees no state, so it cannot tell a replaced Anchor from a namesake in
+// another backend. Both are refused. Its own killed Create passes, since that
+// came neither to a Sweep nor to a server.
+func claim(ctx context.Context, client *cloud.Client, in inferx.Input, own cloud.Ref) (cloud.Ref, error) {
+	clusters, err := client.Clusters(ctx)
+	if err != nil {
+		return own, err
+	}
+	const untouched = "Nothing was changed in the cloud."
+	adopts := cluster.Adopt(resources.ReadChoice(in.Get("adopt"), string(cluster.AdoptNever), string(cluster.AdoptIfUnchanged), string(cluster.AdoptOverwrite))).Allowed()
+	restores, _ := in.Get("restores").Bool()
+	namesake := false
+	for _, found := range clusters {
+		same, err := hasSecrets(ctx, client, found, in)
+		switch {
+		case err != nil:
+			return own, err
+		case same && adopts:
+			return cloud.Ref{ID: found.ID, Name: found.Name, Owner: found.Owner, Token: own.Token}, nil
+		case same && (!restores || found.Owner == own.Owner):
+			return own, fmt.Errorf("the project already holds the cluster %s, which has these secrets. %s "+
+				"If this is a rename, take it back and run `pulumi up`; then rename with the `aliases` option. If it is a --replace, leave the Anchor out. "+
+				"To take the cluster over from another stack, set adopt to if-unchanged", found.Name, untouched)
+		}
+		namesake = namesake || found.Owner == own.Owner
+	}
+	servers, err := client.OwnServers(ctx, own.Owner)
+	if namesake || len(servers) > 0 {
+		return own, fmt.Errorf("the project already holds a cluster %s with other secrets: that of a stack with the same project, stack and resource name, in another backend or since renamed. %s "+
+			"Give this stack or this resource another name; or, to take that cluster over, give its secretsYaml and set adopt to if-unchanged", own.Name, untouched)
+	}
+	return own, err
+}
+
+// hasSecrets reports whether a cluster has the secrets among the inputs. If its
+// anchor does not say, its control planes' certificates do.
+func hasSecrets(ctx context.Context, client *cloud.Client, found cloud.Anchored, in inferx.Input) (bool, error) {
+	if found.Secrets != "" {
+		return found.Secrets == secretsDigest(in), nil
+	}
+	controlPlanes, err := client.ControlPlanes(ctx, found.Owner)
+	var same atomic.Bool
+	group := safely.NewGroup()
+	for _, addresses := range controlPlanes {
+		group.Go(func() error {
+			same.CompareAndSwap(false, presenceAt(ctx, in, addresses) == cluster.Ours)
+			return ctx.Err()
+		})
+	}
+	err = errors.Join(err, group.Wait())
+	return same.Load(), err
+}
+
+func secretsDigest(in inferx.Input) string { return cluster.Digest(secretsAmong(in).ClusterID()) }
+
+// secretsAmong gives secrets that no machine has, if the inputs hold none.
+func secretsAmong(in inferx.Input) *pki.Secrets {
+	if secrets := inferx.Parse(in.Get("secretsYaml"), pki.Parse); secrets != nil {
+		return secrets
+	}
+	return pki.Placeholder()
+}
+
+// presenceAt says who answers at a server's address, from the TLS handshake alone.
+func presenceAt(ctx context.Context, in inferx.Input, addresses cloud.Addresses) cluster.Presence {
+	address := cluster.Address{Host: addresses.Public}
+	if isPrivate(in.Get("access")) {
+		address.Host = addresses.Private
+	}
+	credentials, err := secretsAmong(in).TalosClient("", time.Now(), time.Hour)
+	if err != nil || address.IsZero() {
+		return cluster.Silent
+	}
+	connector, err := talos.NewConnector(resources.Env(ctx).Dial, credentials)
+	if err != nil {
+		return cluster.Silent
+	}
+	ctx, cancel := context.WithTimeout(ctx, observe.ProbeDeadline)
+	defer cancel()
+	return connector.Presence(ctx, address)
+}
+
+// thisRun stands for the present run of Pulumi in a label. It is empty without a CLI.
+func thisRun(ctx context.Context) string {
+	if run := inferx.Run(ctx); run != "" {
+		return cluster.Digest(run)
+	}
+	return ""
+}
+
+// checkNotRenamed refuses to delete a cluster in an update that has made another,
+// and then for as long as the program declares that other. A rename without an
+// alias looks just so, and nothing tells it from a wish to start anew.
+//
+// The proof is in the cloud, since the old cluster's children may be served by
+// another provider process than the new one's.
+func checkNotRenamed(ctx context.Context, anchorID int64) error {
+	session := sessionOf(ctx)
+	clusters, err := session.client.Clusters(ctx)
+	var own, made cloud.Anchored
+	for _, found := range clusters {
+		if found.ID == anchorID {
+			own = found
+		} else if found.Run != "" && found.Run == thisRun(ctx) {
+			made = found
+		}
+	}
+	switch {
+	case err != nil || own.ID == 0:
+		return err
+	case made.ID != 0:
+		own.KeptFor, err = made.Name, session.client.NoteKept(ctx, own.Ref, made.Name)
+	case !session.seen.isDeclared(own.KeptFor) || session.seen.isDeclared(own.Name):
+		return nil
+	}
+	return errors.Join(err, fmt.Errorf("%s is not destroyed, since the update that dropped it made the new cluster %s, as a rename without an alias does. "+
+		"If it was a rename, take it back and run `pulumi up`, which deletes the new cluster; then rename with the `aliases` option. "+
+		"To destroy the old cluster, run `pulumi destroy --target <its URN> --target-dependents`", own.Name, own.KeptFor))
+}

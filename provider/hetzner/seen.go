@@ -1,0 +1,74 @@
+package hetzner
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// seen is what this process has seen of the Hetzner clusters in one Pulumi
+// operation, by the prefix of their names. A Delete is told nothing of that.
+type seen struct {
+	mu sync.Mutex
+	// declared has the names of the servers that the program declares.
+	declared map[string][]string
+	// records are those of ClusterNodes, once the operation is past it.
+	records map[string]cluster.Record
+	// destroying has the clusters whose last child has been deleted.
+	destroying []string
+}
+
+func newSeen() *seen {
+	return &seen{declared: map[string][]string{}, records: map[string]cluster.Record{}}
+}
+
+func (s *seen) declare(prefix string, servers []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.declared[prefix] = servers
+}
+
+func (s *seen) record(prefix string, record cluster.Record) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.records[prefix] = record
+}
+
+func (s *seen) destroy(prefix string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.destroying = append(s.destroying, prefix)
+}
+
+func (s *seen) isDeclared(prefix string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, declared := s.declared[prefix]
+	return declared
+}
+
+// inDestroy reports whether a server's cluster is being deleted from its last child on.
+func (s *seen) inDestroy(server string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.destroying, func(prefix string) bool { return strings.HasPrefix(server, prefix+"-") })
+}
+
+// deletion is what the operation shows of a server. One that is declared and
+// deleted all the same is in a `destroy --run-program`.
+func (s *seen) deletion(server string) (deletion fleet.Deletion) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for prefix, servers := range s.declared {
+		if !strings.HasPrefix(server, prefix+"-") || slices.Contains(servers, server) {
+			continue
+		}
+		record, reached := s.records[prefix]
+		_, isNode := record.Nodes[server]
+		deletion.InUpdate, deletion.Retired = true, reached && !record.Unfinished && !isNode
+	}
+	return deletion
+}
