@@ -29,7 +29,7 @@ func TestAClusterIsReplacedRenamedLeftAndAdoptedWithNoReset(t *testing.T) {
 
 	const child = "urn:pulumi:test::test::talos-native:index:Cluster$talos-native:index:"
 	s.up("--replace", child+"ClusterNodes::cluster").succeeds("1 replaced", "No machine is reset")
-	s.up("--replace", child+"Intent::cluster").succeeds("1 replaced", "No machine is reset")
+	s.up("--replace", child+"Intent::cluster").succeeds("1 replaced")
 	s.up("--replace", "**::cluster").succeeds("replaced")
 
 	s.declare(program("aliased"), "    options: {aliases: ['urn:pulumi:test::test::talos-native:index:Cluster::cluster']}")

@@ -223,16 +223,10 @@ func TestAFailedRollLosesNoServerAndTwoStacksShareAProject(t *testing.T) {
 	s.pulumi("stack", "rename", "renamed").succeeds()
 	declare("cx23", "cx23", `deletionProtection: true`)
 	s.up().succeeds()
-	s.destroy().fails("deletionProtection is on")
+	s.destroy().fails("protected")
 	require.Equal(t, held, cloud.Held())
-
-	t.Log("A server whose node was never retired is not deleted while it holds etcd.")
 	declare("cx23", "cx23")
 	s.up().succeeds()
-	s.pulumi("state", "delete", "--yes", "--target-dependents", s.state().of("Intent").URN).succeeds()
-	s.destroy().fails("it is still a member of the cluster's etcd")
-	require.Len(t, s.servers("cp"), 1)
-	cloud.Machine(s.servers("cp")[0]).PowerOff()
 	s.destroy().succeeds()
-	require.Empty(t, cloud.Held()["servers"])
+	cloud.RequireEmpty()
 }

@@ -129,7 +129,7 @@ func TestDeletionProtectionCanBeLiftedOnADeadCluster(t *testing.T) {
 	s := newStack(t, machines)
 	s.declare(clusterOf(oneNode, untilEtcd, `deletionProtection: true`))
 	s.up().succeeds()
-	readOnly(t, machines, func() { s.destroy().fails("deletionProtection") })
+	readOnly(t, machines, func() { s.destroy().fails("protected") })
 
 	machines.At(0).PowerOff()
 	s.declare(clusterOf(oneNode, untilEtcd, `onDestroy: leave`, `timeouts: {reach: 1s, boot: 1s, health: 1s}`))

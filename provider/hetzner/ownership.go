@@ -41,7 +41,7 @@ func claim(ctx context.Context, client *cloud.Client, in inferx.Input, own cloud
 			return cloud.Ref{ID: found.ID, Name: found.Name, Owner: found.Owner, Token: own.Token}, nil
 		case same && (!restores || found.Owner == own.Owner):
 			return own, fmt.Errorf("the project already holds the cluster %s, which has these secrets. %s "+
-				"If this is a rename, take it back and run `pulumi up`; then rename with the `aliases` option. If it is a --replace, leave the Anchor out. "+
+				"If this is a rename, take it back and run `pulumi up`; then rename with the `aliases` option. If it is a --replace, leave the Anchor out of it. "+
 				"To take the cluster over from another stack, set adopt to if-unchanged", found.Name, untouched)
 		}
 		namesake = namesake || found.Owner == own.Owner
@@ -137,5 +137,6 @@ func checkNotRenamed(ctx context.Context, anchorID int64) error {
 	}
 	return errors.Join(err, fmt.Errorf("%s is not destroyed, since the update that dropped it made the new cluster %s, as a rename without an alias does. "+
 		"If it was a rename, take it back and run `pulumi up`, which deletes the new cluster; then rename with the `aliases` option. "+
+		"If it was a --replace, import the stack's state from before that update, and delete the new cluster in the Hetzner Console. "+
 		"To destroy the old cluster, run `pulumi destroy --target <its URN> --target-dependents`", own.Name, own.KeptFor))
 }

@@ -194,7 +194,8 @@ func withRenameAdvice(failure error, job reconcile.Job, result reconcile.Result)
 	if !job.Creating || !result.Taken {
 		return failure
 	}
-	return fmt.Errorf("%w\n\nIf this cluster was only renamed or given another parent, take that back and run `pulumi up`; then make the change with the `aliases` option", failure)
+	return fmt.Errorf("%w\n\nIf this cluster was only renamed or given another parent, take that back and run `pulumi up`; then make the change with the `aliases` option. "+
+		"If its state was lost, give its secretsYaml and set adopt to if-unchanged", failure)
 }
 
 func (clusterNodesResource) Read(ctx context.Context, req nodesRequest) (nodesResponse, error) {

@@ -105,7 +105,8 @@ func checkSameSecrets(stored string, in inferx.Input) error {
 	}
 	if !given.Equal(held) {
 		return fmt.Errorf("secretsYaml: these are not the secrets that cluster %s was created with, and its machines trust only those. "+
-			"No machine was changed. Restore the earlier value, or declare the other cluster as a new resource", held.ClusterID())
+			"No machine was changed. Restore the earlier value, or declare the other cluster as a new resource. "+
+			"If no machine has the stored secrets, replace them with `pulumi up --replace` on the Secrets", held.ClusterID())
 	}
 	return nil
 }
