@@ -30,7 +30,7 @@ func (s *subject) step(what string, play func()) {
 
 func TestNoBookkeepingResetsAMachine(t *testing.T) {
 	t.Parallel()
-	s := plainSubject(t)
+	s := emptyPlainSubject(t).create()
 	original := s.original
 
 	s.step("A rename with no alias is refused, and names aliases.", func() {
@@ -94,7 +94,7 @@ func TestNoBookkeepingResetsAMachine(t *testing.T) {
 
 func TestNoBookkeepingDeletesAServer(t *testing.T) {
 	t.Parallel()
-	s := hetznerSubject(t)
+	s := emptyHetznerSubject(t).create()
 	original, held := s.original, s.cloud.Held()
 	pools := func(text string) source { return original.with("workerPools: {" + text + "}") }
 	const agent = "agent: {count: 1, serverType: cx23, floatingIp: true}"

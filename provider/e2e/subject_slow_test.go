@@ -30,6 +30,8 @@ type subject struct {
 	// identities are the machine IDs by hostname. A reset or a new server changes one.
 	identities map[string]string
 	secrets    string
+	// names counts those that newName has given.
+	names int
 }
 
 // source is a program with one cluster.
@@ -60,15 +62,11 @@ func (p source) beside(resources ...string) source {
 	return p
 }
 
-func plainSubject(t *testing.T) *subject {
+func emptyPlainSubject(t *testing.T) *subject {
 	machines := withoutKubernetes(t, simtest.Machines(2))
 	s := &subject{stack: newStack(t, machines)}
 	s.env = append(s.env, "TALOS_IMAGE_FACTORY_URL="+machines.ImageFactoryURL())
-	return s.create()
-}
-
-func hetznerSubject(t *testing.T) *subject {
-	return emptyHetznerSubject(t).create()
+	return s
 }
 
 func emptyHetznerSubject(t *testing.T) *subject {

@@ -64,7 +64,7 @@ export class ClusterNodes extends pulumi.CustomResource {
      */
     declare public readonly deletionProtection: pulumi.Output<boolean | undefined>;
     /**
-     * An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+     * An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
      */
     declare public /*out*/ readonly kubeconfig: pulumi.Output<string>;
     /**
@@ -87,6 +87,10 @@ export class ClusterNodes extends pulumi.CustomResource {
      * Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
      */
     declare public /*out*/ readonly revision: pulumi.Output<number>;
+    /**
+     * The secrets that the machines have, which outlast a replaced `Secrets`.
+     */
+    declare public readonly secretsYaml: pulumi.Output<string | undefined>;
     /**
      * Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.
      */
@@ -161,6 +165,7 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["restore"] = args?.restore;
             resourceInputs["rollout"] = args ? pulumi.output(args.rollout).apply(v => v === undefined ? undefined : inputs.rolloutArgsProvideDefaults(v)) : undefined;
             resourceInputs["schematic"] = args?.schematic;
+            resourceInputs["secretsGenerated"] = args?.secretsGenerated;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["secureBoot"] = args?.secureBoot;
             resourceInputs["talosVersion"] = args?.talosVersion;
@@ -188,13 +193,14 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["onDestroy"] = undefined /*out*/;
             resourceInputs["record"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
+            resourceInputs["secretsYaml"] = undefined /*out*/;
             resourceInputs["status"] = undefined /*out*/;
             resourceInputs["summary"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
             resourceInputs["unmanagedNodes"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
-        const secretOpts = { additionalSecretOutputs: ["kubeconfig", "talosconfig"] };
+        const secretOpts = { additionalSecretOutputs: ["kubeconfig", "secretsYaml", "talosconfig"] };
         opts = pulumi.mergeOptions(opts, secretOpts);
         super(ClusterNodes.__pulumiType, name, resourceInputs, opts);
     }
@@ -292,6 +298,10 @@ export interface ClusterNodesArgs {
      * The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
      */
     schematic?: pulumi.Input<string | undefined>;
+    /**
+     * Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
+     */
+    secretsGenerated?: pulumi.Input<boolean | undefined>;
     /**
      * The cluster's secrets. Required. It is write-once: changing it is an error.
      */

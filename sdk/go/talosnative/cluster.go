@@ -20,7 +20,7 @@ type Cluster struct {
 	ClusterId pulumi.StringOutput `pulumi:"clusterId"`
 	// The Talos minor version whose config defaults are generated.
 	ConfigContract pulumi.StringOutput `pulumi:"configContract"`
-	// An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+	// An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 	Kubeconfig pulumi.StringOutput `pulumi:"kubeconfig"`
 	// The URL at which nodes reach the Kubernetes API.
 	KubernetesEndpoint pulumi.StringOutput `pulumi:"kubernetesEndpoint"`
@@ -232,7 +232,7 @@ func (o ClusterOutput) ConfigContract() pulumi.StringOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.ConfigContract }).(pulumi.StringOutput)
 }
 
-// An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+// An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 func (o ClusterOutput) Kubeconfig() pulumi.StringOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.Kubeconfig }).(pulumi.StringOutput)
 }

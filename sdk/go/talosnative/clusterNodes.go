@@ -24,7 +24,7 @@ type ClusterNodes struct {
 	ConfigContract pulumi.StringOutput `pulumi:"configContract"`
 	// The `deletionProtection` of the last update, even if that failed.
 	DeletionProtection pulumi.BoolPtrOutput `pulumi:"deletionProtection"`
-	// An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+	// An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 	Kubeconfig pulumi.StringOutput `pulumi:"kubeconfig"`
 	// The URL at which nodes reach the Kubernetes API.
 	KubernetesEndpoint pulumi.StringOutput `pulumi:"kubernetesEndpoint"`
@@ -36,6 +36,8 @@ type ClusterNodes struct {
 	Record pulumi.StringOutput `pulumi:"record"`
 	// Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
 	Revision pulumi.IntOutput `pulumi:"revision"`
+	// The secrets that the machines have, which outlast a replaced `Secrets`.
+	SecretsYaml pulumi.StringPtrOutput `pulumi:"secretsYaml"`
 	// Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.
 	Status pulumi.StringOutput `pulumi:"status"`
 	// The finding in words, root cause first.
@@ -94,6 +96,7 @@ func NewClusterNodes(ctx *pulumi.Context,
 	}
 	secrets := pulumi.AdditionalSecretOutputs([]string{
 		"kubeconfig",
+		"secretsYaml",
 		"talosconfig",
 	})
 	opts = append(opts, secrets)
@@ -180,6 +183,8 @@ type clusterNodesArgs struct {
 	Rollout *Rollout `pulumi:"rollout"`
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic *string `pulumi:"schematic"`
+	// Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
+	SecretsGenerated *bool `pulumi:"secretsGenerated"`
 	// The cluster's secrets. Required. It is write-once: changing it is an error.
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -240,6 +245,8 @@ type ClusterNodesArgs struct {
 	Rollout RolloutPtrInput
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic pulumi.StringPtrInput
+	// Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
+	SecretsGenerated pulumi.BoolPtrInput
 	// The cluster's secrets. Required. It is write-once: changing it is an error.
 	SecretsYaml pulumi.StringInput
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -311,7 +318,7 @@ func (o ClusterNodesOutput) DeletionProtection() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.BoolPtrOutput { return v.DeletionProtection }).(pulumi.BoolPtrOutput)
 }
 
-// An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+// An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 func (o ClusterNodesOutput) Kubeconfig() pulumi.StringOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.StringOutput { return v.Kubeconfig }).(pulumi.StringOutput)
 }
@@ -339,6 +346,11 @@ func (o ClusterNodesOutput) Record() pulumi.StringOutput {
 // Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
 func (o ClusterNodesOutput) Revision() pulumi.IntOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.IntOutput { return v.Revision }).(pulumi.IntOutput)
+}
+
+// The secrets that the machines have, which outlast a replaced `Secrets`.
+func (o ClusterNodesOutput) SecretsYaml() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ClusterNodes) pulumi.StringPtrOutput { return v.SecretsYaml }).(pulumi.StringPtrOutput)
 }
 
 // Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes whatever still bears the cluster's label.
+ * A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
  */
 export class Anchor extends pulumi.CustomResource {
     /**
@@ -91,6 +91,8 @@ export class Anchor extends pulumi.CustomResource {
             if (args?.owner === undefined && !opts.urn) {
                 throw new Error("Missing required property 'owner'");
             }
+            resourceInputs["access"] = args?.access;
+            resourceInputs["adopt"] = args?.adopt;
             resourceInputs["firewallId"] = args?.firewallId;
             resourceInputs["location"] = args?.location;
             resourceInputs["name"] = args?.name;
@@ -98,6 +100,8 @@ export class Anchor extends pulumi.CustomResource {
             resourceInputs["offers"] = args?.offers;
             resourceInputs["onDestroy"] = args?.onDestroy;
             resourceInputs["owner"] = args?.owner;
+            resourceInputs["restores"] = args?.restores;
+            resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["snapshotId"] = args?.snapshotId;
             resourceInputs["cloudId"] = undefined /*out*/;
             resourceInputs["mark"] = undefined /*out*/;
@@ -118,6 +122,14 @@ export class Anchor extends pulumi.CustomResource {
  * The set of arguments for constructing a Anchor resource.
  */
 export interface AnchorArgs {
+    /**
+     * The cluster's `access`. Defaults to `public`. Changing it does nothing.
+     */
+    access?: pulumi.Input<string | undefined>;
+    /**
+     * The cluster's `adopt`, which lets a create take over the cluster that has its secrets. Defaults to `never`. Changing it does nothing.
+     */
+    adopt?: pulumi.Input<enums.Adopt | undefined>;
     /**
      * The ID of the user's firewall. Defaults to none. Changing it checks that it exists.
      */
@@ -146,6 +158,14 @@ export interface AnchorArgs {
      * Stands for the cluster in the labels. Required. Changing it does nothing.
      */
     owner: pulumi.Input<string>;
+    /**
+     * Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
+     */
+    restores?: pulumi.Input<boolean | undefined>;
+    /**
+     * The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
+     */
+    secretsYaml?: pulumi.Input<string | undefined>;
     /**
      * The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
      */

@@ -126,6 +126,8 @@ export class Autoscaler extends pulumi.CustomResource {
             resourceInputs["configContract"] = args?.configContract;
             resourceInputs["controlPlanePatches"] = args?.controlPlanePatches;
             resourceInputs["controlPlanes"] = args?.controlPlanes;
+            resourceInputs["countedWorkers"] = args?.countedWorkers;
+            resourceInputs["deletionProtection"] = args?.deletionProtection;
             resourceInputs["firewallId"] = args?.firewallId;
             resourceInputs["generation"] = args?.generation;
             resourceInputs["image"] = args?.image;
@@ -204,6 +206,14 @@ export interface AutoscalerArgs {
      */
     controlPlanes: pulumi.Input<pulumi.Input<string>[]>;
     /**
+     * How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
+     */
+    countedWorkers?: pulumi.Input<number | undefined>;
+    /**
+     * The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.
+     */
+    deletionProtection?: pulumi.Input<boolean | undefined>;
+    /**
      * The firewall. Required. Changing it moves the servers to the other.
      */
     firewallId: pulumi.Input<string>;
@@ -252,7 +262,7 @@ export interface AutoscalerArgs {
      */
     platform?: pulumi.Input<string | undefined>;
     /**
-     * The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+     * The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
      */
     record?: pulumi.Input<string | undefined>;
     /**

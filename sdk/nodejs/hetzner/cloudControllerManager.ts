@@ -174,7 +174,7 @@ export interface CloudControllerManagerArgs {
      */
     podSubnets: pulumi.Input<pulumi.Input<string>[]>;
     /**
-     * The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+     * The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
      */
     revision?: pulumi.Input<number | undefined>;
     /**

@@ -38,7 +38,7 @@ export class Cluster extends pulumi.ComponentResource {
      */
     declare public readonly configContract: pulumi.Output<string>;
     /**
-     * An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+     * An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
      */
     declare public /*out*/ readonly kubeconfig: pulumi.Output<string>;
     /**

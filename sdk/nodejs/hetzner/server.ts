@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced, and is not deleted while it holds etcd.
+ * A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
  */
 export class Server extends pulumi.CustomResource {
     /**
@@ -184,7 +184,7 @@ export interface ServerArgs {
      */
     role: pulumi.Input<string>;
     /**
-     * The cluster's secrets, with which a delete asks a control plane whether it still holds etcd. They never go to Hetzner. Defaults to none, as for a worker. Changing it changes no server.
+     * Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
      */
     secretsYaml?: pulumi.Input<string | undefined>;
     /**

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it deletes what the cluster's controllers made, autoscaled servers and the load balancers of Services, with no call to Kubernetes.
+ * A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.
  */
 export class Sweep extends pulumi.CustomResource {
     /**
@@ -51,6 +51,14 @@ export class Sweep extends pulumi.CustomResource {
      * Its ID at Hetzner.
      */
     declare public /*out*/ readonly cloudId: pulumi.Output<string | undefined>;
+    /**
+     * Only in a preview: the `floatingIps` of the last update.
+     */
+    declare public /*out*/ readonly formerFloatingIps: pulumi.Output<string[] | undefined>;
+    /**
+     * Only in a preview: the `servers` of the last update.
+     */
+    declare public /*out*/ readonly formerServers: pulumi.Output<string[] | undefined>;
     /**
      * Counts the changes of the controllers' inputs, from 1. It is saved before they are deployed, so a killed update can be reverted.
      */
@@ -101,6 +109,8 @@ export class Sweep extends pulumi.CustomResource {
                 throw new Error("Missing required property 'sshKeyId'");
             }
             resourceInputs["controllers"] = args?.controllers;
+            resourceInputs["deletionProtection"] = args?.deletionProtection;
+            resourceInputs["floatingIps"] = args?.floatingIps;
             resourceInputs["location"] = args?.location;
             resourceInputs["name"] = args?.name;
             resourceInputs["networkId"] = args?.networkId;
@@ -109,12 +119,16 @@ export class Sweep extends pulumi.CustomResource {
             resourceInputs["servers"] = args?.servers;
             resourceInputs["sshKeyId"] = args?.sshKeyId;
             resourceInputs["cloudId"] = undefined /*out*/;
+            resourceInputs["formerFloatingIps"] = undefined /*out*/;
+            resourceInputs["formerServers"] = undefined /*out*/;
             resourceInputs["generation"] = undefined /*out*/;
             resourceInputs["mark"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
             resourceInputs["subnets"] = undefined /*out*/;
         } else {
             resourceInputs["cloudId"] = undefined /*out*/;
+            resourceInputs["formerFloatingIps"] = undefined /*out*/;
+            resourceInputs["formerServers"] = undefined /*out*/;
             resourceInputs["generation"] = undefined /*out*/;
             resourceInputs["mark"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
@@ -133,6 +147,14 @@ export interface SweepArgs {
      * A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
      */
     controllers: pulumi.Input<string>;
+    /**
+     * The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
+     */
+    deletionProtection?: pulumi.Input<boolean | undefined>;
+    /**
+     * The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
+     */
+    floatingIps?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
      * The cluster's location. Required. Changing it checks that the network has a subnet in its zone.
      */

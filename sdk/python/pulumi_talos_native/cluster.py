@@ -601,7 +601,7 @@ class Cluster(pulumi.ComponentResource):
     @pulumi.getter
     def kubeconfig(self) -> pulumi.Output[_builtins.str]:
         """
-        An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+        An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
         """
         return pulumi.get(self, "kubeconfig")
 

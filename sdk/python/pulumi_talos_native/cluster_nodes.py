@@ -46,6 +46,7 @@ class ClusterNodesArgs:
                  restore: pulumi.Input[Optional['RestoreArgs']] = None,
                  rollout: pulumi.Input[Optional['RolloutArgs']] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
                  timeouts: pulumi.Input[Optional['TimeoutsArgs']] = None,
                  wait_for: pulumi.Input[Optional['HealthLevel']] = None,
@@ -77,6 +78,7 @@ class ClusterNodesArgs:
         :param pulumi.Input['RestoreArgs'] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input['RolloutArgs'] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
+        :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input['TimeoutsArgs'] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.
@@ -126,6 +128,8 @@ class ClusterNodesArgs:
             pulumi.set(__self__, "rollout", rollout)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
+        if secrets_generated is not None:
+            pulumi.set(__self__, "secrets_generated", secrets_generated)
         if secure_boot is not None:
             pulumi.set(__self__, "secure_boot", secure_boot)
         if timeouts is not None:
@@ -424,6 +428,18 @@ class ClusterNodesArgs:
         pulumi.set(self, "schematic", value)
 
     @_builtins.property
+    @pulumi.getter(name="secretsGenerated")
+    def secrets_generated(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
+        """
+        return pulumi.get(self, "secrets_generated")
+
+    @secrets_generated.setter
+    def secrets_generated(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "secrets_generated", value)
+
+    @_builtins.property
     @pulumi.getter(name="secureBoot")
     def secure_boot(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
@@ -500,6 +516,7 @@ class ClusterNodes(pulumi.CustomResource):
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None,
@@ -534,6 +551,7 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input[Union['RestoreArgs', 'RestoreArgsDict']] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input[Union['RolloutArgs', 'RolloutArgsDict']] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
+        :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
@@ -587,6 +605,7 @@ class ClusterNodes(pulumi.CustomResource):
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None,
@@ -640,6 +659,7 @@ class ClusterNodes(pulumi.CustomResource):
             __props__.__dict__["restore"] = restore
             __props__.__dict__["rollout"] = rollout
             __props__.__dict__["schematic"] = schematic
+            __props__.__dict__["secrets_generated"] = secrets_generated
             if secrets_yaml is None and not opts.urn:
                 raise TypeError("Missing required property 'secrets_yaml'")
             __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)
@@ -660,7 +680,7 @@ class ClusterNodes(pulumi.CustomResource):
             __props__.__dict__["summary"] = None
             __props__.__dict__["talosconfig"] = None
             __props__.__dict__["unmanaged_nodes"] = None
-        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "talosconfig"])
+        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "secretsYaml", "talosconfig"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
         super(ClusterNodes, __self__).__init__(
             'talos-native:index:ClusterNodes',
@@ -694,6 +714,7 @@ class ClusterNodes(pulumi.CustomResource):
         __props__.__dict__["on_destroy"] = None
         __props__.__dict__["record"] = None
         __props__.__dict__["revision"] = None
+        __props__.__dict__["secrets_yaml"] = None
         __props__.__dict__["status"] = None
         __props__.__dict__["summary"] = None
         __props__.__dict__["talosconfig"] = None
@@ -742,7 +763,7 @@ class ClusterNodes(pulumi.CustomResource):
     @pulumi.getter
     def kubeconfig(self) -> pulumi.Output[_builtins.str]:
         """
-        An administrator's kubeconfig. It stays known in the preview of an update, unless it is about to change. Its certificate lasts a year, and an update renews it offline once a third of that is left.
+        An administrator's kubeconfig. It stays known in the preview of an update, unless its endpoint is not. Its certificate lasts a year, and an update renews it offline once a third of that is left.
         """
         return pulumi.get(self, "kubeconfig")
 
@@ -785,6 +806,14 @@ class ClusterNodes(pulumi.CustomResource):
         Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
         """
         return pulumi.get(self, "revision")
+
+    @_builtins.property
+    @pulumi.getter(name="secretsYaml")
+    def secrets_yaml(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        The secrets that the machines have, which outlast a replaced `Secrets`.
+        """
+        return pulumi.get(self, "secrets_yaml")
 
     @_builtins.property
     @pulumi.getter

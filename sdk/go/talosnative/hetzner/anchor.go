@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes whatever still bears the cluster's label.
+// A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
 type Anchor struct {
 	pulumi.CustomResourceState
 
@@ -47,6 +47,9 @@ func NewAnchor(ctx *pulumi.Context,
 	}
 	if args.Owner == nil {
 		return nil, errors.New("invalid value for required argument 'Owner'")
+	}
+	if args.SecretsYaml != nil {
+		args.SecretsYaml = pulumi.ToSecret(args.SecretsYaml).(pulumi.StringPtrInput)
 	}
 	opts = internal.PkgResourceDefaultOpts(opts)
 	var resource Anchor
@@ -87,6 +90,10 @@ func AnchorExists(ctx *pulumi.Context,
 }
 
 type anchorArgs struct {
+	// The cluster's `access`. Defaults to `public`. Changing it does nothing.
+	Access *string `pulumi:"access"`
+	// The cluster's `adopt`, which lets a create take over the cluster that has its secrets. Defaults to `never`. Changing it does nothing.
+	Adopt *talosnative.Adopt `pulumi:"adopt"`
 	// The ID of the user's firewall. Defaults to none. Changing it checks that it exists.
 	FirewallId *string `pulumi:"firewallId"`
 	// The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
@@ -101,12 +108,20 @@ type anchorArgs struct {
 	OnDestroy *talosnative.OnDestroy `pulumi:"onDestroy"`
 	// Stands for the cluster in the labels. Required. Changing it does nothing.
 	Owner string `pulumi:"owner"`
+	// Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
+	Restores *bool `pulumi:"restores"`
+	// The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
+	SecretsYaml *string `pulumi:"secretsYaml"`
 	// The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
 	SnapshotId *string `pulumi:"snapshotId"`
 }
 
 // The set of arguments for constructing a Anchor resource.
 type AnchorArgs struct {
+	// The cluster's `access`. Defaults to `public`. Changing it does nothing.
+	Access pulumi.StringPtrInput
+	// The cluster's `adopt`, which lets a create take over the cluster that has its secrets. Defaults to `never`. Changing it does nothing.
+	Adopt talosnative.AdoptPtrInput
 	// The ID of the user's firewall. Defaults to none. Changing it checks that it exists.
 	FirewallId pulumi.StringPtrInput
 	// The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
@@ -121,6 +136,10 @@ type AnchorArgs struct {
 	OnDestroy talosnative.OnDestroyPtrInput
 	// Stands for the cluster in the labels. Required. Changing it does nothing.
 	Owner pulumi.StringInput
+	// Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
+	Restores pulumi.BoolPtrInput
+	// The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
+	SecretsYaml pulumi.StringPtrInput
 	// The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
 	SnapshotId pulumi.StringPtrInput
 }

@@ -144,6 +144,10 @@ type autoscalerArgs struct {
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
 	// The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
 	ControlPlanes []string `pulumi:"controlPlanes"`
+	// How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
+	CountedWorkers *int `pulumi:"countedWorkers"`
+	// The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.
+	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// The firewall. Required. Changing it moves the servers to the other.
 	FirewallId string `pulumi:"firewallId"`
 	// `Sweep`'s `generation`. Required. Changing it makes the next update look at the cluster.
@@ -168,7 +172,7 @@ type autoscalerArgs struct {
 	Patches []interface{} `pulumi:"patches"`
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform *string `pulumi:"platform"`
-	// The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+	// The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
 	Record *string `pulumi:"record"`
 	// The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
 	Rollout *talosnative.Rollout `pulumi:"rollout"`
@@ -210,6 +214,10 @@ type AutoscalerArgs struct {
 	ControlPlanePatches pulumi.ArrayInput
 	// The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
 	ControlPlanes pulumi.StringArrayInput
+	// How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
+	CountedWorkers pulumi.IntPtrInput
+	// The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.
+	DeletionProtection pulumi.BoolPtrInput
 	// The firewall. Required. Changing it moves the servers to the other.
 	FirewallId pulumi.StringInput
 	// `Sweep`'s `generation`. Required. Changing it makes the next update look at the cluster.
@@ -234,7 +242,7 @@ type AutoscalerArgs struct {
 	Patches pulumi.ArrayInput
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform pulumi.StringPtrInput
-	// The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+	// The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
 	Record pulumi.StringPtrInput
 	// The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
 	Rollout talosnative.RolloutPtrInput

@@ -132,7 +132,7 @@ type cloudControllerManagerArgs struct {
 	NetworkId string `pulumi:"networkId"`
 	// The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
 	PodSubnets []string `pulumi:"podSubnets"`
-	// The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+	// The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
 	Revision *int `pulumi:"revision"`
 	// The cluster's secrets. Required. Changing it changes nothing in the cluster.
 	SecretsYaml string `pulumi:"secretsYaml"`
@@ -164,7 +164,7 @@ type CloudControllerManagerArgs struct {
 	NetworkId pulumi.StringInput
 	// The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
 	PodSubnets pulumi.StringArrayInput
-	// The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+	// The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
 	Revision pulumi.IntPtrInput
 	// The cluster's secrets. Required. Changing it changes nothing in the cluster.
 	SecretsYaml pulumi.StringInput

@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced, and is not deleted while it holds etcd.
+// A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
 type Server struct {
 	pulumi.CustomResourceState
 
@@ -128,7 +128,7 @@ type serverArgs struct {
 	PlacementGroupId string `pulumi:"placementGroupId"`
 	// `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
 	Role string `pulumi:"role"`
-	// The cluster's secrets, with which a delete asks a control plane whether it still holds etcd. They never go to Hetzner. Defaults to none, as for a worker. Changing it changes no server.
+	// Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
 	SecretsYaml *string `pulumi:"secretsYaml"`
 	// Its server type. Required. Changing it does nothing to a server that exists.
 	ServerType string `pulumi:"serverType"`
@@ -158,7 +158,7 @@ type ServerArgs struct {
 	PlacementGroupId pulumi.StringInput
 	// `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
 	Role pulumi.StringInput
-	// The cluster's secrets, with which a delete asks a control plane whether it still holds etcd. They never go to Hetzner. Defaults to none, as for a worker. Changing it changes no server.
+	// Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
 	SecretsYaml pulumi.StringPtrInput
 	// Its server type. Required. Changing it does nothing to a server that exists.
 	ServerType pulumi.StringInput

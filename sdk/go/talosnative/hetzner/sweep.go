@@ -13,12 +13,16 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it deletes what the cluster's controllers made, autoscaled servers and the load balancers of Services, with no call to Kubernetes.
+// A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.
 type Sweep struct {
 	pulumi.CustomResourceState
 
 	// Its ID at Hetzner.
 	CloudId pulumi.StringPtrOutput `pulumi:"cloudId"`
+	// Only in a preview: the `floatingIps` of the last update.
+	FormerFloatingIps pulumi.StringArrayOutput `pulumi:"formerFloatingIps"`
+	// Only in a preview: the `servers` of the last update.
+	FormerServers pulumi.StringArrayOutput `pulumi:"formerServers"`
 	// Counts the changes of the controllers' inputs, from 1. It is saved before they are deployed, so a killed update can be reverted.
 	Generation pulumi.IntOutput `pulumi:"generation"`
 	// A random value in a label, by which this resource tells what is its own from a successor's. It grants no access.
@@ -98,6 +102,10 @@ func SweepExists(ctx *pulumi.Context,
 type sweepArgs struct {
 	// A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
 	Controllers string `pulumi:"controllers"`
+	// The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
+	DeletionProtection *bool `pulumi:"deletionProtection"`
+	// The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
+	FloatingIps []string `pulumi:"floatingIps"`
 	// The cluster's location. Required. Changing it checks that the network has a subnet in its zone.
 	Location string `pulumi:"location"`
 	// Its name in the cloud. Required. Changing it does nothing.
@@ -118,6 +126,10 @@ type sweepArgs struct {
 type SweepArgs struct {
 	// A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
 	Controllers pulumi.StringInput
+	// The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
+	DeletionProtection pulumi.BoolPtrInput
+	// The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
+	FloatingIps pulumi.StringArrayInput
 	// The cluster's location. Required. Changing it checks that the network has a subnet in its zone.
 	Location pulumi.StringInput
 	// Its name in the cloud. Required. Changing it does nothing.
@@ -174,6 +186,16 @@ func (o SweepOutput) ToSweepOutputWithContext(ctx context.Context) SweepOutput {
 // Its ID at Hetzner.
 func (o SweepOutput) CloudId() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Sweep) pulumi.StringPtrOutput { return v.CloudId }).(pulumi.StringPtrOutput)
+}
+
+// Only in a preview: the `floatingIps` of the last update.
+func (o SweepOutput) FormerFloatingIps() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *Sweep) pulumi.StringArrayOutput { return v.FormerFloatingIps }).(pulumi.StringArrayOutput)
+}
+
+// Only in a preview: the `servers` of the last update.
+func (o SweepOutput) FormerServers() pulumi.StringArrayOutput {
+	return o.ApplyT(func(v *Sweep) pulumi.StringArrayOutput { return v.FormerServers }).(pulumi.StringArrayOutput)
 }
 
 // Counts the changes of the controllers' inputs, from 1. It is saved before they are deployed, so a killed update can be reverted.

@@ -25,9 +25,13 @@ class AnchorArgs:
                  name: pulumi.Input[_builtins.str],
                  offers: pulumi.Input[Sequence[pulumi.Input[_builtins.str]]],
                  owner: pulumi.Input[_builtins.str],
+                 access: pulumi.Input[Optional[_builtins.str]] = None,
+                 adopt: pulumi.Input[Optional['_root_enums.Adopt']] = None,
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  network: pulumi.Input[Optional['NetworkSettingsArgs']] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
+                 restores: pulumi.Input[Optional[_builtins.bool]] = None,
+                 secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  snapshot_id: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The set of arguments for constructing a Anchor resource.
@@ -36,21 +40,33 @@ class AnchorArgs:
         :param pulumi.Input[_builtins.str] name: Its name in the cloud. Required. Changing it does nothing.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] offers: Each server type that the pools use, with a location, as in `cx23@fsn1`. Required. Changing it checks that the added ones can be ordered.
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
+        :param pulumi.Input[_builtins.str] access: The cluster's `access`. Defaults to `public`. Changing it does nothing.
+        :param pulumi.Input['_root_enums.Adopt'] adopt: The cluster's `adopt`, which lets a create take over the cluster that has its secrets. Defaults to `never`. Changing it does nothing.
         :param pulumi.Input[_builtins.str] firewall_id: The ID of the user's firewall. Defaults to none. Changing it checks that it exists.
         :param pulumi.Input['NetworkSettingsArgs'] network: The cluster's `network`. Defaults to a new one. It is write-once: changing it is an error.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
+        :param pulumi.Input[_builtins.bool] restores: Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
         :param pulumi.Input[_builtins.str] snapshot_id: The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
         """
         pulumi.set(__self__, "location", location)
         pulumi.set(__self__, "name", name)
         pulumi.set(__self__, "offers", offers)
         pulumi.set(__self__, "owner", owner)
+        if access is not None:
+            pulumi.set(__self__, "access", access)
+        if adopt is not None:
+            pulumi.set(__self__, "adopt", adopt)
         if firewall_id is not None:
             pulumi.set(__self__, "firewall_id", firewall_id)
         if network is not None:
             pulumi.set(__self__, "network", network)
         if on_destroy is not None:
             pulumi.set(__self__, "on_destroy", on_destroy)
+        if restores is not None:
+            pulumi.set(__self__, "restores", restores)
+        if secrets_yaml is not None:
+            pulumi.set(__self__, "secrets_yaml", secrets_yaml)
         if snapshot_id is not None:
             pulumi.set(__self__, "snapshot_id", snapshot_id)
 
@@ -103,6 +119,30 @@ class AnchorArgs:
         pulumi.set(self, "owner", value)
 
     @_builtins.property
+    @pulumi.getter
+    def access(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The cluster's `access`. Defaults to `public`. Changing it does nothing.
+        """
+        return pulumi.get(self, "access")
+
+    @access.setter
+    def access(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "access", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def adopt(self) -> pulumi.Input[Optional['_root_enums.Adopt']]:
+        """
+        The cluster's `adopt`, which lets a create take over the cluster that has its secrets. Defaults to `never`. Changing it does nothing.
+        """
+        return pulumi.get(self, "adopt")
+
+    @adopt.setter
+    def adopt(self, value: pulumi.Input[Optional['_root_enums.Adopt']]):
+        pulumi.set(self, "adopt", value)
+
+    @_builtins.property
     @pulumi.getter(name="firewallId")
     def firewall_id(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
@@ -139,6 +179,30 @@ class AnchorArgs:
         pulumi.set(self, "on_destroy", value)
 
     @_builtins.property
+    @pulumi.getter
+    def restores(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
+        """
+        return pulumi.get(self, "restores")
+
+    @restores.setter
+    def restores(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "restores", value)
+
+    @_builtins.property
+    @pulumi.getter(name="secretsYaml")
+    def secrets_yaml(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
+        """
+        return pulumi.get(self, "secrets_yaml")
+
+    @secrets_yaml.setter
+    def secrets_yaml(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "secrets_yaml", value)
+
+    @_builtins.property
     @pulumi.getter(name="snapshotId")
     def snapshot_id(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
@@ -157,6 +221,8 @@ class Anchor(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 access: pulumi.Input[Optional[_builtins.str]] = None,
+                 adopt: pulumi.Input[Optional['_root_enums.Adopt']] = None,
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
@@ -164,13 +230,17 @@ class Anchor(pulumi.CustomResource):
                  offers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
+                 restores: pulumi.Input[Optional[_builtins.bool]] = None,
+                 secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  snapshot_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes whatever still bears the cluster's label.
+        A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[_builtins.str] access: The cluster's `access`. Defaults to `public`. Changing it does nothing.
+        :param pulumi.Input['_root_enums.Adopt'] adopt: The cluster's `adopt`, which lets a create take over the cluster that has its secrets. Defaults to `never`. Changing it does nothing.
         :param pulumi.Input[_builtins.str] firewall_id: The ID of the user's firewall. Defaults to none. Changing it checks that it exists.
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
         :param pulumi.Input[_builtins.str] name: Its name in the cloud. Required. Changing it does nothing.
@@ -178,6 +248,8 @@ class Anchor(pulumi.CustomResource):
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] offers: Each server type that the pools use, with a location, as in `cx23@fsn1`. Required. Changing it checks that the added ones can be ordered.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
+        :param pulumi.Input[_builtins.bool] restores: Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
         :param pulumi.Input[_builtins.str] snapshot_id: The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
         """
         ...
@@ -187,7 +259,7 @@ class Anchor(pulumi.CustomResource):
                  args: AnchorArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes whatever still bears the cluster's label.
+        A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
 
         :param str resource_name: The name of the resource.
         :param AnchorArgs args: The arguments to use to populate this resource's properties.
@@ -204,6 +276,8 @@ class Anchor(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 access: pulumi.Input[Optional[_builtins.str]] = None,
+                 adopt: pulumi.Input[Optional['_root_enums.Adopt']] = None,
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
@@ -211,6 +285,8 @@ class Anchor(pulumi.CustomResource):
                  offers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
+                 restores: pulumi.Input[Optional[_builtins.bool]] = None,
+                 secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  snapshot_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
@@ -221,6 +297,8 @@ class Anchor(pulumi.CustomResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = AnchorArgs.__new__(AnchorArgs)
 
+            __props__.__dict__["access"] = access
+            __props__.__dict__["adopt"] = adopt
             __props__.__dict__["firewall_id"] = firewall_id
             if location is None and not opts.urn:
                 raise TypeError("Missing required property 'location'")
@@ -236,6 +314,8 @@ class Anchor(pulumi.CustomResource):
             if owner is None and not opts.urn:
                 raise TypeError("Missing required property 'owner'")
             __props__.__dict__["owner"] = owner
+            __props__.__dict__["restores"] = restores
+            __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)
             __props__.__dict__["snapshot_id"] = snapshot_id
             __props__.__dict__["cloud_id"] = None
             __props__.__dict__["mark"] = None

@@ -42,6 +42,8 @@ class AutoscalerArgs:
                  cni: pulumi.Input[Optional['_root_enums.Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 counted_workers: pulumi.Input[Optional[_builtins.int]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  installer_image: pulumi.Input[Optional[_builtins.str]] = None,
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
                  kubernetes_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
@@ -76,12 +78,14 @@ class AutoscalerArgs:
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
+        :param pulumi.Input[_builtins.int] counted_workers: How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
+        :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to `kubernetesEndpoint`. Changing it updates the control planes' configs and the `kubeconfig`.
         :param pulumi.Input[_builtins.str] kubernetes_endpoint: Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. With several control planes, give a VIP, a load balancer or a DNS name. Defaults to the first control plane by name, until that one leaves. Changing it updates every node's config; service account tokens stay valid.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
         :param pulumi.Input['_root_inputs.RolloutArgs'] rollout: The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
@@ -114,6 +118,10 @@ class AutoscalerArgs:
             pulumi.set(__self__, "config_contract", config_contract)
         if control_plane_patches is not None:
             pulumi.set(__self__, "control_plane_patches", control_plane_patches)
+        if counted_workers is not None:
+            pulumi.set(__self__, "counted_workers", counted_workers)
+        if deletion_protection is not None:
+            pulumi.set(__self__, "deletion_protection", deletion_protection)
         if installer_image is not None:
             pulumi.set(__self__, "installer_image", installer_image)
         if kubeconfig_endpoint is not None:
@@ -358,6 +366,30 @@ class AutoscalerArgs:
         pulumi.set(self, "control_plane_patches", value)
 
     @_builtins.property
+    @pulumi.getter(name="countedWorkers")
+    def counted_workers(self) -> pulumi.Input[Optional[_builtins.int]]:
+        """
+        How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
+        """
+        return pulumi.get(self, "counted_workers")
+
+    @counted_workers.setter
+    def counted_workers(self, value: pulumi.Input[Optional[_builtins.int]]):
+        pulumi.set(self, "counted_workers", value)
+
+    @_builtins.property
+    @pulumi.getter(name="deletionProtection")
+    def deletion_protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.
+        """
+        return pulumi.get(self, "deletion_protection")
+
+    @deletion_protection.setter
+    def deletion_protection(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "deletion_protection", value)
+
+    @_builtins.property
     @pulumi.getter(name="installerImage")
     def installer_image(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
@@ -421,7 +453,7 @@ class AutoscalerArgs:
     @pulumi.getter
     def record(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+        The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
         """
         return pulumi.get(self, "record")
 
@@ -527,6 +559,8 @@ class Autoscaler(pulumi.CustomResource):
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  control_planes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 counted_workers: pulumi.Input[Optional[_builtins.int]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  generation: pulumi.Input[Optional[_builtins.int]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
@@ -564,6 +598,8 @@ class Autoscaler(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] control_planes: The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
+        :param pulumi.Input[_builtins.int] counted_workers: How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
+        :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.
         :param pulumi.Input[_builtins.str] firewall_id: The firewall. Required. Changing it moves the servers to the other.
         :param pulumi.Input[_builtins.int] generation: `Sweep`'s `generation`. Required. Changing it makes the next update look at the cluster.
         :param pulumi.Input[_builtins.str] image: The ID or the label selector of the snapshot to boot. Required. Changing it does nothing to a server that exists.
@@ -576,7 +612,7 @@ class Autoscaler(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it changes new servers' config only if a pin changed.
+        :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
         :param pulumi.Input[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']] rollout: The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
@@ -620,6 +656,8 @@ class Autoscaler(pulumi.CustomResource):
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  control_planes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 counted_workers: pulumi.Input[Optional[_builtins.int]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  generation: pulumi.Input[Optional[_builtins.int]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
@@ -662,6 +700,8 @@ class Autoscaler(pulumi.CustomResource):
             if control_planes is None and not opts.urn:
                 raise TypeError("Missing required property 'control_planes'")
             __props__.__dict__["control_planes"] = control_planes
+            __props__.__dict__["counted_workers"] = counted_workers
+            __props__.__dict__["deletion_protection"] = deletion_protection
             if firewall_id is None and not opts.urn:
                 raise TypeError("Missing required property 'firewall_id'")
             __props__.__dict__["firewall_id"] = firewall_id

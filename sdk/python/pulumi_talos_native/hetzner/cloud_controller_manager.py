@@ -50,7 +50,7 @@ class CloudControllerManagerArgs:
         :param pulumi.Input[_builtins.bool] wait: Whether to wait for proof that the controller works. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input['CloudControllerManagerSettingsArgs'] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
-        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
         :param pulumi.Input['_root_inputs.TimeoutsArgs'] timeouts: The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
         """
@@ -210,7 +210,7 @@ class CloudControllerManagerArgs:
     @pulumi.getter
     def revision(self) -> pulumi.Input[Optional[_builtins.int]]:
         """
-        The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+        The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
         """
         return pulumi.get(self, "revision")
 
@@ -278,7 +278,7 @@ class CloudControllerManager(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] pod_subnets: The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
-        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none, as when `ClusterNodes` has failed and this resource is skipped. Changing it waits for new nodes to be initialized.
+        :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[Sequence[pulumi.Input[Union['_root_inputs.TaintArgs', '_root_inputs.TaintArgsDict', '_root_outputs.Taint']]]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
         :param pulumi.Input[Union['_root_inputs.TimeoutsArgs', '_root_inputs.TimeoutsArgsDict']] timeouts: The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.

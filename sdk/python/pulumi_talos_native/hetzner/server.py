@@ -48,7 +48,7 @@ class ServerArgs:
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, which keeps Hetzner from mailing a root password. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, with which a delete asks a control plane whether it still holds etcd. They never go to Hetzner. Defaults to none, as for a worker. Changing it changes no server.
+        :param pulumi.Input[_builtins.str] secrets_yaml: Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
         """
         pulumi.set(__self__, "firewall_id", firewall_id)
         pulumi.set(__self__, "image", image)
@@ -215,7 +215,7 @@ class ServerArgs:
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The cluster's secrets, with which a delete asks a control plane whether it still holds etcd. They never go to Hetzner. Defaults to none, as for a worker. Changing it changes no server.
+        Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
         """
         return pulumi.get(self, "secrets_yaml")
 
@@ -245,7 +245,7 @@ class Server(pulumi.CustomResource):
                  ssh_key_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced, and is not deleted while it holds etcd.
+        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -259,7 +259,7 @@ class Server(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
         :param pulumi.Input[_builtins.str] placement_group_id: Its placement group. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] role: `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, with which a delete asks a control plane whether it still holds etcd. They never go to Hetzner. Defaults to none, as for a worker. Changing it changes no server.
+        :param pulumi.Input[_builtins.str] secrets_yaml: Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
         :param pulumi.Input[_builtins.str] server_type: Its server type. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, which keeps Hetzner from mailing a root password. Required. Changing it does nothing to a server that exists.
         """
@@ -270,7 +270,7 @@ class Server(pulumi.CustomResource):
                  args: ServerArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced, and is not deleted while it holds etcd.
+        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
 
         :param str resource_name: The name of the resource.
         :param ServerArgs args: The arguments to use to populate this resource's properties.

@@ -27,6 +27,8 @@ class SweepArgs:
                  owner: pulumi.Input[_builtins.str],
                  servers: pulumi.Input[Sequence[pulumi.Input[_builtins.str]]],
                  ssh_key_id: pulumi.Input[_builtins.str],
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 floating_ips: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None):
         """
         The set of arguments for constructing a Sweep resource.
@@ -38,6 +40,8 @@ class SweepArgs:
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] servers: The names of the declared servers. Required. Changing it checks that old and new fit the network together.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, whose labels hold this resource's mark. Required. Changing it marks the other key.
+        :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] floating_ips: The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
         """
         pulumi.set(__self__, "controllers", controllers)
@@ -47,6 +51,10 @@ class SweepArgs:
         pulumi.set(__self__, "owner", owner)
         pulumi.set(__self__, "servers", servers)
         pulumi.set(__self__, "ssh_key_id", ssh_key_id)
+        if deletion_protection is not None:
+            pulumi.set(__self__, "deletion_protection", deletion_protection)
+        if floating_ips is not None:
+            pulumi.set(__self__, "floating_ips", floating_ips)
         if on_destroy is not None:
             pulumi.set(__self__, "on_destroy", on_destroy)
 
@@ -135,6 +143,30 @@ class SweepArgs:
         pulumi.set(self, "ssh_key_id", value)
 
     @_builtins.property
+    @pulumi.getter(name="deletionProtection")
+    def deletion_protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
+        """
+        return pulumi.get(self, "deletion_protection")
+
+    @deletion_protection.setter
+    def deletion_protection(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "deletion_protection", value)
+
+    @_builtins.property
+    @pulumi.getter(name="floatingIps")
+    def floating_ips(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
+        """
+        return pulumi.get(self, "floating_ips")
+
+    @floating_ips.setter
+    def floating_ips(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "floating_ips", value)
+
+    @_builtins.property
     @pulumi.getter(name="onDestroy")
     def on_destroy(self) -> pulumi.Input[Optional['_root_enums.OnDestroy']]:
         """
@@ -154,6 +186,8 @@ class Sweep(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  controllers: pulumi.Input[Optional[_builtins.str]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 floating_ips: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  network_id: pulumi.Input[Optional[_builtins.str]] = None,
@@ -163,11 +197,13 @@ class Sweep(pulumi.CustomResource):
                  ssh_key_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it deletes what the cluster's controllers made, autoscaled servers and the load balancers of Services, with no call to Kubernetes.
+        A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.str] controllers: A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
+        :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] floating_ips: The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
         :param pulumi.Input[_builtins.str] location: The cluster's location. Required. Changing it checks that the network has a subnet in its zone.
         :param pulumi.Input[_builtins.str] name: Its name in the cloud. Required. Changing it does nothing.
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it changes what a destroy sweeps.
@@ -183,7 +219,7 @@ class Sweep(pulumi.CustomResource):
                  args: SweepArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it deletes what the cluster's controllers made, autoscaled servers and the load balancers of Services, with no call to Kubernetes.
+        A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.
 
         :param str resource_name: The name of the resource.
         :param SweepArgs args: The arguments to use to populate this resource's properties.
@@ -201,6 +237,8 @@ class Sweep(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  controllers: pulumi.Input[Optional[_builtins.str]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
+                 floating_ips: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  network_id: pulumi.Input[Optional[_builtins.str]] = None,
@@ -220,6 +258,8 @@ class Sweep(pulumi.CustomResource):
             if controllers is None and not opts.urn:
                 raise TypeError("Missing required property 'controllers'")
             __props__.__dict__["controllers"] = controllers
+            __props__.__dict__["deletion_protection"] = deletion_protection
+            __props__.__dict__["floating_ips"] = floating_ips
             if location is None and not opts.urn:
                 raise TypeError("Missing required property 'location'")
             __props__.__dict__["location"] = location
@@ -240,6 +280,8 @@ class Sweep(pulumi.CustomResource):
                 raise TypeError("Missing required property 'ssh_key_id'")
             __props__.__dict__["ssh_key_id"] = ssh_key_id
             __props__.__dict__["cloud_id"] = None
+            __props__.__dict__["former_floating_ips"] = None
+            __props__.__dict__["former_servers"] = None
             __props__.__dict__["generation"] = None
             __props__.__dict__["mark"] = None
             __props__.__dict__["pending"] = None
@@ -267,6 +309,8 @@ class Sweep(pulumi.CustomResource):
         __props__ = SweepArgs.__new__(SweepArgs)
 
         __props__.__dict__["cloud_id"] = None
+        __props__.__dict__["former_floating_ips"] = None
+        __props__.__dict__["former_servers"] = None
         __props__.__dict__["generation"] = None
         __props__.__dict__["mark"] = None
         __props__.__dict__["pending"] = None
@@ -286,6 +330,22 @@ class Sweep(pulumi.CustomResource):
         Its ID at Hetzner.
         """
         return pulumi.get(self, "cloud_id")
+
+    @_builtins.property
+    @pulumi.getter(name="formerFloatingIps")
+    def former_floating_ips(self) -> pulumi.Output[Optional[Sequence[_builtins.str]]]:
+        """
+        Only in a preview: the `floatingIps` of the last update.
+        """
+        return pulumi.get(self, "former_floating_ips")
+
+    @_builtins.property
+    @pulumi.getter(name="formerServers")
+    def former_servers(self) -> pulumi.Output[Optional[Sequence[_builtins.str]]]:
+        """
+        Only in a preview: the `servers` of the last update.
+        """
+        return pulumi.get(self, "former_servers")
 
     @_builtins.property
     @pulumi.getter
