@@ -64,7 +64,7 @@ func TestNoBookkeepingResetsAMachine(t *testing.T) {
 	})
 	s.step("Protection fails the preview of a destroy, and a refused rename can be taken back.", func() {
 		s.use(original.with(protected)).up().succeeds()
-		s.destroy("--preview-only").fails("protected")
+		s.pulumi("destroy", "--preview-only").fails("protected")
 		s.destroy("--ignore-protect").fails("deletionProtection is on")
 		s.use(original.with(protected).named("other")).up().fails("`aliases` option")
 		s.use(original.with(protected)).up().succeeds()
@@ -116,7 +116,12 @@ func TestNoBookkeepingDeletesAServer(t *testing.T) {
 	s.step("A count that is unknown previews no delete, and one that never comes deletes nothing.", func() {
 		s.use(pools(`agent: {count: "${broken.size}", serverType: cx23, floatingIp: true}`).beside(s.broken()))
 		s.preview().succeeds("workerPools.agent.count is not known yet").omits("to delete", "~ kubeconfig")
-		unchanged(func() { s.up(carryOn).fails("deletes nothing") })
+		unchanged(func() {
+			s.up(carryOn).fails().omits("deleted")
+			s.use(original.shrunk().beside(s.broken()).withOptions(`dependsOn: ["${broken}"]`)).up(carryOn).fails("deletes nothing")
+			// YAML gives the output of a failed resource as null, as if the input were left out.
+			s.use(original.shrunk().beside(s.broken()).with("clusterName: ${broken.url}")).up(carryOn).fails("deletes nothing")
+		})
 	})
 	s.step("A rename with no alias builds a second cluster but keeps the first, on a retry too.", func() {
 		s.pulumi("state", "rename", "--yes", s.urn("Cluster"), "other").succeeds()
@@ -158,21 +163,21 @@ func TestNoBookkeepingDeletesAServer(t *testing.T) {
 	})
 	s.step("A server whose node was not retired is not deleted, even if it does not answer.", func() {
 		worker := s.cloud.Machine(held["servers"][0])
-		s.use(original.shrunk())
-		targeted := func() result {
-			return s.up("--target", "**hetzner:Server**", "--target", "**hetzner:Autoscaler**", "--target", "**hetzner:FloatingIpAssignment**", "--target", "**index:Intent**")
-		}
+		s.exportState("whole.json")
+		s.pulumi("state", "delete", "--yes", "--target-dependents", s.urn("Intent")).succeeds()
+		targeted := func() result { return s.use(original.shrunk()).up("--target", s.urn("Server agent")) }
 		targeted().fails("its node has not been retired")
 		worker.PowerOff()
 		targeted().fails("its node has not been retired")
 		worker.PowerOn()
 		s.machines.WaitForStage(sim.StageRunning, worker)
+		s.importState("whole.json")
 		s.use(original).up().succeeds()
 	})
 	s.step("deletedWith is refused, and protection holds even without ClusterNodes in state.", func() {
 		s.use(original.withOptions("deletedWith: ${vm}")).preview().fails("deletedWith cannot be used")
 		s.use(original.with(protected)).up().succeeds()
-		s.destroy("--preview-only").fails("protected")
+		s.pulumi("destroy", "--preview-only").fails("protected")
 		s.exportState("whole.json")
 		s.pulumi("state", "delete", "--yes", "--force", "--target-dependents", s.urn("Intent")).succeeds()
 		s.destroy().fails("deletionProtection is on")

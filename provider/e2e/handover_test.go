@@ -30,7 +30,9 @@ func TestAClusterIsReplacedRenamedLeftAndAdoptedWithNoReset(t *testing.T) {
 	const child = "urn:pulumi:test::test::talos-native:index:Cluster$talos-native:index:"
 	s.up("--replace", child+"ClusterNodes::cluster").succeeds("1 replaced", "No machine is reset")
 	s.up("--replace", child+"Intent::cluster").succeeds("1 replaced")
-	s.up("--replace", "**::cluster").succeeds("replaced")
+	// With both its tokens new, it is no different from a namesake in another backend.
+	s.up("--replace", "**::cluster").fails("belongs to another Cluster resource")
+	s.up().succeeds()
 
 	s.declare(program("aliased"), "    options: {aliases: ['urn:pulumi:test::test::talos-native:index:Cluster::cluster']}")
 	s.up().succeeds().omits("deleted", "created")

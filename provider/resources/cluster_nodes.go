@@ -84,6 +84,7 @@ func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
 // Diff reports changed inputs, and also work that none of them asks for: drift
 // that a refresh found, an unfinished update, or a credential that is due.
 func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
+	warnOfReplacedSecrets(ctx, req)
 	job, err := jobOf(ctx, req)
 	if err != nil || job.Record.Unfinished || job.Previous == nil {
 		return true
@@ -120,7 +121,7 @@ func (r clusterNodesResource) Create(ctx context.Context, req nodesRequest) (nod
 func (clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodesResponse, error) {
 	job, err := jobOf(ctx, req)
 	if err == nil {
-		err = checkReplacedSecrets(ctx, req)
+		err = checkReplacedSecrets(req)
 	}
 	if err != nil {
 		return nodesResponse{}, err

@@ -27,16 +27,21 @@ func secretsAreGenerated(req nodesRequest) bool {
 
 // checkReplacedSecrets refuses other secrets that the user gave, and the preview
 // of a replaced Secrets. Once that has happened, the update goes on without it.
-func checkReplacedSecrets(ctx context.Context, req nodesRequest) error {
+func checkReplacedSecrets(req nodesRequest) error {
 	given := req.Inputs.Get("secretsYaml")
 	switch {
 	case !secretsAreGenerated(req):
 		return checkSameSecrets(secretsOf(req), given)
 	case given.IsUnknown() && secretsOf(req) != "":
 		return errors.New("this would replace the cluster's Secrets by new ones, which no machine trusts. Leave it out of --replace, or run `pulumi state untaint` on it")
-	case secretsDiffer(req):
+	}
+	return nil
+}
+
+// warnOfReplacedSecrets is for Diff, since such a cluster needs no update.
+func warnOfReplacedSecrets(ctx context.Context, req nodesRequest) {
+	if secretsAreGenerated(req) && secretsDiffer(req) {
 		inferx.Log(ctx).Warn("The cluster's Secrets was replaced, and holds secrets that no machine trusts. The cluster goes on with its first ones, which its secretsYaml output gives. " +
 			"To put them back, set secretsYaml to that value and run `pulumi up --replace` on the Secrets.")
 	}
-	return nil
 }
