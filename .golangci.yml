@@ -41,6 +41,7 @@ linters:
             - "**/provider/internal/cluster/**"
             - "**/provider/internal/deadline/**"
             - "**/provider/internal/health/**"
+            - "**/provider/internal/operation/**"
             - "**/provider/internal/plan/**"
             - "**/provider/internal/render/**"
             - "!$test"

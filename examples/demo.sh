@@ -74,6 +74,7 @@ up() {
 
 	say "pulumi up (examples/$example)"
 	pulumi stack init demo >/dev/null
+	pulumi config set deletionProtection false
 	pulumi up --yes --suppress-outputs
 
 	say "The nodes, from the stack's nodeStatus output"

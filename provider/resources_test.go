@@ -97,6 +97,12 @@ func TestAPreviewKeepsTheKubeconfigKnownUnlessItMayChange(t *testing.T) {
 			previewed, err := server.Update(p.UpdateRequest{Urn: urnOf("ClusterNodes"), State: state, OldInputs: before, Inputs: after, DryRun: true})
 			require.NoError(t, err)
 			require.Equal(t, test.known, !previewed.Properties.Get("kubeconfig").IsComputed())
+			if test.age > 0 {
+				again, err := server.Update(p.UpdateRequest{Urn: urnOf("ClusterNodes"), State: state, OldInputs: before, Inputs: after, DryRun: true})
+				require.NoError(t, err)
+				require.NotEqual(t, state.Get("kubeconfig").AsString(), previewed.Properties.Get("kubeconfig").AsString())
+				require.Equal(t, previewed.Properties.Get("kubeconfig"), again.Properties.Get("kubeconfig"), "a renewal gives the same bytes each time")
+			}
 			require.False(t, previewed.Properties.Get("clusterId").IsComputed())
 			require.True(t, previewed.Properties.Get("revision").IsComputed())
 		})

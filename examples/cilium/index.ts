@@ -8,6 +8,8 @@ const config = new pulumi.Config();
 const cluster = new talos.Cluster("home", {
     talosVersion: "v1.13.9",
     kubernetesVersion: "v1.36.3",
+    // Set it to false and run `pulumi up` before a destroy.
+    deletionProtection: config.getBoolean("deletionProtection") ?? true,
     cni: talos.Cni.None,
     patches: [{ cluster: { proxy: { disabled: true } } }],
     nodes: {

@@ -21,6 +21,8 @@ func program(ctx *pulumi.Context) error {
 	// A free address on the control planes' network, and their link to that network.
 	vip := settings.Require("vip")
 	link := cmp.Or(settings.Get("link"), "eth0")
+	// Set it to false and run `pulumi up` before a destroy.
+	protected := settings.Get("deletionProtection") != "false"
 
 	nodes := talosnative.NodeMap{}
 	for name, address := range controlPlanes {
@@ -33,6 +35,7 @@ func program(ctx *pulumi.Context) error {
 	cluster, err := talosnative.NewCluster(ctx, "home", &talosnative.ClusterArgs{
 		TalosVersion:       pulumi.String("v1.13.9"),
 		KubernetesVersion:  pulumi.String("v1.36.3"),
+		DeletionProtection: pulumi.Bool(protected),
 		KubernetesEndpoint: pulumi.String(vip),
 		ControlPlanePatches: pulumi.Array{
 			pulumi.ToMap(map[string]any{"apiVersion": "v1alpha1", "kind": "Layer2VIPConfig", "name": vip, "link": link}),

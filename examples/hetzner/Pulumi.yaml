@@ -6,6 +6,8 @@ description: Three control planes, three fixed pools and one that autoscales, on
 # from which you run Pulumi. The default is that of `make demo EXAMPLE=hetzner`.
 config:
   adminAddress: { type: string, default: 127.0.0.1 }
+  # Set it to false and run `pulumi up` before a destroy.
+  deletionProtection: { type: boolean, default: true }
 
 resources:
   demo:
@@ -13,6 +15,7 @@ resources:
     properties:
       talosVersion: v1.13.9
       kubernetesVersion: v1.36.3
+      deletionProtection: ${deletionProtection}
       location: fsn1
       dnsServers: [1.1.1.1, 8.8.8.8, "2606:4700:4700::1111"]
       firewall:

@@ -21,6 +21,8 @@ cluster = talos.Cluster(
     "home",
     talos_version="v1.13.9",
     kubernetes_version="v1.36.3",
+    # Set it to false and run `pulumi up` before a destroy.
+    deletion_protection=config.get_bool("deletionProtection", True),
     kubernetes_endpoint=vip,
     # The keys of a patch are Talos's own, so they are not snake_case.
     control_plane_patches=[

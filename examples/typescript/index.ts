@@ -20,6 +20,8 @@ for (const [name, address] of Object.entries(workers)) {
 const cluster = new talos.Cluster("home", {
     talosVersion: "v1.13.9",
     kubernetesVersion: "v1.36.3",
+    // Set it to false and run `pulumi up` before a destroy.
+    deletionProtection: config.getBoolean("deletionProtection") ?? true,
     kubernetesEndpoint: vip,
     controlPlanePatches: [{ apiVersion: "v1alpha1", kind: "Layer2VIPConfig", name: vip, link }],
     nodes,

@@ -13,6 +13,8 @@ config:
   # A free address on the control planes' network, and their link to that network.
   vip: { type: string, default: 127.20.0.10 }
   link: { type: string, default: eth0 }
+  # Set it to false and run `pulumi up` before a destroy.
+  deletionProtection: { type: boolean, default: true }
 
 resources:
   cluster:
@@ -21,6 +23,7 @@ resources:
       clusterName: home
       talosVersion: v1.13.9
       kubernetesVersion: v1.36.3
+      deletionProtection: ${deletionProtection}
       kubernetesEndpoint: ${vip}
       controlPlanePatches:
         - apiVersion: v1alpha1

@@ -49,6 +49,16 @@ func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
 	require.NotContains(t, string(machines.At(1).ActiveConfig()), "swappiness")
 	require.Empty(t, machines.Calls(sim.Method("ApplyConfiguration", machines.Address(0))))
 	s.preview("--expect-no-changes").succeeds()
+
+	t.Log("With no refresh, an edit that takes a reboot to undo stops the update until a preview has listed it.")
+	s.talosctl(t, "--talosconfig", "talosconfig", "--nodes", machines.Address(1),
+		"patch", "machineconfig", "--mode", "no-reboot", "--patch", `{"machine": {"env": {"MODE": "lax"}}}`).succeeds()
+	declare("v1.12.6", "v1.33.4", registry("silver", "hunter2"), `kubeconfigEndpoint: api.example`)
+	s.preview().succeeds("without a reboot", "The kubeconfig's endpoint moves", "clusterIdentifier").omits("with a reboot")
+	readOnly(t, machines, func() { s.up().fails("would do more than its preview listed", "Nothing was changed.") })
+	s.preview().succeeds("with a reboot")
+	s.up().succeeds()
+	require.NotContains(t, string(machines.At(1).ActiveConfig()), "lax")
 }
 
 func TestASchematicIsKnownInThePreviewAndInstalled(t *testing.T) {

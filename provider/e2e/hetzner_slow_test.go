@@ -32,6 +32,7 @@ func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsO
 	require.NoError(t, err)
 	example := string(text)
 	s.useProject(example)
+	s.pulumi("config", "set-all", "--plaintext", unprotected).succeeds()
 	s.up().succeeds().omits("warning")
 	for pool, size := range map[string]int{"cp": 3, "agent": 2, "storage": 1, "egress": 1, "burst": 0} {
 		s.requireSize(pool, size)

@@ -29,6 +29,11 @@ func TestLoweringMinSaysWhyEachServerStaysAndTheTriggerRemovesThem(t *testing.T)
 	require.NotContains(t, s.plainState(), "classified")
 	require.NotContains(t, s.cloud.UserData(node.Name), hetzner.Token)
 
+	s.declareCluster(`workerPools: {}`, `deletionProtection: true`)
+	s.preview().fails("deletionProtection: this update would go from 5 nodes to 1")
+	s.up().fails("deletionProtection: this update would go from 5 nodes to 1")
+	s.requireSize("burst", 4)
+
 	s.runPod("report", node.Name)
 	s.declareCluster(burst(0))
 	s.up().succeeds(

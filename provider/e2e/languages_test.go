@@ -11,6 +11,8 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
@@ -72,6 +74,18 @@ for module in pkgutil.walk_packages(sdk.__path__, "pulumi_talos_native."): print
 	u.runExample(program("__main__.py"), "python", "__main__.py")
 	u.previewFixture("python", func() inline { return program("earlier.py") })
 	u.feedOutputsToInputs(program("outputs.py"))
+
+	t.Log("An alias by name or by parent, which YAML cannot give, makes a move no change.")
+	cloud := hetznertest.StartOn(t, withoutKubernetes(t, nil), hetzner.Options{})
+	u.env = append(u.env, cloud.Env()...)
+	for _, place := range []string{"first", "renamed", "nested"} {
+		u.pulumi("config", "set", "place", place).succeeds()
+		if place != "first" {
+			program("renamed.py")("preview").changesNothing()
+		}
+		program("renamed.py")("up").succeeds().omits("deleted")
+		require.Len(t, cloud.Held()["servers"], 1)
+	}
 }
 
 func TestTheAutomationExampleCreatesScalesAndDestroys(t *testing.T) {
@@ -148,7 +162,7 @@ func (r result) changesNothing() {
 func (u user) runExample(program inline, name, source string) {
 	t, machines := u.t, u.machines
 	vip := machines.SpareAddress()
-	u.pulumi("config", "set-all", "--path", "--plaintext", "vip="+vip,
+	u.pulumi("config", "set-all", "--path", "--plaintext", "vip="+vip, "--plaintext", unprotected,
 		"--plaintext", "controlPlanes.cp-1="+machines.Address(0), "--plaintext", "workers.w-1="+machines.Address(1)).succeeds()
 
 	program("up").succeeds().omits("warning", "BEGIN", "LS0tLS1")

@@ -21,6 +21,9 @@ const (
 	impatience = `timeouts: {reach: 5s}`
 )
 
+// unprotected is the setting that lets an example be destroyed.
+const unprotected = "deletionProtection=false"
+
 // clusterOf is a resources section with a Cluster named "cluster". It supplies
 // the versions that the properties leave out. Follow it with resource for more.
 func clusterOf(properties ...string) string {
@@ -86,7 +89,7 @@ func (s *stack) useExample(name string, keys ...string) (vip string) {
 	require.NoError(s.t, err)
 	s.useProject(string(example))
 	vip = s.machines.SpareAddress()
-	settings := []string{"config", "set-all", "--plaintext", "vip=" + vip}
+	settings := []string{"config", "set-all", "--plaintext", "vip=" + vip, "--plaintext", unprotected}
 	for i, key := range keys {
 		settings = append(settings, "--plaintext", key+"="+s.machines.Address(i))
 	}

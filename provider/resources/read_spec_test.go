@@ -2,10 +2,12 @@ package resources
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
@@ -75,6 +77,21 @@ func TestSpellingsOfOneMeaningHaveOneFingerprint(t *testing.T) {
 		require.Empty(t, append(a.Faults(), b.Faults()...))
 	}
 	require.NotEqual(t, fingerprint(readSpec(inputsOf(t, `cni: none`), "")), fingerprint(readSpec(inputsOf(t, `{}`), "")))
+}
+
+// Every Intent holds this hash of the Spec's JSON, so a change of it would update every
+// stack. A new field needs the tag `json:",omitzero"` and a default of zero.
+func TestTheFingerprintsOfTheFirstReleaseStay(t *testing.T) {
+	const everything = `{clusterName: home, configContract: v1.12, kubernetesEndpoint: api.example, kubeconfigEndpoint: lb.example, cni: none, waitFor: api,
+	  patches: [a], controlPlanePatches: [b], workerPatches: [c], installerImage: registry.example/installer, onDestroy: leave, deletionProtection: true, adopt: overwrite,
+	  rollout: {maxUnavailableWorkers: 2}, timeouts: {boot: 1m}, backup: {to: "file:///backups"}, restore: {from: "file:///backups/a.db", id: one},
+	  nodes: {cp: {role: controlplane, address: 192.0.2.1, privateAddress: 192.0.2.9, hostname: one, macAddress: "52:54:00:ab:cd:ef", instanceId: i,
+	    installDisk: /dev/sda, labels: {a: b}, taints: [{key: a, effect: NoExecute}], patches: [d]}}}`
+	for inputs, want := range map[string]string{`{}`: "A", strings.ReplaceAll(everything, "\t", " "): "B"} {
+		in := inputsOf(t, inputs)
+		assert.Equal(t, want, fingerprint(readSpec(in, "factory.example")), inputs)
+		require.Empty(t, in.Faults())
+	}
 }
 
 func TestUnusualClustersGetAWarning(t *testing.T) {

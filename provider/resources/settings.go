@@ -93,7 +93,7 @@ func (t *Teardown) Annotate(a infer.Annotator) {
 	a.Describe(&t.Timeouts, "How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.")
 	a.Describe(&t.OnDestroy, "What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. "+
 		"Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.")
-	a.Describe(&t.DeletionProtection, "Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. "+
+	a.Describe(&t.DeletionProtection, "Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. "+
 		"Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.")
 	a.SetDefault(&t.DeletionProtection, false)
 	a.Describe(&t.Adopt, "What to do with running machines that have this cluster's secrets but were not set up by this resource. "+

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
 // A change of any of these names would roll the servers of every cluster.
@@ -54,5 +55,32 @@ func TestAnyNamesGiveDistinctHostnames(t *testing.T) {
 				seen[hostname] = true
 			}
 		}
+	}
+}
+
+func TestAServerIsRecalledFromItsNameAlone(t *testing.T) {
+	pool := fleet.Pool{Name: "db-2", ServerType: "cx23", Locations: []string{"fsn1"}, Count: 12, FloatingIP: true}
+	for _, server := range pool.Servers("k-1") {
+		recalled, ok := fleet.Recall(server.Name)
+		require.True(t, ok)
+		recalled.Location = server.Location
+		require.Equal(t, server, recalled)
+		require.True(t, pool.Named("k-1", server.Name))
+		require.False(t, fleet.Pool{Name: "db"}.Named("k-1", server.Name))
+	}
+}
+
+func TestAServerGoesOnlyIfItIsBlankOrItsNodeWasRetired(t *testing.T) {
+	for deletion, want := range map[fleet.Deletion]fleet.Verdict{
+		{Presence: cluster.Blank}:                                  fleet.Delete,
+		{Presence: cluster.Blank, InUpdate: true}:                  fleet.Delete,
+		{Presence: cluster.Silent, InUpdate: true, Retired: true}:  fleet.Delete,
+		{Presence: cluster.Silent, InUpdate: true}:                 fleet.Refuse,
+		{Presence: cluster.Ours, InUpdate: true, Retired: true}:    fleet.Refuse,
+		{Presence: cluster.Foreign, InUpdate: true, Retired: true}: fleet.Refuse,
+		{Presence: cluster.Silent}:                                 fleet.LeaveToSweep,
+		{Presence: cluster.Ours}:                                   fleet.LeaveToSweep,
+	} {
+		require.Equal(t, want, deletion.Judge(), "%+v", deletion)
 	}
 }
