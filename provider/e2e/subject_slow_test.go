@@ -117,7 +117,7 @@ func (s *subject) use(p source) *subject {
 		options = slices.Concat(options, []string{`dependsOn: ["${vm}"]`})
 	}
 	s.declare(slices.Concat([]string{
-		"resources:", resource("vm", "Schematic"), resource(p.name, kind, slices.Sorted(maps.Values(properties))...), "    options: {" + strings.Join(options, ", ") + "}",
+		"resources:", resource("vm", "Schematic"), resource(p.name, kind, slices.Sorted(maps.Values(properties))...), "    options:\n      " + strings.Join(options, "\n      "),
 	}, p.others)...)
 	return s
 }

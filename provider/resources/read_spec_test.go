@@ -2,12 +2,10 @@ package resources
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
 
@@ -87,9 +85,9 @@ func TestTheFingerprintsOfTheFirstReleaseStay(t *testing.T) {
 	  rollout: {maxUnavailableWorkers: 2}, timeouts: {boot: 1m}, backup: {to: "file:///backups"}, restore: {from: "file:///backups/a.db", id: one},
 	  nodes: {cp: {role: controlplane, address: 192.0.2.1, privateAddress: 192.0.2.9, hostname: one, macAddress: "52:54:00:ab:cd:ef", instanceId: i,
 	    installDisk: /dev/sda, labels: {a: b}, taints: [{key: a, effect: NoExecute}], patches: [d]}}}`
-	for inputs, want := range map[string]string{`{}`: "A", strings.ReplaceAll(everything, "\t", " "): "B"} {
+	for inputs, want := range map[string]string{`{}`: "79d89025ba8701cf", everything: "ae57c0f770668c3c"} {
 		in := inputsOf(t, inputs)
-		assert.Equal(t, want, fingerprint(readSpec(in, "factory.example")), inputs)
+		require.Equal(t, want, fingerprint(readSpec(in, "factory.example")), inputs)
 		require.Empty(t, in.Faults())
 	}
 }
