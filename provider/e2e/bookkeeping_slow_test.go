@@ -30,7 +30,7 @@ func (s *subject) step(what string, play func()) {
 
 func TestNoBookkeepingResetsAMachine(t *testing.T) {
 	t.Parallel()
-	s := emptyPlainSubject(t).create()
+	s := emptyPlainSubject(t, false).create()
 	original := s.original
 
 	s.step("A rename with no alias is refused, and names aliases.", func() {
@@ -94,7 +94,7 @@ func TestNoBookkeepingResetsAMachine(t *testing.T) {
 
 func TestNoBookkeepingDeletesAServer(t *testing.T) {
 	t.Parallel()
-	s := emptyHetznerSubject(t).create()
+	s := emptyHetznerSubject(t, true).create()
 	original, held := s.original, s.cloud.Held()
 	pools := func(text string) source { return original.with("workerPools: {" + text + "}") }
 	const agent = "agent: {count: 1, serverType: cx23, floatingIp: true}"
@@ -201,7 +201,7 @@ func TestNoBookkeepingDeletesAServer(t *testing.T) {
 
 func TestAHetznerCreateThatWasKilledCanBeDestroyed(t *testing.T) {
 	t.Parallel()
-	s := emptyHetznerSubject(t)
+	s := emptyHetznerSubject(t, false)
 	after(s.machines, sim.Method("Bootstrap"), func() { s.signalCLI(os.Kill) })
 	s.use(source{name: "k8s"}).up().fails()
 	require.True(t, slices.ContainsFunc(s.cloud.Held()["servers"], func(name string) bool { return strings.Contains(name, "-cp-") }))

@@ -51,8 +51,11 @@ func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
 	s.preview("--expect-no-changes").succeeds()
 
 	t.Log("With no refresh, an edit that takes a reboot to undo stops the update until a preview has listed it.")
+	boots := machines.At(1).Status().Boots
 	s.talosctl(t, "--talosconfig", "talosconfig", "--nodes", machines.Address(1),
-		"patch", "machineconfig", "--mode", "no-reboot", "--patch", `{"machine": {"env": {"MODE": "lax"}}}`).succeeds()
+		"patch", "machineconfig", "--patch", `{"machine": {"env": {"MODE": "lax"}}}`).succeeds()
+	machines.WaitFor("the reboot", func() bool { return strings.Contains(string(machines.At(1).ActiveConfig()), "lax") && machines.At(1).Status().Boots > boots })
+	machines.WaitForStage(sim.StageRunning)
 	declare("v1.12.6", "v1.33.4", registry("silver", "hunter2"), `kubeconfigEndpoint: api.example`)
 	s.preview().succeeds("without a reboot", "The kubeconfig's endpoint moves", "clusterIdentifier").omits("with a reboot")
 	readOnly(t, machines, func() { s.up().fails("would do more than its preview listed", "Nothing was changed.") })

@@ -62,15 +62,16 @@ func (p source) beside(resources ...string) source {
 	return p
 }
 
-func emptyPlainSubject(t *testing.T) *subject {
-	machines := withoutKubernetes(t, simtest.Machines(2))
+// Only the removal of a node needs Kubernetes.
+func emptyPlainSubject(t *testing.T, kubernetes bool) *subject {
+	machines := simtest.Start(t, sim.Options{Machines: simtest.Machines(2), NoKubernetes: !kubernetes})
 	s := &subject{stack: newStack(t, machines)}
 	s.env = append(s.env, "TALOS_IMAGE_FACTORY_URL="+machines.ImageFactoryURL())
 	return s
 }
 
-func emptyHetznerSubject(t *testing.T) *subject {
-	cloud := hetznertest.StartOn(t, withoutKubernetes(t, nil), hetzner.Options{})
+func emptyHetznerSubject(t *testing.T, kubernetes bool) *subject {
+	cloud := hetznertest.StartOn(t, simtest.Start(t, sim.Options{NoKubernetes: !kubernetes}), hetzner.Options{})
 	return &subject{stack: onHetzner(t, cloud).stack, cloud: cloud}
 }
 

@@ -29,29 +29,28 @@ func TestNoPulumiOperationLosesACluster(t *testing.T) {
 	t.Parallel()
 	for _, kind := range []struct {
 		name     string
-		empty    func(*testing.T) *subject
+		empty    func(*testing.T, bool) *subject
 		children []string
-		clusters int
-	}{{"plain", emptyPlainSubject, plainChildren, 1}, {"hetzner", emptyHetznerSubject, hetznerChildren, 3}} {
+	}{{"plain", emptyPlainSubject, plainChildren}, {"hetzner", emptyHetznerSubject, hetznerChildren}} {
 		alone, pairs := chooseOperations(operationsOn(kind.children))
 		t.Logf("%s: %d operations alone, and %d pairs", kind.name, len(alone), len(pairs))
-		queue := make(chan []operation, len(alone)+len(pairs))
+		// Only a case that may drop the worker pays for Kubernetes.
+		lanes := map[bool][][]operation{}
 		for _, ops := range slices.Concat(alone, pairs) {
-			queue <- ops
+			drops := slices.ContainsFunc(ops, func(op operation) bool { return op.costs == theWorker })
+			lanes[drops] = append(lanes[drops], ops)
 		}
-		close(queue)
-		if !*wholeSweep {
-			kind.clusters = 1
-		}
-		for range kind.clusters {
-			t.Run(kind.name, func(t *testing.T) {
-				t.Parallel()
-				// A cluster that takes no case, since it failed to come up, ends the loop.
-				for left := 0; len(queue) > 0 && len(queue) != left; {
-					left = len(queue)
-					t.Run("cluster", func(t *testing.T) { kind.empty(t).grow(kind.children).playWhileWhole(t, queue) })
-				}
-			})
+		for _, kubernetes := range []bool{true, false} {
+			for cases := range slices.Chunk(lanes[kubernetes], 40) {
+				t.Run(kind.name, func(t *testing.T) {
+					t.Parallel()
+					// A cluster that takes no case, since it failed to come up, ends the loop.
+					for left := 0; len(cases) > 0 && len(cases) != left; {
+						left = len(cases)
+						t.Run("cluster", func(t *testing.T) { cases = kind.empty(t, kubernetes).grow(kind.children).playWhileWhole(t, cases) })
+					}
+				})
+			}
 		}
 	}
 }
@@ -86,10 +85,10 @@ func (s *subject) grow(children []string) *subject {
 	return s
 }
 
-// playWhileWhole takes cases until one leaves the cluster other than it was.
-func (s *subject) playWhileWhole(t *testing.T, queue <-chan []operation) {
+// playWhileWhole plays cases until one leaves the cluster other than it was, and returns the rest.
+func (s *subject) playWhileWhole(t *testing.T, cases [][]operation) [][]operation {
 	original, held := s.original, s.held()
-	for ops := range queue {
+	for i, ops := range cases {
 		var names []string
 		for _, op := range ops {
 			names = append(names, op.name)
@@ -99,9 +98,10 @@ func (s *subject) playWhileWhole(t *testing.T, queue <-chan []operation) {
 			s.playAndRecover(ops)
 		})
 		if s.t = t; !passed || s.names > 0 || len(s.lost()) > 0 || !reflect.DeepEqual(s.original, original) || !reflect.DeepEqual(s.held(), held) {
-			return
+			return cases[i+1:]
 		}
 	}
+	return nil
 }
 
 func (s *subject) playAndRecover(ops []operation) {
@@ -123,6 +123,7 @@ func (s *subject) playAndRecover(ops []operation) {
 	require.Equal(s.t, lost, s.lost(), "the way out has cost a machine its data")
 	require.Len(s.t, s.machineIDs(), len(s.identities), "the cluster is not as declared: %v", s.machineIDs())
 	s.machines.RequireNoViolations()
+	s.identities = s.machineIDs()
 }
 
 func (s *subject) requireNoLossBut(allowed []loss) {

@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 )
 
@@ -30,9 +32,9 @@ func TestAnUpdateDisruptsNoNodeThatItsPreviewDidNotList(t *testing.T) {
 	}
 
 	t.Log("An edit that only a reboot takes back.")
-	w.editByHand("w-1", "MODE: strict", "MODE: lax")
-	require.NoError(t, w.talos(1).Reboot(w.Context()))
-	w.WaitFor("the reboot", func() bool { return w.At(1).Status().Stage != sim.StageRunning })
+	boots := w.At(1).Status().Boots
+	require.NoError(t, w.talos(1).Apply(w.Context(), bytes.Replace(w.At(1).ActiveConfig(), []byte("MODE: strict"), []byte("MODE: lax"), 1), talos.Auto))
+	w.WaitFor("the reboot", func() bool { return w.At(1).Status().Boots > boots })
 	w.WaitForStage(sim.StageRunning, w.At(1))
 	stopsUntilListed("cp-1", "with a reboot")
 	w.mustUp()
