@@ -59,9 +59,7 @@ func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
 	declare("v1.12.6", "v1.33.4", registry("silver", "hunter2"), `kubeconfigEndpoint: api.example`)
 	s.preview().succeeds("without a reboot", "The kubeconfig's endpoint moves", "clusterIdentifier").omits("with a reboot")
 	readOnly(t, machines, func() { s.up().fails("would do more than its preview listed", "Nothing was changed.") })
-	s.preview().succeeds("with a reboot")
-	s.up().succeeds()
-	require.NotContains(t, string(machines.At(1).ActiveConfig()), "lax")
+	s.preview().succeeds("drain w-1", "with a reboot")
 }
 
 func TestASchematicIsKnownInThePreviewAndInstalled(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 func TestAnUpdateDisruptsNoNodeThatItsPreviewDidNotList(t *testing.T) {
 	t.Parallel()
 	const declared, byHand = "v1.12.6", "v1.13.9"
-	w := newWorld(t, 1, 1, sim.Options{NoKubernetes: true, Machines: slices.Repeat([]sim.MachineOptions{{TalosVersion: declared}}, 3)})
+	w := newWorld(t, 1, 1, sim.Options{Machines: slices.Repeat([]sim.MachineOptions{{TalosVersion: declared}}, 3)})
 	w.spec.TalosVersion, w.spec.Patches = version(t, declared), patches(`machine: {env: {MODE: strict}}`)
 	w.mustUp()
 	shown := func() string { return fmt.Sprint(w.preview().Text, w.preview().Warnings) }
