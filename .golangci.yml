@@ -42,7 +42,9 @@ linters:
             - "**/provider/internal/deadline/**"
             - "**/provider/internal/health/**"
             - "**/provider/internal/operation/**"
+            - "**/provider/internal/inventory/**"
             - "**/provider/internal/plan/**"
+            - "**/provider/internal/quorum/**"
             - "**/provider/internal/render/**"
             - "!$test"
           deny:

@@ -100,12 +100,12 @@ func (t *Tracker) Judge(current plan.Plan, progress plan.Progress, now time.Time
 	awaited := map[plan.Who]bool{}
 	for _, step := range current.Steps {
 		awaited[step.Who] = awaited[step.Who] || step.Kind == plan.Await
-		if step.Blocked != nil && step.Blocked.Timeout == plan.Queued {
+		if step.Queued() {
 			continue
 		}
 		moving = true
 		if blocker := t.exhausted(step, now); blocker != nil {
-			step.Blocked = blocker
+			step.Blocked = *blocker
 			progress.Failed[step.Who], changed = step, true
 		}
 	}
@@ -148,7 +148,7 @@ func (t *Tracker) refusalLimit(refusal *plan.Refusal, progress plan.Progress) ti
 
 // exhausted returns the blocker at which the run gives up on a step, if it must.
 func (t *Tracker) exhausted(step plan.Step, now time.Time) *plan.Blocker {
-	if step.Blocked == nil {
+	if step.Ready() {
 		if count := t.repeats[sameStep{step.Who, step.Text}].count; count >= mostRepeats {
 			return &plan.Blocker{Timeout: plan.Fatal, Reason: fmt.Sprintf("it was done %d times and did not last", count),
 				Remedy: "Find what else is changing the node, and stop it."}
@@ -159,7 +159,7 @@ func (t *Tracker) exhausted(step plan.Step, now time.Time) *plan.Blocker {
 	if w.since.Before(now) {
 		w.spent += now.Sub(t.lastLook)
 	}
-	blocker := *step.Blocked
+	blocker := step.Blocked
 	if blocker.Timeout == plan.Fatal {
 		return &blocker
 	}
@@ -227,19 +227,9 @@ func (t *Tracker) Failed(step plan.Step, reason string, progress plan.Progress, 
 	}
 	failed.backoff = min(max(2*failed.backoff, time.Second), longestBackoff)
 	failed.reason, failed.next = reason, now.Add(failed.backoff)
-	if name, limit := t.limit(retryTimeout(step.Kind)); now.Sub(failed.since) >= limit {
+	if name, limit := t.limit(step.Kind.Retry()); now.Sub(failed.since) >= limit {
 		progress.GiveUp(step, fmt.Sprintf("%s. Tried for %s (timeouts.%s)", failed.reason, limit, name), "")
 	}
-}
-
-func retryTimeout(kind plan.Kind) plan.Timeout {
-	switch kind {
-	case plan.Bootstrap:
-		return plan.BootTimeout
-	case plan.Configure, plan.Claim, plan.Apply, plan.Try, plan.Stage, plan.Reboot, plan.Install, plan.Upgrade, plan.Reset:
-		return plan.ReachTimeout
-	}
-	return plan.HealthTimeout
 }
 
 // Stalled is since when nothing could be done, or zero.
@@ -248,10 +238,10 @@ func (t *Tracker) Stalled() time.Time { return t.stalled }
 // Waiting says what a step that is not running waits for, and since when. The
 // reason is empty if it is ready, or only queued.
 func (t *Tracker) Waiting(step plan.Step, now time.Time) (reason string, since time.Time) {
-	if failed := t.retrying(step); failed != nil && step.Blocked == nil {
+	if failed := t.retrying(step); failed != nil && step.Ready() {
 		return failed.reason, failed.since
 	}
-	if step.Blocked == nil || step.Blocked.Timeout == plan.Queued {
+	if step.Ready() || step.Queued() {
 		return "", time.Time{}
 	}
 	return step.Blocked.Reason, t.clock(step, now).since

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 )
 
 // owesBootstrap reports whether the other control planes must be looked at.
@@ -43,7 +43,7 @@ func (r *run) nextForEtcd(snapshot cluster.Snapshot) move {
 		}
 	}
 	for _, address := range r.spec.ControlPlanes {
-		if reason := plan.BootstrapBlocker(snapshot.At(address)); reason != "" {
+		if reason := inventory.BootstrapBlocker(snapshot.At(address)); reason != "" {
 			return waitFor("Every control plane must be configured and answer before the first bootstrap, so no other control plane's resource may depend on this one.",
 				"the control plane at %s is no proof that etcd is new: %s", address, reason)
 		}
@@ -57,7 +57,7 @@ func unfitControlPlane(machine *cluster.Machine, found map[string]cluster.Addres
 	twin, listed := found[machine.ID]
 	switch {
 	case machine.Presence == cluster.Foreign:
-		return plan.Mismatch(cluster.ControlPlane, "", machine)
+		return inventory.Mismatch(cluster.ControlPlane, "", machine)
 	case !machine.Up():
 		return ""
 	case machine.Config.Role != cluster.ControlPlane:

@@ -7,21 +7,17 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
 const (
-	// leaveMaintenance is how long a machine may still look blank after it has
-	// accepted its config.
-	leaveMaintenance = 15 * time.Second
 	// trialSettle is how long a config on trial acts before an answer from the
 	// machine counts for it.
 	trialSettle = 5 * time.Second
 	// takeEffect is how long a config that was accepted may take to show.
 	takeEffect = 30 * time.Second
-
-	atConsole = "Look at its console."
 )
 
 // verb is what a move does.
@@ -81,23 +77,23 @@ func (r *run) next(snapshot cluster.Snapshot) move {
 	if reason := r.objection(machine, snapshot); reason != "" {
 		return move{verb: refuse, text: reason}
 	}
-	r.record.Silent = !machine.Up()
-	switch {
-	case machine.Presence == cluster.Blank:
-		return r.fromBlank(machine, snapshot.Now)
-	case machine.Presence == cluster.Silent:
-		return r.silence(machine)
-	case !machine.Up():
-		return waitFor(atConsole, "it is %s", cmp.Or(machine.Stage, "starting"))
+	r.record.Silent = !machine.Up() && machine.Presence != cluster.Blank
+	if machine.Presence == cluster.Blank {
+		r.record.ConfigHash, r.record.StagedHash = "", ""
+	} else if machine.Up() {
+		r.learn(machine)
 	}
-	r.learn(machine)
-	switch {
-	case machine.BootID == r.rebooted:
-		return waitFor(atConsole, "it was told to reboot and has not gone down")
-	case !r.record.holds(r.spec) || r.mayBeOnTrial:
+	settled := r.record.holds(r.spec) && !r.mayBeOnTrial
+	switch absence := r.diagnose(machine, settled, snapshot.Now); {
+	case absence.Cause == inventory.InstallFailed:
+		return move{verb: refuse, text: fmt.Sprintf("the machine at %s: %s. %s", machine.Address, absence.Reason, strings.TrimSuffix(absence.Remedy, "."))}
+	case absence.Cause != inventory.Present:
+		return waitFor(absence.Remedy, "%s", absence.Reason)
+	case machine.Presence == cluster.Blank:
+		// Auto is the only mode that every Talos version takes in maintenance mode.
+		return move{verb: configure, machine: machine, mode: talos.Auto, text: "send its first config"}
+	case !settled:
 		return r.change(machine, snapshot.Now)
-	case machine.Address != r.spec.Address:
-		return waitFor("Correct address, or add a patch that gives the machine that address.", "it answers at %s, but not at its address %s", machine.Address, r.spec.Address)
 	case r.record.OwesEtcd && !machine.Etcd.Voting():
 		return waitFor("Read `talosctl logs etcd` on that machine. If the config caused this, revert it.",
 			"it was a voter of etcd before the change, and is not one again yet (%s)", etcdProblem(machine))
@@ -114,31 +110,22 @@ func (r *run) learn(machine *cluster.Machine) {
 	r.record = record
 }
 
-func (r *run) fromBlank(machine *cluster.Machine, now time.Time) move {
-	r.record.ConfigHash, r.record.StagedHash, r.record.Silent = "", "", false
-	switch {
-	case r.configured == nil:
-		// Auto is the only mode that every Talos version takes in maintenance mode.
-		return move{verb: configure, machine: machine, mode: talos.Auto, text: "send its first config"}
-	case machine.Certificate != r.configured.Certificate && now.Sub(r.sentAt) > leaveMaintenance:
-		return move{verb: refuse, text: fmt.Sprintf("the machine at %s accepted its config and came back in maintenance mode, so the installation failed. "+
-			"Look at its console, and check its disk, its boot order and that it can pull its installer image", machine.Address)}
+// diagnose says why the machine cannot be worked on. Only once it has settled on
+// its config must it have the address that a patch may give it.
+func (r *run) diagnose(machine *cluster.Machine, settled bool, now time.Time) inventory.Absence {
+	expected := inventory.Expected{
+		Configured: r.configured, ConfiguredAt: r.sentAt, Installer: "its installer image",
+		Sent: r.sent != nil, SameBoot: machine.Up() && machine.BootID == r.rebooted,
 	}
-	return waitFor(atConsole, "it accepted its config and is still in maintenance mode")
-}
-
-func (r *run) silence(machine *cluster.Machine) move {
-	remedy := "Check the address, the machine's power and that port 50000 is open."
-	if r.sent != nil {
-		remedy = atConsole
+	if settled {
+		expected.Address = r.spec.Address
 	}
-	if r.spec.Config.Role == cluster.Worker && (r.sent != nil || r.record.Unfinished) {
-		remedy += " A configured worker answers only once it can reach a control plane on port 50001, so apply the control planes first."
+	absence := inventory.Diagnose(machine, expected, now)
+	configuredBefore := r.sent != nil || r.record.Unfinished
+	if machine.Presence == cluster.Silent && r.spec.Config.Role == cluster.Worker && configuredBefore {
+		absence.Remedy += " A configured worker answers only once it can reach a control plane on port 50001, so apply the control planes first."
 	}
-	if r.sent != nil {
-		return waitFor(remedy, "it was sent its config and does not answer at %s yet (%s)", machine.Address, machine.Problem)
-	}
-	return waitFor(remedy, "Talos does not answer at %s (%s)", machine.Address, machine.Problem)
+	return absence
 }
 
 // change moves a configured machine to the config.
@@ -152,7 +139,7 @@ func (r *run) change(machine *cluster.Machine, now time.Time) move {
 
 	if machine.Config.Hash == want.Hash && (r.sent == nil || onTrial) {
 		if onTrial && waited < trialSettle {
-			return waitFor(atConsole, "the config is on trial")
+			return waitFor(inventory.AtConsole, "the config is on trial")
 		}
 		// This ends a trial, and takes the place of any other staged config.
 		return send(talos.NoReboot, "keep the config")
@@ -163,7 +150,7 @@ func (r *run) change(machine *cluster.Machine, now time.Time) move {
 	case rebootNow && machine.StagedHash == want.Hash && r.rebooted == "":
 		return move{verb: reboot, machine: machine, text: "reboot"}
 	case r.sent != nil && waited < takeEffect:
-		return waitFor(atConsole, "it accepted the config and does not show it yet")
+		return waitFor(inventory.AtConsole, "it accepted the config and does not show it yet")
 	case onTrial:
 		return move{verb: refuse, text: fmt.Sprintf("the machine at %s stopped answering with the config on trial, and Talos has rolled it back. Correct its network settings", machine.Address)}
 	case r.sent != nil:

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 )
 
 // places lists where the machine may answer.
@@ -66,7 +66,7 @@ func (r *run) objection(machine *cluster.Machine, snapshot cluster.Snapshot) str
 		return fmt.Sprintf("the machine at %s is the %s %s, and would be sent a %s's config. Correct machineConfig; to change a machine's role, reset it first",
 			machine.Address, machine.Config.Role.Noun(), machine.Hostname, want.Role.Noun())
 	}
-	if reason := plan.Mismatch(want.Role, r.spec.MAC, machine); reason != "" {
+	if reason := inventory.Mismatch(want.Role, r.spec.MAC, machine); reason != "" {
 		return reason
 	}
 	if machine.Config != nil && machine.Config.Mark.Owner != "" && machine.Config.Mark.Owner != want.Mark.Owner {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
@@ -38,7 +39,7 @@ func Reset(ctx context.Context, env Env, spec Spec, record Record) error {
 	// told is the boot that was told to reset, and sent whether any call was made.
 	var told string
 	var sent bool
-	wait := waitFor(atConsole, "Talos does not answer at %s", record.Address)
+	wait := waitFor(inventory.AtConsole, "Talos does not answer at %s", record.Address)
 	for ; ; _ = pause.For(ctx, tick) {
 		snapshot := s.look(places(spec, record))
 		if ctx.Err() != nil {
@@ -48,9 +49,9 @@ func Reset(ctx context.Context, env Env, spec Spec, record Record) error {
 		silentFor := snapshot.Now.Sub(there.SilentSince)
 		switch {
 		case machine != nil && (machine.BootID == told || !machine.Up()):
-			wait = waitFor(atConsole, "it has not gone down for its reset")
+			wait = waitFor(inventory.AtConsole, "it has not gone down for its reset")
 		case machine != nil:
-			sent, wait = true, waitFor(atConsole, "it was told to reset")
+			sent, wait = true, waitFor(inventory.AtConsole, "it was told to reset")
 			if err := s.reset(ctx, name, machine); rejected(err) {
 				return fmt.Errorf("%s: Talos refused the reset: %w", name, err)
 			} else if err != nil {
@@ -67,10 +68,10 @@ func Reset(ctx context.Context, env Env, spec Spec, record Record) error {
 			return notReset(fmt.Sprintf("Talos does not answer at %s (%s)", there.Address, there.Problem))
 		case there.Presence == cluster.Silent && sent && silentFor > spec.Timeout/2:
 			// Without its config it may well have another address.
-			env.Report.Warn(fmt.Sprintf("%s was told to reset, and was not seen back in maintenance mode at %s. %s", name, there.Address, atConsole))
+			env.Report.Warn(fmt.Sprintf("%s was told to reset, and was not seen back in maintenance mode at %s. %s", name, there.Address, inventory.AtConsole))
 			return nil
 		case sent:
-			wait = waitFor(atConsole, "it is not back in maintenance mode yet")
+			wait = waitFor(inventory.AtConsole, "it is not back in maintenance mode yet")
 		}
 		s.show(name, wait.text)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
@@ -74,10 +75,10 @@ func (s *session) drive(ctx context.Context, r *run) (changed bool, err error) {
 			return changed, fmt.Errorf("%s: Talos refused to %s: %w", name, next.text, err)
 		case err != nil:
 			// The call may have worked. The next look tells.
-			wait = waitFor(atConsole, "the call to %s failed (%s)", next.text, talos.Explain(err))
+			wait = waitFor(inventory.AtConsole, "the call to %s failed (%s)", next.text, talos.Explain(err))
 		default:
 			r.did(next, time.Now())
-			wait = waitFor(atConsole, "it has not answered since the call to %s", next.text)
+			wait = waitFor(inventory.AtConsole, "it has not answered since the call to %s", next.text)
 		}
 		changed = true
 	}

@@ -18,13 +18,13 @@ func TestAJoiningControlPlaneThatShowsFirstAtItsPrivateAddressIsNotRetired(t *te
 func joinWithALaggingLook(t *testing.T, replyIsLost bool) {
 	s := newStack(realConfigs)
 	s.declare("cp-1", home("cp-1"))
-	require.Equal(t, converged, s.up(weather{}).end)
+	require.Equal(t, converged, s.up(faults{}).end)
 	s.declare("cp-2", home("cp-2"))
 	public, private := s.spec.Nodes["cp-2"].Address, cluster.Address{Host: "192.0.2.112"}
 
 	var blank *cluster.Machine
 	looks := 0
-	joined := s.up(weather{losesReply: func() bool { return replyIsLost }, meddles: func(r *run) {
+	joined := s.up(faults{losesReply: func() bool { return replyIsLost }, betweenLooks: func(r *run) {
 		seen := *r.snapshot.At(public)
 		if seen.Presence == cluster.Blank {
 			blank = &seen

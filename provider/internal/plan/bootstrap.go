@@ -4,33 +4,15 @@ import (
 	"fmt"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 )
-
-// BootstrapBlocker says why a machine is no proof that the cluster has never
-// been bootstrapped, or is empty if it is. Talos guards only against data on
-// the one machine that is bootstrapped, so every control plane must pass.
-func BootstrapBlocker(machine *cluster.Machine) string {
-	switch {
-	case machine.Presence == cluster.Silent:
-		return fmt.Sprintf("it does not answer at %s (%s), and may hold etcd data", machine.Address, machine.Problem)
-	case machine.Presence == cluster.Blank:
-		return "it is not configured yet"
-	case !machine.Up():
-		return "it has not finished booting"
-	case machine.Etcd.HasData == cluster.Yes:
-		return "it holds etcd data"
-	case machine.Etcd.HasData == cluster.Unknown:
-		return "its etcd directory cannot be read yet"
-	}
-	return ""
-}
 
 // founder is where etcd starts: at the endpoint, if that is one control plane,
 // since the others look for the cluster there. It is paused only if all are.
-func (p *planner) founder() *node {
-	founder := p.nodes[0]
-	for _, n := range p.controlPlanes() {
-		if !n.spec.Paused && (founder.spec.Paused || n.spec.PeerHost() == cluster.EndpointHost(p.plan.Pins.Endpoint)) {
+func (s *state) founder() *node {
+	founder := s.nodes[0]
+	for _, n := range s.controlPlanes {
+		if !n.Spec.Paused && (founder.Spec.Paused || n.Spec.PeerHost() == cluster.EndpointHost(s.pins.Endpoint)) {
 			founder = n
 		}
 	}
@@ -39,38 +21,36 @@ func (p *planner) founder() *node {
 
 // bootstrap starts etcd, once in a cluster's life. The same control plane is
 // chosen every time, so repeating a call whose reply was lost does no harm.
-func (p *planner) bootstrap() {
-	if p.bootstrapped {
-		return
+func bootstrap(s *state) []task {
+	if s.bootstrapped {
+		return nil
 	}
-	founder := p.founder()
-	var blocker *Blocker
-	for _, n := range p.nodes {
-		if !n.controlPlane() || n.spec.Paused && n.blank() {
-			continue
-		}
-		reason := BootstrapBlocker(n.machine)
-		switch {
-		case blocker != nil:
-		case reason != "" && (n.machine.Up() || n.spec.Paused):
-			blocker = &Blocker{BootTimeout, fmt.Sprintf("%s is no proof that etcd is new: %s", n.name, reason), "Every control plane must answer before the first bootstrap."}
-		case reason != "" || n.predecessor != nil || p.started[n.who()] || p.progress.busy(n.who()) && n != founder || p.rebooting(n):
-			blocker = queued(n.name + " must be up first")
-		}
-	}
-	if founder.spec.Paused {
-		p.add(&Blocker{Fatal, "every control plane is paused", "Unpause one."}, Step{Kind: Bootstrap, Text: "bootstrap etcd"})
-		return
-	}
-	for _, l := range p.leavers {
-		if l.controlPlane() {
-			blocker = first(blocker, queued(l.title()+" must be out first"))
-		}
-	}
-	step := founder.step(Bootstrap, "bootstrap etcd on "+founder.name+", unless the cluster turns out to exist")
-	if !p.progress.Offline {
-		step.Text = "bootstrap etcd on " + founder.name
-	}
+	founder := s.founder()
+	step, needs := founder.step(Bootstrap, "bootstrap etcd on "+founder.Name), s.bootstrapProof(founder)
 	step.Finish = func(r *cluster.Record) { r.Bootstrapped = true }
-	p.add(blocker, step)
+	if s.progress.Offline {
+		step.Text += ", unless the cluster turns out to exist"
+	}
+	if founder.Spec.Paused {
+		step, needs = Step{Kind: Bootstrap, Text: "bootstrap etcd"}, &Blocker{Fatal, "every control plane is paused", "Unpause one."}
+	}
+	return []task{{phase: phaseBootstrap, steps: []Step{step}, needs: needs}}
+}
+
+// bootstrapProof waits until every control plane is ours, at rest and empty. If 1
+// of 3 holds data that nobody saw, a bootstrap on another makes a second cluster.
+func (s *state) bootstrapProof(founder *node) *Blocker {
+	for _, n := range s.controlPlanes {
+		switch reason := inventory.BootstrapBlocker(n.Machine); {
+		case n.Spec.Paused && n.Blank():
+		case reason != "" && (n.Machine.Up() || n.Spec.Paused):
+			return &Blocker{BootTimeout, fmt.Sprintf("%s is no proof that etcd is new: %s", n.Name, reason), "Every control plane must answer before the first bootstrap."}
+		case reason != "", n.Predecessor != nil, s.needsClaim(n), s.rebooting(n), n != founder && s.progress.busy(n.who()):
+			return queued(n.Name + " must be up first")
+		}
+	}
+	if leaving := s.LeavingControlPlanes(); len(leaving) > 0 {
+		return queued(leaving[0].Title() + " must be out first")
+	}
+	return nil
 }

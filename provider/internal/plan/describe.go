@@ -10,7 +10,7 @@ import (
 
 // Work lists the steps that act.
 func (p Plan) Work() []Step {
-	return slices.DeleteFunc(slices.Clone(p.Steps), func(s Step) bool { return s.Kind == Await || s.Kind == AwaitHealth })
+	return slices.DeleteFunc(slices.Clone(p.Steps), func(s Step) bool { return kinds[s.Kind].waits })
 }
 
 // Describe says in words what the plan will do, in order, followed by the
@@ -98,4 +98,8 @@ func changeGroups(work []Step) []changeGroup {
 		groups[i].nodes = append(groups[i].nodes, name)
 	}
 	return groups
+}
+
+func indent(text, margin string) string {
+	return margin + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+margin)
 }

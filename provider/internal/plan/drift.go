@@ -12,14 +12,13 @@ const mostDriftPaths = 8
 
 // noteDrift records how each config that has changed since the last look differs
 // from the program's. A preview cannot read the node, and state holds no config.
-func (s *survey) noteDrift(record cluster.Record) {
+func (s *state) noteDrift(record cluster.Record) {
 	for _, n := range s.nodes {
-		rec, have := record.Nodes[n.name], n.machine.Config
-		if !n.recorded || !s.confirmed(n) || have.Hash == n.rec.Seen.ConfigHash && n.rec.Seen.Drift == nil {
+		rec, have := record.Nodes[n.Name], n.Machine.Config
+		if !n.Recorded || !s.Confirmed(n.Node) || have.Hash == n.Record.Seen.ConfigHash && n.Record.Seen.Drift == nil {
 			continue
 		}
-		n.disk, n.installer = rec.InstallDisk, s.installer(n)
-		want, err := s.goal.Configs.Render(s.rendering(n, record.Pins, have.Components))
+		want, err := s.renderRecorded(n, have.Components)
 		if err != nil || want.Hash == have.Hash {
 			continue
 		}
@@ -34,6 +33,6 @@ func (s *survey) noteDrift(record cluster.Record) {
 			drift.Paths = append(drift.Paths, path)
 		}
 		rec.Seen.Drift = drift
-		record.Nodes[n.name] = rec
+		record.Nodes[n.Name] = rec
 	}
 }

@@ -105,8 +105,8 @@ func (h *history) mixUp() {
 	h.stack.edit(name, func(n *cluster.Node) { n.Address.Host = host })
 }
 
-// mishap draws something to befall a machine.
-func (h *history) mishap() (befall func()) {
+// mishap draws something that happens to a machine.
+func (h *history) mishap() (happen func()) {
 	host := pick(h, h.machines...).host
 	event := pick(h, "is off", "is off", "hangs", "is back", "is back", "is blank", "has a crashing etcd", "loses its Talos API", "is firewalled",
 		"has a flapping kubelet", "has a crashing kubelet", "belongs to another cluster")
@@ -140,18 +140,18 @@ func (h *history) intrude() {
 	}
 }
 
-// weather draws what befalls the next run.
-func (h *history) weather() weather {
-	var w weather
+// faults draws what goes wrong in the next run.
+func (h *history) faults() faults {
+	var w faults
 	if h.sometimes(2) {
 		left := rapid.IntRange(1, 8).Draw(h.t, "steps until the kill")
 		w.kills = func(plan.Step) bool { left--; return left == 0 }
 	}
 	if h.sometimes(3) {
-		left, befall := rapid.IntRange(1, 20).Draw(h.t, "looks until the mishap"), h.mishap()
-		w.meddles = func(r *run) {
+		left, happen := rapid.IntRange(1, 20).Draw(h.t, "looks until the mishap"), h.mishap()
+		w.betweenLooks = func(r *run) {
 			if left--; left == 0 {
-				befall()
+				happen()
 				r.say("(%s)", h.told[len(h.told)-1][2:])
 				h.told = h.told[:len(h.told)-1]
 			}

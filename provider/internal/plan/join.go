@@ -4,112 +4,74 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 )
 
-const (
-	// aimJoin is the ChangeID of a node that has yet to become a working member.
-	aimJoin = "join"
-	// leaveMaintenance is how long a machine may still look blank after it has
-	// accepted its config.
-	leaveMaintenance = 15 * time.Second
-)
+// joinID is the ChangeID of a node that has yet to become a working member.
+const joinID = "join"
 
-// awaitNodes waits for every node that cannot be worked on yet. Such a node
-// holds up no other, unless the gate or a rollout says so.
-func (p *planner) awaitNodes() {
-	for _, n := range p.nodes {
-		if blocker := p.absence(n); blocker != nil && !n.spec.Paused {
-			p.add(blocker, n.step(Await, "wait for "+n.name))
-		}
-	}
-}
-
-func (p *planner) absence(n *node) *Blocker {
-	machine := n.machine
-	configured, justConfigured := p.progress.did(n.who(), Configure)
-	_, rebooted := p.progress.did(n.who(), Reboot)
-	_, upgraded := p.progress.did(n.who(), Upgrade)
-	_, wiped := p.progress.did(n.who(), WipeEtcd)
-	const atConsole = "Look at its console."
-	switch {
-	case n.blank() && justConfigured && machine.Certificate != configured.Machine.Certificate && p.snapshot.Now.Sub(configured.At) > leaveMaintenance:
-		return &Blocker{Fatal, "it accepted its config and came back in maintenance mode, so the installation failed",
-			"Look at its console, and check its disk, its boot order and that it can pull " + configured.Config.InstallerImage + "."}
-	case n.blank() && justConfigured:
-		return &Blocker{BootTimeout, "it accepted its config and is still in maintenance mode", atConsole}
-	case n.blank():
-		return nil
-	case machine.Presence == cluster.Silent && n.recorded && n.rec.MachineID == "":
-		return &Blocker{BootTimeout, fmt.Sprintf("it was sent its config and does not answer at %s yet (%s)", n.spec.Address, machine.Problem),
-			"Look at its console. A worker answers only once it can reach a control plane on port 50001."}
-	case machine.Presence == cluster.Silent && (rebooted || upgraded || wiped || n.kube.Cordon.ChangeID == n.aim):
-		return &Blocker{BootTimeout, fmt.Sprintf("it has not come back from its reboot at %s (%s)", n.spec.Address, machine.Problem), atConsole + " " + wayOn}
-	case machine.Presence == cluster.Silent:
-		return p.silence(n)
-	case p.rebooting(n):
-		return &Blocker{BootTimeout, "it was told to reboot and has not gone down", atConsole}
-	case !machine.Up():
-		return &Blocker{BootTimeout, "it is " + cmp.Or(machine.Stage, "starting"), atConsole}
-	case machine.Address != n.spec.Address && machine.Config.Hash == n.final.Hash:
-		return &Blocker{ReachTimeout, fmt.Sprintf("it answers at %s, but not at its address %s", machine.Address, n.spec.Address),
-			"Correct address, or add a patch that gives the machine that address."}
-	}
-	return nil
-}
-
-// wayOn is what can be done about a node that stays down.
-const wayOn = "If it is gone for good, drop it from nodes; to go on without it, set paused on it."
-
-func (p *planner) silence(n *node) *Blocker {
-	blocker := &Blocker{ReachTimeout, fmt.Sprintf("Talos does not answer at %s (%s)", n.machine.Address, n.machine.Problem),
-		"Check the address, the machine's power and that port 50000 is open. " + wayOn}
-	if n.controlPlane() && p.bootstrapped && !p.etcd.HasQuorum() {
-		blocker.Remedy = "Check the address, the machine's power and that port 50000 is open. If a majority of the control planes is lost for good, " + p.wayBack() + "."
-	}
-	if waiting := p.snapshot.At(n.spec.MaintenanceAddress); waiting.Presence == cluster.Blank {
-		blocker.Remedy = fmt.Sprintf("A blank machine with another MAC address answers at %s. If it is meant to replace %s, set macAddress or change instanceId.", waiting.Address, n.name)
-	}
-	return blocker
-}
-
-// join configures the blank machines: all at once in a new cluster, and later
-// the workers at once and the control planes one at a time.
-func (p *planner) join() {
-	noCluster := p.needControlPlanes()
-	for _, n := range p.nodes {
-		if _, done := p.progress.did(n.who(), Configure); !n.blank() || n.spec.Paused || done {
+// claim puts the current mark on the nodes that lack it, before anything else
+// is done to them. It also commits a config that a killed run left on trial:
+// the node answers, so the trial has succeeded.
+func claim(s *state) (tasks []task) {
+	for _, n := range s.nodes {
+		if !s.needsClaim(n) {
 			continue
 		}
-		if n.predecessor != nil && p.inService(n.predecessor) {
-			continue // retireHealthy lists it behind its predecessor.
+		step := markStep(s, n, "mark "+n.Name+" as this resource's")
+		if s.Unadopted(n.Node) {
+			step.Text = "adopt " + n.Name
 		}
-		blocker := first(p.behindPredecessors(n), noCluster)
-		if blocker == nil && n.controlPlane() && p.bootstrapped {
-			blocker = p.admission()
-		}
-		p.add(blocker, p.configure(n))
+		tasks = append(tasks, n.task(phaseClaim, step))
 	}
+	return tasks
+}
+
+func (s *state) needsClaim(n *node) bool {
+	return s.usable(n) && !sameMark(n.Machine.Config.Mark, n.mark)
+}
+
+func markStep(s *state, n *node, text string) Step {
+	step := n.step(Claim, text)
+	step.Config, step.Mark = n.Machine.Config, n.mark
+	if s.Unadopted(n.Node) {
+		step.Begin = func(r *cluster.Record) { r.Adopted, r.Adopting = true, true }
+	}
+	return step
+}
+
+// join configures the blank machines. The successor of a working node is listed
+// by removeLive, behind that node.
+func join(s *state) (tasks []task) {
+	needs := s.needControlPlanes()
+	for _, n := range s.nodes {
+		switch {
+		case !n.Blank() || n.Spec.Paused || s.progress.has(n.who(), Configure):
+		case n.Predecessor != nil && s.InService(n.Predecessor):
+		default:
+			tasks = append(tasks, task{phase: phaseJoin, steps: []Step{configure(s, n)}, node: n, needs: needs})
+		}
+	}
+	return tasks
 }
 
 // needControlPlanes keeps a worker from being configured for a cluster that may
 // never exist: until it reaches a control plane it does not answer at all, not
 // even to be reset.
-func (p *planner) needControlPlanes() *Blocker {
-	for _, n := range p.nodes {
+func (s *state) needControlPlanes() *Blocker {
+	for _, n := range s.controlPlanes {
 		switch {
-		case !n.controlPlane():
-		case p.bootstrapped && n.machine.Up():
+		case s.bootstrapped && n.Machine.Up():
 			return nil
-		case !p.bootstrapped && n.machine.Presence == cluster.Silent && !n.recorded && !n.spec.Paused:
+		case !s.bootstrapped && n.Machine.Presence == cluster.Silent && !n.Recorded && !n.Spec.Paused:
 			return queued("every control plane must answer first")
 		}
 	}
-	if p.bootstrapped && !slices.ContainsFunc(p.leavers, func(l *leaver) bool { return l.controlPlane() && l.machine != nil }) {
+	if s.bootstrapped && !slices.ContainsFunc(s.Leavers, func(l *inventory.Leaver) bool { return l.ControlPlane() && l.Machine != nil }) {
 		// The wait for a control plane has a deadline of its own, unless that is paused.
-		if slices.ContainsFunc(p.controlPlanes(), func(n *node) bool { return !n.spec.Paused && !n.blank() }) {
+		if slices.ContainsFunc(s.controlPlanes, func(n *node) bool { return !n.Spec.Paused && !n.Blank() }) {
 			return queued("a control plane must answer first")
 		}
 		return &Blocker{ReachTimeout, "no control plane of the cluster answers", "Bring one back."}
@@ -117,120 +79,98 @@ func (p *planner) needControlPlanes() *Blocker {
 	return nil
 }
 
-// behindPredecessors holds a node back while a leaver still has its name or
-// address. Talos would evict an etcd member of the same hostname unasked.
-func (p *planner) behindPredecessors(n *node) *Blocker {
-	for _, l := range p.leavers {
-		if p.displaces(n, l) {
-			return queued(l.title() + " must be out first")
-		}
-	}
-	return nil
+// displaces reports whether a node takes the name or the address of a leaver.
+func displaces(n *node, l *inventory.Leaver) bool {
+	sameName := l.Name == n.Name || l.NodeName == cmp.Or(n.final.Hostname, n.Name)
+	return sameName || l.Address == n.Spec.Address || l.Indirect && l.Address.Host == n.Spec.PeerHost()
 }
 
-func (p *planner) displaces(n *node, l *leaver) bool {
-	sameName := l.Name == n.name || l.NodeName == cmp.Or(n.final.Hostname, n.name)
-	return sameName || l.Address == n.spec.Address || l.Indirect && l.Address.Host == n.spec.PeerHost()
+func (s *state) waitsForLiveLeaver(n *node) bool {
+	return slices.ContainsFunc(s.Leavers, func(l *inventory.Leaver) bool { return s.InService(l) && displaces(n, l) })
 }
 
-func (p *planner) configure(n *node) Step {
-	step := n.step(Configure, fmt.Sprintf("configure %s at %s as a %s", n.name, n.machine.Address, n.spec.Role.Noun()))
-	if n.predecessor != nil {
-		step.Text = fmt.Sprintf("configure the new %s at %s as a %s", n.name, n.machine.Address, n.spec.Role.Noun())
+func configure(s *state, n *node) Step {
+	step := n.step(Configure, fmt.Sprintf("configure %s at %s as a %s", n.Name, n.Machine.Address, n.Spec.Role.Noun()))
+	if n.Predecessor != nil {
+		step.Text = fmt.Sprintf("configure the new %s at %s as a %s", n.Name, n.Machine.Address, n.Spec.Role.Noun())
 	}
-	if p.progress.Offline && p.spec.Adopt.Allowed() && n.predecessor == nil {
-		step.Text = fmt.Sprintf("adopt %s at %s, or configure it as a %s if it is blank", n.name, n.spec.Address, n.spec.Role.Noun())
+	if s.progress.Offline && s.Spec.Adopt.Allowed() && n.Predecessor == nil {
+		step.Text = fmt.Sprintf("adopt %s at %s, or configure it as a %s if it is blank", n.Name, n.Spec.Address, n.Spec.Role.Noun())
 	}
-	p.giveJoiningConfig(&step, n, p.joinVersions(n))
+	s.giveJoiningConfig(&step, n, s.joinVersions(n))
 	rec := cluster.NodeRecord{
-		Role: n.spec.Role, Address: n.spec.Address, MaintenanceAddress: n.spec.MaintenanceAddress, PrivateAddress: n.spec.PrivateAddress,
-		InstanceID: n.spec.InstanceID, InstallDisk: n.disk, Installer: n.installer,
-		RequiredHealth: p.joinedLevel(), ChangeID: aimJoin,
+		Role: n.Spec.Role, Address: n.Spec.Address, MaintenanceAddress: n.Spec.MaintenanceAddress, PrivateAddress: n.Spec.PrivateAddress,
+		InstanceID: n.Spec.InstanceID, InstallDisk: n.disk, Installer: n.installer,
+		RequiredHealth: s.joinedLevel(), ChangeID: joinID,
 	}
-	step.Begin = func(r *cluster.Record) { r.Nodes[n.name] = rec }
+	step.Begin = func(r *cluster.Record) { r.Nodes[n.Name] = rec }
 	return step
 }
 
-func (p *planner) giveJoiningConfig(step *Step, n *node, components cluster.Components) {
+func (s *state) giveJoiningConfig(step *Step, n *node, components cluster.Components) {
 	var err error
-	if step.Config, err = p.goal.Configs.Render(p.rendering(n, p.pinsFor(n), components)); err != nil {
-		step.Config, step.Blocked = n.final, &Blocker{Timeout: Fatal, Reason: err.Error()}
+	if step.Config, err = s.goal.Configs.Render(s.rendering(n, s.pinsFor(n), components)); err != nil {
+		step.Config, step.needs = n.final, &Blocker{Timeout: Fatal, Reason: err.Error()}
 	}
 	step.Mark = n.mark
 }
 
 // joinedLevel is the health at which a node has joined.
-func (p *planner) joinedLevel() cluster.Level {
-	return max(cmp.Or(p.spec.WaitFor, defaultLevel(p.nodes[0].final)), cluster.LevelRegistered)
-}
+func (s *state) joinedLevel() cluster.Level { return max(s.waitLevel(), cluster.LevelRegistered) }
 
 // leftEtcd reports whether a declared control plane was taken out of etcd, as by
 // a removal that was killed and then reverted.
-func (p *planner) leftEtcd(n *node) bool {
-	return n.controlPlane() && p.usable(n) && p.etcd.HasQuorum() && n.member == nil &&
-		n.machine.Etcd.HasData == cluster.No && n.machine.Services["etcd"].State == "Finished"
+func (s *state) leftEtcd(n *node) bool {
+	return n.ControlPlane() && s.usable(n) && s.Etcd.HasQuorum() && n.Member == nil &&
+		n.Machine.Etcd.HasData == cluster.No && n.Machine.Services["etcd"].State == "Finished"
 }
 
 // rejoin reboots such control planes: Talos joins etcd only when it boots.
-func (p *planner) rejoin() {
-	for _, n := range p.nodes {
-		if !p.leftEtcd(n) {
+func rejoin(s *state) (tasks []task) {
+	for _, n := range s.controlPlanes {
+		if !s.leftEtcd(n) {
 			continue
 		}
-		n.listed, n.keepsCordon = true, true
-		step := n.step(Reboot, "reboot "+n.name+", so that it joins etcd again")
-		// It is no trial of a config, for other nodes to rely on.
-		step.Change.Harmless = true
-		p.giveJoiningConfig(&step, n, n.machine.Config.Components)
-		owes := p.joinedLevel()
-		step.Begin = func(r *cluster.Record) {
-			rec := r.Nodes[n.name]
-			rec.RequiredHealth, rec.ChangeID = owes, aimJoin
-			r.Nodes[n.name] = rec
+		step := n.step(Rejoin, "reboot "+n.Name+", so that it joins etcd again")
+		s.giveJoiningConfig(&step, n, n.Machine.Config.Components)
+		step.Begin = requireHealth(n.Name, s.joinedLevel(), joinID)
+		t := task{phase: phaseJoin, steps: append(drainNode(s, n, "", false), step), node: n, cordons: true}
+		if !s.Spec.Rollout.AllowReboot {
+			t.needs = &Blocker{Fatal, "it has left etcd, and rollout.allowReboot is false", "Reboot it, or set rollout.allowReboot to true."}
 		}
-		blocker := p.admission()
-		if !p.spec.Rollout.AllowReboot {
-			blocker = &Blocker{Fatal, "it has left etcd, and rollout.allowReboot is false", "Reboot it, or set rollout.allowReboot to true."}
-		}
-		if drain := n.step(Drain, "drain "+n.name); p.drainable(n) && !p.drained(n.machine, n.kube) {
-			p.add(blocker, p.evict(drain, false), step)
-		} else {
-			p.add(blocker, step)
-		}
+		tasks = append(tasks, t)
 	}
-}
-
-func (p *planner) peerHost(machine *cluster.Machine) string {
-	for _, n := range p.controlPlanes() {
-		if n.machine == machine {
-			return n.spec.PeerHost()
-		}
-	}
-	for _, l := range p.leavers {
-		if l.machine == machine {
-			return cmp.Or(l.rec.PrivateAddress.Host, machine.Address.Host)
-		}
-	}
-	return machine.Address.Host
+	return tasks
 }
 
 // joining reports whether a node has yet to become a working member.
-func (p *planner) joining(n *node) bool {
+func (s *state) joining(n *node) bool {
 	switch {
-	case n.spec.Paused:
+	case n.Spec.Paused:
 		return false
-	case n.blank() || n.rec.MachineID == "" && !n.machine.Up() || p.leftEtcd(n):
+	case n.Blank() || n.Record.MachineID == "" && !n.Machine.Up() || s.leftEtcd(n):
 		return true
 	}
-	return n.rec.ChangeID == aimJoin && p.level(n) < n.rec.RequiredHealth
+	return n.Record.ChangeID == joinID && s.level(n) < n.Record.RequiredHealth
 }
 
-// behindJoin holds something back until a joining node works, and makes sure
-// that the wait has a deadline.
-func (p *planner) behindJoin(n *node) *Blocker {
-	if n.machine.Up() && !slices.ContainsFunc(p.plan.Steps, func(s Step) bool { return s.Kind == Await && s.Who == n.who() }) {
-		blocker := first(p.behind(func(s Step) bool { return s.Kind == Bootstrap }), &Blocker{HealthTimeout, n.report.Lacks.Message, n.report.Lacks.Remedy()})
-		p.add(blocker, n.step(Await, "wait for "+n.name+" to join"))
+// firstToJoin is a node of the role that can join before any working one leaves, or nil.
+func (s *state) firstToJoin(role cluster.Role) *node {
+	for _, n := range s.nodes {
+		if n.Spec.Role == role && s.joining(n) && !s.waitsForLiveLeaver(n) {
+			return n
+		}
 	}
-	return queued(n.name + " must join first")
+	return nil
+}
+
+// newVoter is a control plane that has been configured and does not vote yet, or nil.
+func (s *state) newVoter() *node {
+	for _, n := range s.controlPlanes {
+		configured := s.progress.has(n.who(), Configure) || n.Recorded && !n.Blank()
+		if configured && s.joining(n) && !s.Voter(n.Machine) && !s.leftEtcd(n) {
+			return n
+		}
+	}
+	return nil
 }

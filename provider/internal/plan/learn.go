@@ -11,105 +11,93 @@ import (
 // cluster's health. It is all that a refresh may write: no machine ID, no pin,
 // and never that a node or the cluster is gone.
 func Observe(goal Goal, record cluster.Record, snapshot cluster.Snapshot) (cluster.Record, health.Report) {
-	s := newSurvey(goal, record, snapshot, Progress{})
+	s := newState(goal, record, snapshot, Progress{})
 	if record = s.readBack(record.Clone()); goal.Configs != nil {
 		s.noteDrift(record)
 	}
-	return record, s.health
+	return record, s.Health
 }
 
 // Learn is Observe for an update, which also comes to know machines by their
 // IDs and pins what they run. It notes each node's health in progress.
 func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress Progress) cluster.Record {
-	s := newSurvey(goal, record, snapshot, progress)
+	s := newState(goal, record, snapshot, progress)
 	record = record.Clone()
 	for _, n := range s.nodes {
-		if !s.confirmed(n) {
+		if !s.Confirmed(n.Node) {
 			continue
 		}
 		record.Bootstrapped = record.Bootstrapped || s.bootstrapped
-		if n.machine.Config.Mark.Adopted != "" && !record.Adopted {
+		if n.Machine.Config.Mark.Adopted != "" && !record.Adopted {
 			record.Adopted, record.Adopting = true, true
 		}
-		n.rec = s.identify(n)
-		record.Nodes[n.name] = n.rec
-		if record.Manifests == "" && n.controlPlane() {
-			record.Manifests = n.machine.Config.Manifests
+		n.Record = s.identify(n)
+		record.Nodes[n.Name] = n.Record
+		if record.Manifests == "" && n.ControlPlane() {
+			record.Manifests = n.Machine.Config.Manifests
 		}
-		progress.Peak[n.name] = max(progress.Peak[n.name], s.level(n))
-		if n.machine.Services["kubelet"].Healthy {
-			delete(progress.KubeletDown, n.name)
-		} else if progress.KubeletDown[n.name].IsZero() {
-			progress.KubeletDown[n.name] = snapshot.Now
+		progress.Peak[n.Name] = max(progress.Peak[n.Name], s.level(n))
+		if n.Machine.Services["kubelet"].Healthy {
+			delete(progress.KubeletDown, n.Name)
+		} else if progress.KubeletDown[n.Name].IsZero() {
+			progress.KubeletDown[n.Name] = snapshot.Now
 		}
-		if s.level(n) < n.rec.RequiredHealth {
-			delete(progress.Recovered, n.name)
-		} else if progress.Recovered[n.name].IsZero() {
-			progress.Recovered[n.name] = snapshot.Now
+		if s.level(n) < n.Record.RequiredHealth {
+			delete(progress.Recovered, n.Name)
+		} else if progress.Recovered[n.Name].IsZero() {
+			progress.Recovered[n.Name] = snapshot.Now
 		}
 	}
 	return s.readBack(record)
 }
 
-// confirmed reports whether the machine in a node's place is that node, beyond doubt.
-func (s *survey) confirmed(n *node) bool {
-	machine := n.machine
-	if !machine.Up() || n.predecessor != nil || machine.Config.Role != n.spec.Role {
-		return false
+func (s *state) identify(n *node) cluster.NodeRecord {
+	rec := n.Record
+	rec.Role, rec.MachineID, rec.Address = n.Spec.Role, n.Machine.ID, n.Machine.Address
+	if n.Machine.Address == n.Spec.Address && !n.Spec.Paused {
+		rec.InstanceID, rec.MaintenanceAddress, rec.PrivateAddress = n.Spec.InstanceID, n.Spec.MaintenanceAddress, n.Spec.PrivateAddress
 	}
-	if n.rec.MachineID != "" {
-		return n.rec.MachineID == machine.ID
-	}
-	return s.marked(machine.Config.Mark) && machine.Config.Mark.Node == n.name && s.recordedAs[machine.ID] == ""
-}
-
-func (s *survey) identify(n *node) cluster.NodeRecord {
-	rec := n.rec
-	rec.Role, rec.MachineID, rec.Address = n.spec.Role, n.machine.ID, n.machine.Address
-	if n.machine.Address == n.spec.Address && !n.spec.Paused {
-		rec.InstanceID, rec.MaintenanceAddress, rec.PrivateAddress = n.spec.InstanceID, n.spec.MaintenanceAddress, n.spec.PrivateAddress
-	}
-	rec.InstallDisk = s.pinnedDisk(n)
+	rec.InstallDisk = pinnedDisk(n)
 	// The pin follows an input once the machine runs it, so that leaving the
 	// input out again changes nothing.
-	if installer := s.installer(n); installer.Schematic == n.machine.Installer.Schematic || installer.Repository != "" {
+	if installer := s.installer(n); installer.Schematic == n.Machine.Installer.Schematic || installer.Repository != "" {
 		rec.Installer = installer
 	} else if rec.Installer == (cluster.Installer{}) {
-		rec.Installer = s.runningInstaller(n.machine)
+		rec.Installer = s.runningInstaller(n.Machine)
 	}
 	return rec
 }
 
-func (s *survey) readBack(record cluster.Record) cluster.Record {
+func (s *state) readBack(record cluster.Record) cluster.Record {
 	for _, n := range s.nodes {
-		rec, recorded := record.Nodes[n.name]
+		rec, recorded := record.Nodes[n.Name]
 		switch {
 		case !recorded:
 			continue
-		case n.predecessor != nil:
-			rec.Seen.Blank = n.predecessor.machine == nil || n.newInstance
-		case s.confirmed(n):
+		case n.Predecessor != nil:
+			rec.Seen.Blank = n.Predecessor.Machine == nil || n.NewInstance
+		case s.Confirmed(n.Node):
 			rec = s.readNode(n, rec)
 		}
-		record.Nodes[n.name] = rec
+		record.Nodes[n.Name] = rec
 	}
 	record.Strays = nil
-	for _, l := range s.leavers {
-		if !l.recorded {
+	for _, l := range s.Leavers {
+		if !l.Recorded {
 			record.Strays = append(record.Strays, l.Stray)
 		}
 	}
-	if synced := s.snapshot.Kubernetes.Manifests; synced != "" {
+	if synced := s.Snapshot.Kubernetes.Manifests; synced != "" {
 		record.Manifests = synced
 	}
 	return record
 }
 
-func (s *survey) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
-	machine, before := n.machine, rec.Seen
+func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
+	machine, before := n.Machine, rec.Seen
 	seen := cluster.Seen{
 		NodeName: machine.NodeName, MemberID: machine.Etcd.MemberID, Talos: machine.Talos, Components: machine.Config.Components,
-		ConfigHash: machine.Config.Hash, StagedHash: machine.StagedHash, Unmarked: !sameMark(machine.Config.Mark, s.markFor(n, s.record.Pins)),
+		ConfigHash: machine.Config.Hash, StagedHash: machine.StagedHash, Unmarked: !sameMark(machine.Config.Mark, s.markFor(n, s.Record.Pins)),
 		Extras: before.Extras, Cordoned: before.Cordoned, Level: s.level(n),
 	}
 	if seen.MemberID == 0 {
@@ -121,11 +109,11 @@ func (s *survey) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 	if machine.Installer.Schematic != rec.Installer.Schematic {
 		seen.Schematic = machine.Installer.Schematic
 	}
-	if s.snapshot.Kubernetes.Listed {
-		seen.Extras, seen.Cordoned = n.kube.Extras, n.kube.Cordon.State != ""
+	if s.Snapshot.Kubernetes.Listed {
+		seen.Extras, seen.Cordoned = n.Kube.Extras, n.cordoned()
 	}
 
-	// A change that the record missed, as after a kill, owes what any other would.
+	// A change that the record missed, as after a kill, requires what any other would.
 	if before.ConfigHash != "" && (before.ConfigHash != seen.ConfigHash || before.Talos != seen.Talos || seen.Cordoned) {
 		rec.RequiredHealth = max(rec.RequiredHealth, before.Level)
 	}

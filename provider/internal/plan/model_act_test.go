@@ -38,7 +38,7 @@ func (c *model) act(step plan.Step) error {
 		m.config, m.staged = config, nil
 	case plan.Stage:
 		m.staged = config
-	case plan.Reboot:
+	case plan.Reboot, plan.Rejoin:
 		m.staged = config
 		c.takeDown(m)
 	case plan.Install:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
@@ -25,6 +26,8 @@ func (r *run) harm(step plan.Step) string {
 	node, declared := s.spec.Nodes[step.Who.Name]
 	itsPlace := declared && (node.Address.Host == m.host || node.MaintenanceAddress.Host == m.host)
 	switch {
+	case r.lacksSnapshot(step):
+		return "it takes a risk without the snapshot that was asked for"
 	case step.Kind == plan.RemoveMember:
 		return s.harmOfRemoval(step.MemberID)
 	case m.foreign, m.outsider && (!itsPlace || !s.spec.Adopt.Allowed()):
@@ -37,7 +40,7 @@ func (r *run) harm(step plan.Step) string {
 		return ""
 	case node.Paused && itsPlace:
 		return "it changes a paused node"
-	case s.split() && slices.Contains([]plan.Kind{plan.Configure, plan.Reboot, plan.Upgrade, plan.LeaveEtcd, plan.Reset}, step.Kind):
+	case s.split() && slices.Contains([]plan.Kind{plan.Configure, plan.Reboot, plan.Rejoin, plan.Upgrade, plan.LeaveEtcd, plan.Reset}, step.Kind):
 		return "it goes on while there are two etcd clusters"
 	case step.Kind == plan.Recover:
 		return s.harmOfRecovery()
@@ -51,7 +54,7 @@ func (r *run) harm(step plan.Step) string {
 		return "it removes a machine that is declared"
 	case step.Kind == plan.LeaveEtcd:
 		return s.harmOfRemoval(m.member)
-	case step.Kind == plan.Reset || step.Kind == plan.Reboot || step.Kind == plan.Upgrade:
+	case step.Kind == plan.Reset || step.Kind == plan.Reboot || step.Kind == plan.Rejoin || step.Kind == plan.Upgrade:
 		return s.harmOfStop(step, m)
 	}
 	return ""
@@ -164,10 +167,16 @@ func (r *run) harmOfDrain(step plan.Step) string {
 	return ""
 }
 
+func (r *run) lacksSnapshot(step plan.Step) bool {
+	risky := step.Kind == plan.Upgrade || step.Kind == plan.LeaveEtcd || step.Kind == plan.RemoveMember
+	taken := slices.ContainsFunc(r.log, func(line string) bool { return strings.Contains(line, "save a snapshot") })
+	return risky && r.spec.Backup != nil && r.record.Bootstrapped && !taken
+}
+
 // saved reports whether this run has saved a machine's etcd data for a restore.
 func (r *run) saved(m *machine) bool {
 	for _, done := range r.progress.Done {
-		if backup, ok := done[plan.Backup]; ok && backup.ChangeID == plan.BeforeRestore && backup.Machine.ID == m.id {
+		if backup, ok := done[plan.Backup]; ok && backup.Occasion == plan.BeforeRestore && backup.Machine.ID == m.id {
 			return true
 		}
 	}

@@ -2,56 +2,45 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
 // label writes through the Kubernetes API the labels and taints that a worker
 // may not give itself.
-func (p *planner) label() {
-	for _, n := range p.nodes {
-		have := n.rec.Seen.Extras
-		if p.snapshot.Kubernetes.Listed {
-			have = n.kube.Extras
+func label(s *state) (tasks []task) {
+	for _, n := range s.nodes {
+		have := n.Record.Seen.Extras
+		if s.Snapshot.Kubernetes.Listed {
+			have = n.Kube.Extras
 		}
-		if n.spec.Paused || have == n.final.Extras.Fingerprint() {
+		if n.Spec.Paused || have == n.final.Extras.Fingerprint() {
 			continue
 		}
-		step := n.step(Label, "set the labels and taints of "+n.name+" through the Kubernetes API")
-		step.Config = n.final
-		var blocker *Blocker
-		switch {
-		case !p.usable(n) || !p.bootstrapped:
-			blocker = queued(n.name + " must be up first")
-		case n.kube.Name == "":
-			blocker = first(p.needAPI(), &Blocker{HealthTimeout, n.report.Lacks.Message, n.report.Lacks.Remedy()})
+		step := n.step(Label, "set the labels and taints of "+n.Name+" through the Kubernetes API")
+		if step.Config = n.final; n.Kube.Name == "" {
+			step.needs = unhealthy(n)
 		}
-		p.add(blocker, step)
+		tasks = append(tasks, task{phase: phaseLabel, steps: []Step{step}, needs: queuedIf(!s.usable(n) || !s.bootstrapped, n.Name+" must be up first")})
 	}
-}
-
-// manifestSource is the control plane whose manifests the cluster follows.
-func (s *survey) manifestSource() *node {
-	for _, n := range s.nodes {
-		if n.controlPlane() && s.usable(n) {
-			return n
-		}
-	}
-	return nil
+	return tasks
 }
 
 // syncManifests updates kube-proxy, CoreDNS and the inline manifests once the
-// configs are in place. Talos itself only ever creates them.
-func (p *planner) syncManifests() {
-	source := p.manifestSource()
-	if source == nil || !p.bootstrapped || source.ends.Pending {
-		return
+// configs are in place. Talos itself only ever creates them. The cluster follows
+// the first control plane that is up.
+func syncManifests(s *state, configs map[*node]*cluster.Config) []task {
+	i := slices.IndexFunc(s.controlPlanes, s.usable)
+	if i < 0 || !s.bootstrapped {
+		return nil
 	}
-	have, want := cmp.Or(p.snapshot.Kubernetes.Manifests, p.record.Manifests), source.ends.Manifests
-	if have == "" || want == "" || have == want {
-		return
+	have, want := cmp.Or(s.Snapshot.Kubernetes.Manifests, s.Record.Manifests), configs[s.controlPlanes[i]]
+	if want.Pending || have == "" || want.Manifests == "" || have == want.Manifests {
+		return nil
 	}
-	step := Step{Kind: SyncManifests, Text: "sync Talos's manifests (kube-proxy, CoreDNS, the CNI and inline manifests)", Machine: source.machine, Config: source.ends}
-	step.Finish = func(r *cluster.Record) { r.Manifests = want }
-	p.add(first(p.behind(func(s Step) bool { return s.Rolls() || s.Role == cluster.ControlPlane && s.Kind != Await }), p.needAPI()), step)
+	return []task{{phase: phaseManifests, steps: []Step{{
+		Kind: SyncManifests, Text: "sync Talos's manifests (kube-proxy, CoreDNS, the CNI and inline manifests)",
+		Machine: s.controlPlanes[i].Machine, Config: want, Finish: func(r *cluster.Record) { r.Manifests = want.Manifests },
+	}}}}
 }

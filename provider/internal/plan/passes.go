@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -13,189 +12,92 @@ import (
 // pass is one sweep over the nodes, which ends before the next begins.
 type pass struct {
 	changes []change
-	// mends is set for the pass that waits for no other step.
-	mends bool
-	// early is set for a pass that must run before healthy control planes leave.
-	early bool
-	// versioned is set if the pass moves versions. It then cannot end while a
-	// control plane is out of reach.
-	versioned bool
-	// missing names such a control plane.
-	missing string
+	// missing is a control plane that needs a new version and is out of reach. The
+	// pass cannot end without it.
+	missing *node
 }
 
 // change is what one pass does to one node.
 type change struct {
-	node *node
-	step Step
-}
-
-func (c change) drains() bool {
-	return c.step.Kind == Reboot || c.step.Kind == Upgrade || c.step.Renames && c.step.Kind != Stage
-}
-
-// passes lays out the rollout. At least one pass follows the mending.
-func (p *planner) passes() (mending pass, passes []pass) {
-	// configs follows each node's config through the passes.
-	configs := map[*node]*cluster.Config{}
-	for _, n := range p.nodes {
-		if n.machine.Presence == cluster.Ours && n.machine.Config != nil && n.predecessor == nil && !n.spec.Paused {
-			configs[n] = n.machine.Config
-		}
-	}
-	mending = p.mendingPass(configs)
-	if p.endpointMustMove() {
-		early := p.configPass(configs, nil)
-		early.early = true
-		passes = append(passes, early)
-	}
-	talosFirst := p.talosFirst()
-	if talosFirst {
-		passes = append(passes, p.talosPass())
-	}
-	if order, moving := p.componentOrder(); moving {
-		for i := range order {
-			passes = append(passes, p.configPass(configs, order[:i+1]))
-		}
-	} else {
-		passes = append(passes, p.configPass(configs, nil))
-	}
-	if !talosFirst {
-		passes = append(passes, p.talosPass())
-	}
-	for n, config := range configs {
-		n.ends = config
-	}
-	return mending, passes
-}
-
-// endpointMustMove reports whether nodes still reach the API through a control
-// plane that is about to leave.
-func (p *planner) endpointMustMove() bool {
-	return slices.ContainsFunc(p.leavers, func(l *leaver) bool {
-		return l.controlPlane() && p.inService(l) && slices.ContainsFunc(p.nodes, func(n *node) bool {
-			have := n.machine.Config
-			return p.usable(n) && have.Endpoint != p.plan.Pins.Endpoint && slices.Contains(l.hosts(), cluster.EndpointHost(have.Endpoint))
-		})
-	})
-}
-
-func (p *planner) talosPass() pass {
-	result := pass{versioned: true}
-	var held []string
-	for _, n := range p.nodes {
-		switch {
-		case n.spec.Paused || n.predecessor != nil:
-		case !p.needsUpgrade(n) && pendingInstall(n.machine) != "":
-			step := p.install(n)
-			step.Text, step.Installed = step.Text+" again, so that it does not boot the upgrade that was taken back", ""
-			result.changes = append(result.changes, change{n, step})
-		case !p.needsUpgrade(n):
-		case !p.spec.Rollout.AllowReboot:
-			held = append(held, n.name)
-		case n.machine.Presence != cluster.Ours || n.machine.Config == nil:
-			if n.controlPlane() {
-				result.missing = n.name
-			}
-		case n.machine.Installer.Schematic == "" && n.installer.Schematic == "" && n.installer.Repository == "" && cluster.SchematicOf(n.final.InstallerImage) == cluster.PlainSchematic:
-			p.refuse("%s runs extensions that came from no Image Factory schematic, and an upgrade would lose them. Set schematic or installerImage.", n.name)
-		default:
-			result.changes = append(result.changes, change{n, p.upgrade(n)})
-		}
-	}
-	if len(held) > 0 {
-		p.warn("The Talos upgrade of %s is pending: it needs a reboot, and rollout.allowReboot is false.", health.List(held))
-	}
-	return result
-}
-
-func (p *planner) upgrade(n *node) Step {
-	have, want := "Talos "+n.machine.Talos.String(), p.spec.TalosVersion.String()
-	if from, to := n.machine.Installer.Schematic, cluster.SchematicOf(n.final.InstallerImage); to != "" && from != to {
-		have, want = fmt.Sprintf("%s with schematic %.12s", have, cmp.Or(from, "none")), fmt.Sprintf("%s with schematic %.12s", want, to)
-	}
-	step := n.step(Upgrade, fmt.Sprintf("upgrade %s from %s to %s, with a reboot", n.name, have, want))
-	step.Image = n.final.InstallerImage
-	if _, tried := p.progress.did(n.who(), Upgrade); tried && p.usable(n) {
-		step.Blocked = &Blocker{Fatal, fmt.Sprintf("it came back on %s, not %s, so Talos rolled the upgrade back", have, want),
-			"Look at its console or `talosctl dmesg` for the cause."}
-	}
-	return step
+	node  *node
+	step  Step
+	needs *Blocker
 }
 
 // configPass brings every config to what the program says, with the given
 // components at their new version and the others as they are.
-func (p *planner) configPass(configs map[*node]*cluster.Config, moved []cluster.Component) pass {
-	result := pass{versioned: len(moved) > 0}
+func configPass(s *state, out *findings, configs map[*node]*cluster.Config, moved []cluster.Component) pass {
+	var result pass
 	var pending []string
-	for _, n := range p.nodes {
+	for _, n := range s.nodes {
 		have := configs[n]
 		if have == nil {
-			if _, components := p.versions(n); result.versioned && n.controlPlane() && !n.spec.Paused && !components.Lowest().IsZero() &&
-				components[moved[len(moved)-1]] != p.spec.KubernetesVersion {
-				result.missing = n.name
+			_, last := s.versions(n)
+			behind := len(moved) > 0 && !last.Lowest().IsZero() && last[moved[len(moved)-1]] != s.Spec.KubernetesVersion
+			if behind && n.ControlPlane() && !n.Spec.Paused {
+				result.missing = n
 			}
 			continue
 		}
 		components := have.Components
 		for i := range components {
 			if components[i].IsZero() || slices.Contains(moved, cluster.Component(i)) {
-				components[i] = p.spec.KubernetesVersion
+				components[i] = s.Spec.KubernetesVersion
 			}
 		}
-		want := p.renderAt(n, components)
+		want := s.renderAt(n, components, out)
 		// A staged config that nobody wants any more would take effect at the next boot.
-		staleStaged := have == n.machine.Config && n.machine.StagedHash != ""
+		staleStaged := have == n.Machine.Config && n.Machine.StagedHash != ""
 		if have.Hash == want.Hash && !staleStaged {
 			continue
 		}
-		step := p.reconfigure(n, have, want)
+		step := s.reconfigure(n, have, want)
 		if step.Kind == Stage {
-			pending = append(pending, n.name)
-			if result.versioned {
-				p.refuse("%s: Kubernetes cannot be upgraded while a config change waits for a reboot. Set rollout.allowReboot to true, or make one change at a time.", n.name)
+			pending = append(pending, n.Name)
+			if len(moved) > 0 {
+				out.refuse("%s: Kubernetes cannot be upgraded while a config change waits for a reboot. Set rollout.allowReboot to true, or make one change at a time.", n.Name)
 			}
-			if n.machine.StagedHash == want.Hash {
+			if n.Machine.StagedHash == want.Hash {
 				continue
 			}
 		} else {
 			configs[n] = want
 		}
-		result.changes = append(result.changes, change{n, step})
+		result.changes = append(result.changes, change{node: n, step: step})
 	}
 	if len(pending) > 0 {
-		p.warn("The config of %s is staged and pending: it takes effect at the next reboot, and rollout.allowReboot is false.", health.List(pending))
+		out.warn("The config of %s is staged and pending: it takes effect at the next reboot, and rollout.allowReboot is false.", health.List(pending))
 	}
 	return result
 }
 
-func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
+func (s *state) reconfigure(n *node, have, want *cluster.Config) Step {
 	step := n.step(Apply, "")
 	step.Config, step.Mark = want, n.mark
-	verb, what := "change", "the config of "+n.name
-	switch drift := n.rec.Seen.Drift; {
+	verb, what := "change", "the config of "+n.Name
+	switch drift := n.Record.Seen.Drift; {
 	case have.Hash == want.Hash:
 		step.Change.Harmless = true
-		step.Text = "drop the config that is staged on " + n.name
+		step.Text = "drop the config that is staged on " + n.Name
 		return step
 	case have.Data == nil && drift != nil && drift.From == want.Hash:
 		step.Change = cluster.Change{Lines: drift.Paths, Reboot: drift.Reboot, Network: drift.Network}
 		verb, what = "restore", what+" (changed outside this program)"
 	case have.Data == nil:
-		step.Text = "restore the config of " + n.name + ", which was changed outside this program; that may need a reboot"
+		step.Text = "restore the config of " + n.Name + ", which was changed outside this program; that may need a reboot"
 		return step
 	default:
-		if step.Change = p.goal.Configs.Diff(have, want); have.Pending {
+		if step.Change = s.goal.Configs.Diff(have, want); have.Pending {
 			step.Change.Reboot = append([]string{"what is staged"}, step.Change.Reboot...)
 		}
 	}
 	for i, version := range want.Components {
 		if from := have.Components[i]; from != version && !from.IsZero() {
-			what = fmt.Sprintf("%s on %s from %s to %s", cluster.Component(i), n.name, from, version)
+			what = fmt.Sprintf("%s on %s from %s to %s", cluster.Component(i), n.Name, from, version)
 		}
 	}
 	switch reboot := health.List(step.Change.Reboot); {
-	case reboot != "" && p.spec.Rollout.AllowReboot:
+	case reboot != "" && s.Spec.Rollout.AllowReboot:
 		step.Kind, step.Text = Reboot, fmt.Sprintf("%s %s, with a reboot for %s", verb, what, reboot)
 	case reboot != "":
 		step.Kind, step.Text = Stage, fmt.Sprintf("stage %s, pending a reboot for %s", what, reboot)
@@ -206,7 +108,7 @@ func (p *planner) reconfigure(n *node, have, want *cluster.Config) Step {
 	default:
 		step.Text = fmt.Sprintf("%s %s without a reboot", verb, what)
 	}
-	if step.Renames = renames(n.machine, have, want); step.Renames {
+	if step.Renames = renames(n.Machine, have, want); step.Renames {
 		step.Text += "; its hostname changes, so its Node is deleted and registered anew"
 	}
 	return step
@@ -221,4 +123,58 @@ func renames(machine *cluster.Machine, have, want *cluster.Config) bool {
 	name := strings.ToLower(want.Hostname)
 	short, _, _ := strings.Cut(name, ".")
 	return machine.NodeName != name && machine.NodeName != short
+}
+
+// repairAPIServers gives its new config to each control plane whose API server the
+// old one may have broken. It comes before all else: joins, drains and upgrades
+// need the API, and would wait in vain.
+func repairAPIServers(s *state, out *findings, configs map[*node]*cluster.Config) pass {
+	var result pass
+	for _, n := range s.controlPlanes {
+		if configs[n] == nil || !s.apiNeedsRepair(n) {
+			continue
+		}
+		components := configs[n].Components
+		if s.apiMayMove(n) {
+			components[cluster.APIServer] = s.Spec.KubernetesVersion
+		}
+		want := s.renderAt(n, components, out)
+		step := s.reconfigure(n, configs[n], want)
+		// Only for a node that we hurt is a disruption worth holding all else up.
+		if !step.Change.Harmless && (step.Kind == Apply || step.Kind != Stage && s.recovering(n)) {
+			configs[n] = want
+			result.changes = append(result.changes, change{node: n, step: step})
+		}
+	}
+	return result
+}
+
+// apiNeedsRepair reports whether an API server is down though its etcd and kubelet
+// work. One that is only starting looks the same, so either an earlier goal must
+// have hurt the node, or the cluster has no other.
+func (s *state) apiNeedsRepair(n *node) bool {
+	pod, exists := n.Machine.StaticPods[cluster.APIServer]
+	if !exists || pod.Ready || !s.usable(n) || !s.Voter(n.Machine) || !n.Machine.Services["kubelet"].Healthy {
+		return false
+	}
+	// A Talos upgrade that is being taken back is the likelier cause, and goes first.
+	if n.Machine.Talos.Compare(s.Spec.TalosVersion) > 0 {
+		return false
+	}
+	// The new config may be no better than the old, so one node at a time tries it.
+	if slices.ContainsFunc(s.controlPlanes, s.onTrial) {
+		return false
+	}
+	return s.repairing(n) || !s.Snapshot.Kubernetes.Listed && !s.tookChange(n)
+}
+
+// apiMayMove reports whether a node's API server can go to the declared version
+// ahead of its turn: its Talos must run that, and no other component be newer.
+func (s *state) apiMayMove(n *node) bool {
+	target := s.Spec.KubernetesVersion
+	return cluster.CheckPair(n.Machine.Talos, target) == nil && !slices.ContainsFunc(s.nodes, func(other *node) bool {
+		_, components := s.versions(other)
+		components[cluster.APIServer] = cluster.Version{}
+		return slices.ContainsFunc(components[:], func(v cluster.Version) bool { return v.Minor > target.Minor })
+	})
 }

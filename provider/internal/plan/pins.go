@@ -5,51 +5,52 @@ import (
 	"slices"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 )
 
 // choosePins settles the name, contract and endpoint that configs are rendered with.
-func (p *planner) choosePins() {
-	if len(p.controlPlanes()) == 0 {
-		p.refuse("a cluster needs a control plane. Keep at least one in nodes, or run `pulumi destroy`.")
+func choosePins(s *state, out *findings) {
+	if len(s.controlPlanes) == 0 {
+		out.refuse("a cluster needs a control plane. Keep at least one in nodes, or run `pulumi destroy`.")
 		return
 	}
-	pins := p.record.Pins
+	pins := s.Record.Pins
 	if pins.Issuer == "" {
-		pins = p.inheritedPins()
+		pins = s.inheritedPins()
 	}
-	if p.spec.Name != "" && p.record.Pins.ClusterName != "" && p.spec.Name != p.record.Pins.ClusterName {
-		p.refuse("clusterName cannot change from %q to %q: it is part of the cluster's identity. Set it back.", p.record.Pins.ClusterName, p.spec.Name)
+	if s.Spec.Name != "" && s.Record.Pins.ClusterName != "" && s.Spec.Name != s.Record.Pins.ClusterName {
+		out.refuse("clusterName cannot change from %q to %q: it is part of the cluster's identity. Set it back.", s.Record.Pins.ClusterName, s.Spec.Name)
 	}
-	pins.ClusterName = cmp.Or(p.spec.Name, pins.ClusterName, p.goal.DefaultName)
+	pins.ClusterName = cmp.Or(s.Spec.Name, pins.ClusterName, s.goal.DefaultName)
 
-	newest := slices.MinFunc([]cluster.Version{p.spec.TalosVersion.Series(), cluster.NewestContract}, cluster.Version.Compare)
-	if pins.Contract = cmp.Or(p.spec.Contract, pins.Contract, newest); pins.Contract.Compare(newest) > 0 {
-		p.refuse("the cluster's configs follow the contract of Talos %s, which Talos %s may not understand. Set configContract to %s as well, or keep talosVersion.",
-			pins.Contract.Short(), p.spec.TalosVersion, newest.Short())
+	newest := slices.MinFunc([]cluster.Version{s.Spec.TalosVersion.Series(), cluster.NewestContract}, cluster.Version.Compare)
+	if pins.Contract = cmp.Or(s.Spec.Contract, pins.Contract, newest); pins.Contract.Compare(newest) > 0 {
+		out.refuse("the cluster's configs follow the contract of Talos %s, which Talos %s may not understand. Set configContract to %s as well, or keep talosVersion.",
+			pins.Contract.Short(), s.Spec.TalosVersion, newest.Short())
 	}
 
-	p.plan.Pins, p.plan.FinalPins = pins, pins
-	p.chooseEndpoint()
-	p.plan.Pins.Issuer = cmp.Or(pins.Issuer, p.plan.Pins.Endpoint)
-	p.plan.FinalPins.Issuer = p.plan.Pins.Issuer
+	s.pins, s.finalPins = pins, pins
+	s.chooseEndpoint()
+	s.pins.Issuer = cmp.Or(pins.Issuer, s.pins.Endpoint)
+	s.finalPins.Issuer = s.pins.Issuer
 }
 
 // inheritedPins reads the pins of a cluster that exists though state has none:
 // one that a killed create left, or one that is being adopted.
-func (p *planner) inheritedPins() cluster.Pins {
-	for _, n := range p.nodes {
-		if have := n.machine.Config; n.controlPlane() && have != nil {
+func (s *state) inheritedPins() cluster.Pins {
+	for _, n := range s.controlPlanes {
+		if have := n.Machine.Config; have != nil {
 			pins := cluster.Pins{ClusterName: have.ClusterName, Endpoint: have.Endpoint, Issuer: cmp.Or(have.Issuer, have.Endpoint)}
 			// An unreadable contract is as good as none.
 			pins.Contract, _ = cluster.ParseVersion(have.Mark.Contract)
-			for _, former := range p.goal.Former {
+			for _, former := range s.goal.Former {
 				if former.Role == cluster.ControlPlane && cluster.Endpoint(former.Address.Host, cluster.KubernetesPort) == have.Endpoint {
 					pins.EndpointNode = former.Name
 				}
 			}
-			for _, holder := range p.nodes {
-				if holder.controlPlane() && endpointOf(holder) == have.Endpoint {
-					pins.EndpointNode = holder.name
+			for _, holder := range s.controlPlanes {
+				if endpointOf(holder) == have.Endpoint {
+					pins.EndpointNode = holder.Name
 				}
 			}
 			return pins
@@ -58,17 +59,17 @@ func (p *planner) inheritedPins() cluster.Pins {
 	return cluster.Pins{}
 }
 
-func endpointOf(n *node) string { return cluster.Endpoint(n.spec.PeerHost(), cluster.KubernetesPort) }
+func endpointOf(n *node) string { return cluster.Endpoint(n.Spec.PeerHost(), cluster.KubernetesPort) }
 
 // chooseEndpoint keeps a defaulted endpoint on its control plane until that
 // leaves. It moves only to one that already serves, since the nodes that join
 // find the cluster through it.
-func (p *planner) chooseEndpoint() {
-	now, final := &p.plan.Pins, &p.plan.FinalPins
+func (s *state) chooseEndpoint() {
+	now, final := &s.pins, &s.finalPins
 	point := func(pins *cluster.Pins, n *node) {
-		pins.Endpoint, pins.EndpointNode = endpointOf(n), n.name
+		pins.Endpoint, pins.EndpointNode = endpointOf(n), n.Name
 	}
-	if given := p.spec.KubernetesEndpoint; given != "" {
+	if given := s.Spec.KubernetesEndpoint; given != "" {
 		if given != now.Endpoint && !now.Fallback.Set {
 			now.Fallback = cluster.Fallback{Set: true, Endpoint: now.Endpoint, EndpointNode: now.EndpointNode}
 		}
@@ -81,33 +82,30 @@ func (p *planner) chooseEndpoint() {
 		*final = *now
 	}
 	var holder, serving, firstDeclared *node
-	for _, n := range slices.Backward(p.nodes) {
-		if !n.controlPlane() {
-			continue
-		}
-		if n.name == now.EndpointNode && (n.predecessor == nil || !p.bootstrapped) {
+	for _, n := range slices.Backward(s.controlPlanes) {
+		if n.Name == now.EndpointNode && (n.Predecessor == nil || !s.bootstrapped) {
 			holder = n
 		}
-		if !n.spec.Paused || firstDeclared == nil {
+		if !n.Spec.Paused || firstDeclared == nil {
 			firstDeclared = n
 		}
-		if p.voter(n.machine) && n.predecessor == nil && !n.spec.Paused {
+		if s.Voter(n.Machine) && n.Predecessor == nil && !n.Spec.Paused {
 			serving = n
 		}
 	}
 	switch {
-	case holder != nil && holder.spec.Paused && p.bootstrapped:
-	case holder != nil && (holder.machine.Address == holder.spec.Address && holdsData(holder.machine) || !p.bootstrapped):
+	case holder != nil && holder.Spec.Paused && s.bootstrapped:
+	case holder != nil && (holder.Machine.Address == holder.Spec.Address && inventory.HoldsData(holder.Machine) || !s.bootstrapped):
 		point(now, holder)
 		*final = *now
 	case holder != nil:
 		point(final, holder)
-	case now.Endpoint != "" && now.EndpointNode == "" && p.leavingHost(now.Endpoint) == nil:
-		// An endpoint that was once given, and names no node that leaves, stays.
+	case now.Endpoint != "" && now.EndpointNode == "" && s.LeavingHost(now.Endpoint) == nil:
+		// An endpoint with which an update has succeeded, and that names no node that leaves, stays.
 	case serving != nil:
 		point(now, serving)
 		*final = *now
-	case !p.bootstrapped || now.Endpoint == "":
+	case !s.bootstrapped || now.Endpoint == "":
 		point(now, firstDeclared)
 		*final = *now
 	default:
@@ -118,35 +116,17 @@ func (p *planner) chooseEndpoint() {
 // pinsFor gives the pins that a node's config needs now. A control plane finds
 // etcd through the endpoint, so until it is a member that must be neither itself
 // nor a default whose machine has gone.
-func (p *planner) pinsFor(n *node) cluster.Pins {
-	pins, host := p.plan.Pins, cluster.EndpointHost(p.plan.Pins.Endpoint)
-	if !n.controlPlane() || n.member != nil || n.machine.Etcd.HasData == cluster.Yes {
+func (s *state) pinsFor(n *node) cluster.Pins {
+	pins, host := s.pins, cluster.EndpointHost(s.pins.Endpoint)
+	if !n.ControlPlane() || n.Member != nil || n.Machine.Etcd.HasData == cluster.Yes {
 		return pins
 	}
 	gone := pins.EndpointNode != ""
-	for _, machine := range p.ours {
-		gone = gone && (!p.voter(machine) || p.peerHost(machine) != host && !slices.Contains(machine.IPs, host))
+	for _, machine := range s.Ours {
+		gone = gone && (!s.Voter(machine) || s.PeerHost(machine) != host && !slices.Contains(machine.IPs, host))
 	}
-	if peer := p.servingPeer(nil); peer != nil && (gone || host == n.spec.PeerHost()) {
-		pins.Endpoint = cluster.Endpoint(p.peerHost(peer), cluster.KubernetesPort)
+	if peer := s.ServingPeer(nil); peer != nil && (gone || host == n.Spec.PeerHost()) {
+		pins.Endpoint = cluster.Endpoint(s.PeerHost(peer), cluster.KubernetesPort)
 	}
 	return pins
-}
-
-// leavingHost is the control plane that an endpoint names, if that is leaving
-// and no declared one has the same address.
-func (s *survey) leavingHost(endpoint string) *leaver {
-	host := cluster.EndpointHost(endpoint)
-	for _, n := range s.nodes {
-		if n.controlPlane() && (n.spec.Address.Host == host || n.spec.PeerHost() == host) {
-			return nil
-		}
-	}
-	for _, l := range s.leavers {
-		// Only the declared addresses count: a virtual IP moves on by itself.
-		if l.controlPlane() && host != "" && (l.Address.Host == host || l.rec.PrivateAddress.Host == host) {
-			return l
-		}
-	}
-	return nil
 }

@@ -1,10 +1,12 @@
 // Package plan decides what to do next. It is pure: from the goal, the record
 // and a snapshot it lists every remaining step, each ready or blocked, or else
-// refuses. Order, the quorum gate and parallelism live here and nowhere else.
+// refuses.
+//
+// Builders say what each node needs, as tasks. Only the scheduler says when: it
+// holds every task to the rules, which read the tables of kinds and of phases.
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -50,171 +52,66 @@ type Plan struct {
 	Health          health.Report
 }
 
-// planner builds one Plan.
-type planner struct {
-	*survey
-	plan     Plan
-	refusals []string
-	// current is the oldest Kubernetes version on the control planes.
-	current cluster.Version
-	// rolling is set if any node has a change ahead of it.
-	rolling bool
-	tried   map[trial]string
+// findings are what the checks have to say.
+type findings struct {
+	refusals, warnings []string
+	// transient is set if the refusals lie in the cluster's health.
+	transient bool
+}
+
+func (f *findings) refuse(format string, args ...any) {
+	f.refusals = append(f.refusals, fmt.Sprintf(format, args...))
+}
+
+func (f *findings) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(f.warnings, warning) {
+		f.warnings = append(f.warnings, warning)
+	}
 }
 
 // Make plans the way from the snapshot to the goal.
 func Make(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress Progress) Plan {
-	p := &planner{survey: newSurvey(goal, record, snapshot, progress)}
-	p.plan.Health = p.health
+	s, out := newState(goal, record, snapshot, progress), &findings{}
+	var plan Plan
 	if goal.Destroy {
-		p.destroy()
+		plan.Steps = newSchedule(s).add(destroy(s, out)).steps
 	} else {
-		p.converge()
+		plan.Steps = converge(s, out)
 	}
-	if p.plan.Refusal != nil {
-		p.plan.Steps = nil
+	if len(out.refusals) > 0 {
+		plan.Steps, plan.Refusal = nil, &Refusal{Reasons: out.refusals, Transient: out.transient}
 	}
-	return p.plan
+	plan.Warnings, plan.Pins, plan.FinalPins, plan.Health = out.warnings, s.pins, s.finalPins, s.Health
+	return plan
 }
 
-func (p *planner) converge() {
+func converge(s *state, out *findings) []Step {
 	// A restore founds etcd anew, so no old member has to be kept or to leave first.
-	restoring := p.restoring()
-	p.bootstrapped = p.bootstrapped && !restoring
+	restoring := s.restoring()
+	s.bootstrapped = s.bootstrapped && !restoring
 	// Each check relies on those before it, and reports all that it finds.
-	for _, check := range []func(){p.checkIdentities, p.choosePins, p.renderAll, p.checkAdoption, p.checkVersions, p.checkRemovals} {
-		if check(); len(p.refusals) > 0 {
-			p.plan.Refusal = &Refusal{Reasons: p.refusals}
-			return
+	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkVersions, checkRemovals} {
+		if check(s, out); len(out.refusals) > 0 {
+			return nil
 		}
 	}
+	plan := newSchedule(s)
 	if restoring {
-		p.restore()
-		return
+		return plan.add(restore(s, out)).steps
 	}
-	if reason := cmp.Or(p.forecastQuorum(), p.forecastLoss()); reason != "" && p.progress.Offline {
-		p.warn("%s", reason)
-	} else if reason != "" {
-		p.plan.Refusal = &Refusal{Reasons: []string{reason}, Transient: true}
-		return
-	}
-	mending, passes := p.passes()
-	if len(p.refusals) > 0 {
-		p.plan.Refusal = &Refusal{Reasons: p.refusals}
-		return
-	}
-
-	p.skipRestore()
-	p.awaitNodes()
-	p.awaitFormer()
-	p.claim()
-	p.retireBroken()
-	p.roll([]pass{mending})
-	p.rejoin()
-	p.join()
-	p.bootstrap()
-	if passes[0].early {
-		p.roll(passes[:1])
-		passes = passes[1:]
-	}
-	p.retireHealthy()
-	p.roll(passes)
-	p.settle()
-	p.label()
-	p.syncManifests()
-	p.backUp()
-	p.awaitHealth()
-}
-
-func (p *planner) refuse(format string, args ...any) {
-	p.refusals = append(p.refusals, fmt.Sprintf(format, args...))
-}
-
-func (p *planner) warn(format string, args ...any) {
-	if warning := fmt.Sprintf(format, args...); !slices.Contains(p.plan.Warnings, warning) {
-		p.plan.Warnings = append(p.plan.Warnings, warning)
-	}
-}
-
-// add appends the steps of one node, which run in turn. blocked holds the first
-// back, if it is not nil and the step has no blocker of its own.
-func (p *planner) add(blocked *Blocker, steps ...Step) {
-	for i, step := range steps {
-		_, failed := p.progress.Failed[step.Who]
-		switch {
-		case failed:
-			step.Blocked = queued("the run has given up on it")
-		case i > 0 || p.progress.busy(step.Who) || p.started[step.Who]:
-			step.Blocked = queued("an earlier step comes first")
-		case blocked != nil:
-			step.Blocked = blocked
-		}
-		if step.Blocked == nil || step.Blocked.Timeout == HealthTimeout {
-			step.Blocked = first(p.split(step), step.Blocked)
-		}
-		if step.Blocked == nil {
-			p.started[step.Who] = true
-		}
-		p.plan.Steps = append(p.plan.Steps, step)
-	}
-}
-
-// split stops all that takes a node down or changes the membership while there
-// are two etcd clusters. Neither the count of votes nor a drain can be trusted.
-func (p *planner) split(step Step) *Blocker {
-	if !p.etcd.Split || p.goal.Destroy || !disruptive(step.Kind) && step.Kind != Drain && step.Kind != Install && step.Kind != Configure {
+	if checkQuorum(s, out); len(out.refusals) > 0 {
 		return nil
 	}
-	condition := p.etcd.QuorumCondition(0)
-	return &Blocker{HealthTimeout, condition.Message, health.Finding{Condition: condition}.Remedy()}
-}
-
-// first is the first blocker that is not nil.
-func first(blockers ...*Blocker) *Blocker {
-	for _, blocker := range blockers {
-		if blocker != nil {
-			return blocker
-		}
-	}
-	return nil
-}
-
-// behind queues a step behind the first in the plan so far that matches.
-func (p *planner) behind(match func(Step) bool) *Blocker {
-	if i := slices.IndexFunc(p.plan.Steps, match); i >= 0 {
-		return queued("first: " + p.plan.Steps[i].Text)
-	}
-	for _, step := range p.progress.Running {
-		if match(step) {
-			return queued("first: " + step.Text)
-		}
-	}
-	return nil
-}
-
-func anyStep(Step) bool { return true }
-
-// needAPI blocks a step for as long as the Kubernetes API cannot be used.
-func (p *planner) needAPI() *Blocker {
-	if p.snapshot.Kubernetes.Listed {
+	changes := rollOut(s, out)
+	if len(out.refusals) > 0 {
 		return nil
 	}
-	return &Blocker{
-		Timeout: HealthTimeout,
-		Reason:  "the Kubernetes API is not ready (" + p.snapshot.Kubernetes.Problem + ")",
-		Remedy:  "Bring the API back; if a config change broke it, revert that change.",
+	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
+		rejoin(s), join(s), bootstrap(s), changes.early, removeLive(s), changes.passes)
+	plan.add(recoverNodes(s, changes.any(), plan.cordoned), label(s), syncManifests(s, changes.configs))
+	plan.snapshotFirst()
+	if len(plan.steps)+len(s.progress.Running) > 0 || s.Health.Status != health.True {
+		plan.add(awaitHealth(s))
 	}
-}
-
-func (p *planner) awaitHealth() {
-	report := p.health
-	blocker := p.behind(anyStep)
-	if blocker == nil && report.Status == health.True {
-		return
-	}
-	if blocker == nil {
-		blocker = &Blocker{Timeout: HealthTimeout, Reason: report.Summary}
-	}
-	level := cmp.Or(p.spec.WaitFor, defaultLevel(p.nodes[0].final))
-	p.add(blocker, Step{Kind: AwaitHealth, Text: fmt.Sprintf("wait for health level %s", level)})
+	return plan.steps
 }

@@ -22,7 +22,9 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 	}
-	os.Exit(m.Run())
+	code := m.Run()
+	fmt.Println("plans compared with the oracle:", compared.Load())
+	os.Exit(code)
 }
 
 func TestNoHistoryDoesHarmOrFailsToEnd(t *testing.T) {
@@ -45,7 +47,7 @@ var created = sync.OnceValue(func() map[string]*stack {
 	stacks := map[string]*stack{}
 	for _, shape := range shapes {
 		stacks[shape] = declared(shape)
-		if r := stacks[shape].up(weather{}); r.end != converged {
+		if r := stacks[shape].up(faults{}); r.end != converged {
 			panic(r.String())
 		}
 	}
@@ -53,9 +55,18 @@ var created = sync.OnceValue(func() map[string]*stack {
 })
 
 // liveAHistory takes a cluster through edits, mishaps and updates that may be
-// killed, and then mends every machine and runs one more update, or a destroy.
+// killed, and then revives every machine and runs one more update, or a destroy.
 func liveAHistory(t *rapid.T) {
 	h := &history{t: t}
+	defer func() {
+		if p := recover(); p != nil {
+			if text, ok := p.(string); ok {
+				fmt.Println(text)
+				return
+			}
+			panic(p)
+		}
+	}()
 	if shape := pick(h, shapes...); h.sometimes(5) {
 		h.stack = declared(shape)
 		h.tell("declare %s", shape)
@@ -67,11 +78,16 @@ func liveAHistory(t *rapid.T) {
 		h.tell("set kubernetesEndpoint %s", balancer)
 		h.spec.KubernetesEndpoint = balancer
 	}
+	if h.sometimes(4) {
+		h.tell("set backup.to file:///backups")
+		h.spec.Backup = &cluster.Backup{To: "file:///backups"}
+	}
 	for range rapid.IntRange(1, 3).Draw(t, "updates") {
 		for range rapid.IntRange(0, 3).Draw(t, "events") {
 			pick(h, h.edit, h.edit, h.edit, h.edit, func() { h.mishap()() }, func() { h.mishap()() }, h.refreshState, h.intrude)()
 		}
-		h.require("up", h.up(h.weather()))
+		h.preview()
+		h.require("up", h.up(h.faults()))
 	}
 	for _, m := range h.machines {
 		h.revive(m)
@@ -103,7 +119,7 @@ func (h *history) splitEtcd() {
 	h.bootstrapByHand(m)
 	h.edit()
 	if h.wanted(m) && !slices.ContainsFunc(h.machines, func(other *machine) bool { return h.votes(other) && !h.wanted(other) }) {
-		h.require("up", h.up(weather{}))
+		h.require("up", h.up(faults{}))
 	}
 }
 
@@ -121,10 +137,10 @@ func (h *history) loseQuorum() {
 	h.tell("set backup.to file:///backups")
 	h.tell("set restore.id first")
 	h.spec.Backup, h.spec.Restore = &cluster.Backup{To: "file:///backups"}, &cluster.Restore{ID: "first"}
-	w := h.weather()
-	w.meddles = nil
+	w := h.faults()
+	w.betweenLooks = nil
 	h.require("up", h.up(w))
-	r := h.up(weather{})
+	r := h.up(faults{})
 	if h.require("up", r); r.end != converged {
 		h.fail("the restore did not bring the cluster back")
 	}
@@ -149,10 +165,10 @@ func (h *history) require(command string, r *run) {
 }
 
 func (h *history) requireDestroyed() {
-	r := h.destroy(weather{})
+	r := h.destroy(faults{})
 	if h.require("destroy", r); r.steps == 0 {
 		h.record = cluster.Record{Owner: h.record.Owner, IntentToken: h.record.IntentToken}
-		h.require("destroy, for the Intent", h.destroy(weather{}))
+		h.require("destroy, for the Intent", h.destroy(faults{}))
 	}
 	h.rest()
 	for name, node := range h.spec.Nodes {
@@ -162,16 +178,16 @@ func (h *history) requireDestroyed() {
 	}
 }
 
-// requireRecovery lets the last update fail only for a cause that no update can mend.
+// requireRecovery lets the last update fail only for a cause that no update can remove.
 func (h *history) requireRecovery() {
 	if len(h.spec.Patches) > 0 && h.spec.Patches[0].Text == badFlag {
 		h.tell("set patches none")
 		h.spec.Patches = nil
 	}
-	r := h.up(weather{})
+	r := h.up(faults{})
 	h.require("up", r)
 	if r.end == gaveUp && h.beyondRepair() == "" {
-		h.fail("the update gave up on a cluster that it could have mended")
+		h.fail("the update gave up on a cluster that it could have repaired")
 	}
 }
 

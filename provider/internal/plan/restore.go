@@ -9,19 +9,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
-)
-
-// The steps of a restore.
-const (
-	// VerifySnapshot fetches the snapshot and checks it. Each run does so anew.
-	VerifySnapshot Kind = "verify snapshot"
-	// WipeEtcd erases a control plane's data and reboots it with its config.
-	WipeEtcd Kind = "wipe etcd"
-	// Recover starts a new etcd from the snapshot.
-	Recover        Kind = "recover"
-	RestartKubelet Kind = "restart kubelet"
-	// SpendRestore notes in the record that the restore can never fire again.
-	SpendRestore Kind = "spend restore"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 )
 
 // A restore marks every control plane twice, each time before it acts. Data on a
@@ -39,351 +27,309 @@ const quorumDoubt = 20 * time.Second
 
 // restoreID stands for the restore's ID in marks and in the record. It is empty
 // if there is none, or if it is spent.
-func (s *survey) restoreID() string { return s.record.Unspent(s.spec.Restore) }
-
-func restoreMark(machine *cluster.Machine) string {
-	if machine == nil || machine.Config == nil {
-		return ""
-	}
-	return machine.Config.Mark.Restore
-}
-
-func (s *survey) controlPlanes() []*node {
-	return s.nodes[:len(s.spec.Names(cluster.ControlPlane))]
-}
-
-func (s *survey) leavingControlPlanes() []*leaver {
-	return slices.DeleteFunc(slices.Clone(s.leavers), func(l *leaver) bool { return !l.controlPlane() })
-}
+func (s *state) restoreID() string { return s.Record.Unspent(s.Spec.Restore) }
 
 // recovered reports whether etcd has been started from the snapshot.
-func (s *survey) recovered() bool {
-	return slices.ContainsFunc(s.controlPlanes(), func(n *node) bool {
-		_, accepted := s.progress.did(n.who(), Recover)
-		return accepted || holdsData(n.machine) && restoreMark(n.machine) == s.restoreID()+recovering
+func (s *state) recovered() bool {
+	return slices.ContainsFunc(s.controlPlanes, func(n *node) bool {
+		return s.progress.has(n.who(), Recover) || inventory.HoldsData(n.Machine) && inventory.RestoreMark(n.Machine) == s.restoreID()+recovering
 	})
 }
 
 // restoring reports whether a restore takes the place of all other work. A
 // preview assumes health, so it goes by the control planes that are gone.
-func (s *survey) restoring() bool {
+func (s *state) restoring() bool {
 	switch {
 	case s.restoreID() == "":
 		return false
 	case s.progress.Offline:
-		return !s.bootstrapped || len(s.leavingControlPlanes()) > 0
+		return !s.bootstrapped || len(s.LeavingControlPlanes()) > 0
 	}
-	return !s.etcd.HasQuorum() || s.recovered()
+	return !s.Etcd.HasQuorum() || s.recovered()
 }
 
 // restore lists the steps of a restore in stages, each behind all before it.
-func (p *planner) restore() {
-	p.checkRestore()
-	switch {
-	case p.plan.Refusal != nil:
-		return
-	case p.progress.Offline:
-		p.forecastRestore()
-		p.add(nil, Step{Kind: SpendRestore, Text: "plan the rest once etcd runs: nodes join, leave and change as in any update"})
-	case p.recovered():
-		p.forgetLost()
-		p.awaitRecovery()
-		p.finishRestore()
+func restore(s *state, out *findings) (tasks []task) {
+	switch checkRestore(s, out); {
+	case len(out.refusals) > 0:
+		return nil
+	case s.progress.Offline:
+		tasks = append(forecastRestore(s, out), atOnce(Step{Kind: SpendRestore, Text: "plan the rest once etcd runs: nodes join, leave and change as in any update"}))
+	case s.recovered():
+		tasks = slices.Concat(forgetLost(s), awaitRecovery(s), finishRestore(s))
 	default:
-		for _, stage := range []func(*Blocker){p.awaitControlPlanes, p.saveSurvivors, p.verify, p.markWiping, p.resetLeavers, p.configureBlanks, p.wipeAll, p.markRecovering, p.recover} {
-			stage(p.behind(anyStep))
+		tasks = append(awaitControlPlanes(s), forgetLost(s)...)
+		stages := [][]Step{saveSurvivors(s), verify(s), markAll(s, wiping, "mark %s for the restore"), resetLeavers(s), configureBlanks(s), wipeAll(s)}
+		// Listing these marks any earlier would only clutter the account of a failure.
+		if len(tasks)+len(slices.Concat(stages...))+len(s.progress.Running) == 0 {
+			stages = append(stages, markAll(s, recovering, "mark %s as empty"))
+		}
+		for i, stage := range append(stages, []Step{recoverEtcd(s)}) {
+			for _, step := range stage {
+				// What has a blocker of its own need not wait for its stage to say so.
+				t := task{phase: phaseRestore, pass: i, steps: []Step{step}, needs: step.needs}
+				if t.needs != nil {
+					t.phase = phaseRestoreAtOnce
+				}
+				tasks = append(tasks, t)
+			}
 		}
 	}
-	p.add(queued("the restore comes first"), Step{Kind: AwaitHealth, Text: fmt.Sprintf("wait for health level %s", p.health.Level)})
+	return append(tasks, waitFor(Step{Kind: AwaitHealth, Text: fmt.Sprintf("wait for health level %s", s.Health.Level)}, queued("the restore comes first")))
 }
 
-func (p *planner) checkRestore() {
+func atOnce(step Step) task { return task{phase: phaseRestoreAtOnce, steps: []Step{step}} }
+
+func checkRestore(s *state, out *findings) {
 	var holders []string
-	for _, n := range p.controlPlanes() {
-		if n.spec.Paused && !p.recovered() {
-			p.refuse("restore: %s is paused, and a restore wipes every control plane. Unpause it, or drop it from nodes.", n.name)
+	for _, n := range s.controlPlanes {
+		if n.Spec.Paused && !s.recovered() {
+			out.refuse("restore: %s is paused, and a restore wipes every control plane. Unpause it, or drop it from nodes.", n.Name)
 		}
-		if holdsData(n.machine) {
-			holders = append(holders, n.name)
+		if inventory.HoldsData(n.Machine) {
+			holders = append(holders, n.Name)
 		}
 	}
-	for _, l := range p.leavingControlPlanes() {
-		if holdsData(l.machine) {
-			holders = append(holders, l.title())
+	for _, l := range s.LeavingControlPlanes() {
+		if inventory.HoldsData(l.Machine) {
+			holders = append(holders, l.Title())
 		}
 	}
 	// This one passes if the quorum turns out to be there.
-	unsaved := len(holders) > 0 && p.spec.Backup == nil && !p.progress.Offline && !p.recovered()
-	if unsaved {
-		p.refuse("restore: it would wipe the etcd data on %s, which may be newer than the snapshot. Set backup.to, and that data is saved there first.", health.List(holders))
-	}
-	if len(p.refusals) > 0 {
-		p.plan.Refusal = &Refusal{Reasons: p.refusals, Transient: unsaved}
+	out.transient = len(holders) > 0 && s.Spec.Backup == nil && !s.progress.Offline && !s.recovered()
+	if out.transient {
+		out.refuse("restore: it would wipe the etcd data on %s, which may be newer than the snapshot. Set backup.to, and that data is saved there first.", health.List(holders))
 	}
 }
 
 // awaitControlPlanes waits until it is known of each whether it holds data.
-func (p *planner) awaitControlPlanes(*Blocker) {
-	unread := &Blocker{BootTimeout, "its etcd directory cannot be read yet", "Look at its console."}
-	for _, n := range p.controlPlanes() {
-		blocker := p.absence(n)
+func awaitControlPlanes(s *state) (tasks []task) {
+	unread := &Blocker{BootTimeout, "its etcd directory cannot be read yet", inventory.AtConsole}
+	for _, n := range s.controlPlanes {
+		blocker := s.absence(n)
 		switch {
-		case blocker != nil && n.machine.Presence == cluster.Silent:
+		case blocker != nil && n.Machine.Presence == cluster.Silent:
 			blocker.Remedy = "A restore needs every declared control plane to answer. Bring it back, put a blank machine in its place, or drop it from nodes."
-		case blocker == nil && n.machine.Up() && n.machine.Etcd.HasData == cluster.Unknown:
+		case blocker == nil && n.Machine.Up() && n.Machine.Etcd.HasData == cluster.Unknown:
 			blocker = unread
 		}
 		if blocker != nil {
-			p.add(blocker, n.step(Await, "wait for "+n.name))
+			tasks = append(tasks, waitFor(n.step(Await, "wait for "+n.Name), blocker))
 		}
 	}
-	for _, l := range p.leavingControlPlanes() {
-		reset, wasReset := p.progress.did(l.who(), Reset)
-		switch {
-		case l.machine == nil:
-		case !l.machine.Up() || wasReset && reset.Machine.BootID == l.machine.BootID:
-			p.add(p.confirmGone(l, wasReset), l.step(Await, "wait for "+l.title()))
-		case l.machine.Etcd.HasData == cluster.Unknown:
-			p.add(unread, l.step(Await, "wait for "+l.title()))
+	for _, l := range s.LeavingControlPlanes() {
+		switch step := leaverStep(l, Await, "wait for "+l.Title()); {
+		case l.Machine == nil:
+		case !l.Machine.Up() || s.resetting(l):
+			tasks = append(tasks, waitFor(step, s.confirmGone(l)))
+		case l.Machine.Etcd.HasData == cluster.Unknown:
+			tasks = append(tasks, waitFor(step, unread))
 		}
 	}
-	p.forgetLost()
+	return tasks
 }
 
 // forgetLost drops from the record the control planes whose successor runs
 // already, as after a kill. A restored etcd has no member of theirs.
-func (p *planner) forgetLost() {
-	for _, l := range p.leavingControlPlanes() {
-		if l.machine == nil && l.successor != nil && l.successor.machine.Up() {
-			step := p.forget(l, false)
-			step.Warning = ""
-			p.add(nil, step)
+func forgetLost(s *state) (tasks []task) {
+	for _, l := range s.LeavingControlPlanes() {
+		if l.Machine == nil && l.Successor != nil && l.Successor.Machine.Up() {
+			step := forget(s, l, false)
+			step.Warning, step.needs = "", nil
+			tasks = append(tasks, atOnce(step))
 		}
 	}
+	return tasks
 }
 
-func (p *planner) saveSurvivors(wait *Blocker) {
+func saveSurvivors(s *state) (steps []Step) {
 	save := func(step Step, title string) {
-		if _, done := p.progress.did(step.Who, Backup); !done && holdsData(step.Machine) {
-			step.ChangeID, step.Text = BeforeRestore, fmt.Sprintf("save the etcd data of %s to %s", title, p.spec.Backup.To)
-			p.add(wait, step)
+		if !s.progress.has(step.Who, Backup) && inventory.HoldsData(step.Machine) {
+			step.Occasion, step.Text = BeforeRestore, fmt.Sprintf("save the etcd data of %s to %s", title, s.Spec.Backup.To)
+			steps = append(steps, step)
 		}
 	}
-	for _, n := range p.controlPlanes() {
-		save(n.step(Backup, ""), n.name)
+	for _, n := range s.controlPlanes {
+		save(n.step(Backup, ""), n.Name)
 	}
-	for _, l := range p.leavingControlPlanes() {
-		save(l.step(Backup, ""), l.title())
+	for _, l := range s.LeavingControlPlanes() {
+		save(leaverStep(l, Backup, ""), l.Title())
 	}
+	return steps
 }
 
 // verify is the last stage that changes no machine, so it also holds the restore
 // back while there is any sign of a quorum.
-func (p *planner) verify(wait *Blocker) {
-	verified, done := p.progress.did(Who{}, VerifySnapshot)
-	sure := Step{Kind: Await, Who: Who{Name: "etcd"}, Text: "make sure that etcd has lost its quorum"}
-	switch {
+func verify(s *state) []Step {
+	step := Step{Kind: Await, Who: Who{Name: "etcd"}, Text: "make sure that etcd has lost its quorum"}
+	switch verified, done := s.progress.did(Who{}, VerifySnapshot); {
 	case !done:
-		p.add(wait, Step{Kind: VerifySnapshot, Text: "verify the snapshot " + p.spec.Restore.From})
-	case p.snapshot.Kubernetes.Answered:
-		p.add(&Blocker{ReachTimeout, "the Kubernetes API is ready, so etcd has a quorum on machines that do not answer or are not declared",
-			"A restore never replaces a working etcd. Declare those control planes, or power them off."}, sure)
-	case p.mayRegainQuorum() && p.snapshot.Now.Sub(verified.At) < quorumDoubt:
-		p.add(&Blocker{Timeout: Delay, Reason: "enough members are left to form one"}, sure)
+		step = Step{Kind: VerifySnapshot, Text: "verify the snapshot " + s.Spec.Restore.From}
+	case s.Snapshot.Kubernetes.Answered:
+		step.needs = &Blocker{ReachTimeout, "the Kubernetes API is ready, so etcd has a quorum on machines that do not answer or are not declared",
+			"A restore never replaces a working etcd. Declare those control planes, or power them off."}
+	case s.mayRegainQuorum() && s.Snapshot.Now.Sub(verified.At) < quorumDoubt:
+		step.needs = delay("enough members are left to form one")
+	default:
+		return nil
 	}
+	return []Step{step}
 }
 
 // mayRegainQuorum reports whether a majority of the old members may have data.
 // A mark shows that they have had their time.
-func (p *planner) mayRegainQuorum() bool {
+func (s *state) mayRegainQuorum() bool {
 	members, left := 0, 0
-	for _, n := range p.controlPlanes() {
-		if strings.HasPrefix(restoreMark(n.machine), p.restoreID()) {
+	for _, n := range s.controlPlanes {
+		if strings.HasPrefix(inventory.RestoreMark(n.Machine), s.restoreID()) {
 			return false
 		}
-		if holdsData(n.machine) {
+		if inventory.HoldsData(n.Machine) {
 			left++
 		}
-		if holdsData(n.machine) || n.rec.Seen.MemberID != 0 {
+		if inventory.HoldsData(n.Machine) || n.Record.Seen.MemberID != 0 {
 			members++
 		}
 	}
-	for _, l := range p.leavingControlPlanes() {
-		if members++; holdsData(l.machine) || l.machine == nil && p.snapshot.At(l.Address).Presence == cluster.Silent {
+	for _, l := range s.LeavingControlPlanes() {
+		if members++; inventory.HoldsData(l.Machine) || l.Machine == nil && s.Snapshot.At(l.Address).Presence == cluster.Silent {
 			left++
 		}
 	}
 	return left >= health.Quorum(members)
 }
 
-func (p *planner) markWiping(wait *Blocker) {
-	for _, n := range p.controlPlanes() {
-		if mark := restoreMark(n.machine); n.machine.Up() && mark != p.restoreID()+wiping && mark != p.restoreID()+recovering {
-			p.add(wait, p.markStep(n, wiping, "mark "+n.name+" for the restore"))
+// markAll brings the control planes' marks to a stage. None goes back from recovering.
+func markAll(s *state, stage, text string) (steps []Step) {
+	for _, n := range s.controlPlanes {
+		if mark := inventory.RestoreMark(n.Machine); n.Machine.Up() && mark != s.restoreID()+stage && mark != s.restoreID()+recovering {
+			step := markStep(s, n, fmt.Sprintf(text, n.Name))
+			step.Mark.Restore = s.restoreID() + stage
+			steps = append(steps, step)
 		}
 	}
-}
-
-func (p *planner) markRecovering(wait *Blocker) {
-	for _, n := range p.controlPlanes() {
-		// Listing this any earlier would only clutter the account of a failure.
-		if wait == nil && restoreMark(n.machine) != p.restoreID()+recovering {
-			p.add(wait, p.markStep(n, recovering, "mark "+n.name+" as empty"))
-		}
-	}
-}
-
-func (p *planner) markStep(n *node, stage, text string) Step {
-	step := n.step(Claim, text)
-	step.Config, step.Mark = n.machine.Config, n.mark
-	step.Mark.Restore = p.restoreID() + stage
-	if p.stranger(n) {
-		step.Begin = func(r *cluster.Record) { r.Adopted, r.Adopting = true, true }
-	}
-	return step
+	return steps
 }
 
 // resetLeavers stops the control planes that are no longer declared. With their
 // old data they could form a second cluster.
-func (p *planner) resetLeavers(wait *Blocker) {
-	for _, l := range p.leavingControlPlanes() {
-		if l.machine != nil {
-			p.add(wait, l.step(Reset, fmt.Sprintf("reset %s at %s", l.title(), l.machine.Address)))
+func resetLeavers(s *state) (steps []Step) {
+	for _, l := range s.LeavingControlPlanes() {
+		if l.Machine != nil {
+			steps = append(steps, reset(l, l.Title()))
 		}
 	}
+	return steps
 }
 
 // configureBlanks comes before the wipe, so that a failed installation leaves
 // the survivors as they are.
-func (p *planner) configureBlanks(wait *Blocker) {
-	for _, n := range p.controlPlanes() {
-		if _, done := p.progress.did(n.who(), Configure); n.blank() && !done {
-			step := p.configure(n)
-			step.Mark.Restore = p.restoreID() + wiping
-			p.add(wait, step)
+func configureBlanks(s *state) (steps []Step) {
+	for _, n := range s.controlPlanes {
+		if n.Blank() && !s.progress.has(n.who(), Configure) {
+			step := configure(s, n)
+			step.Mark.Restore = s.restoreID() + wiping
+			steps = append(steps, step)
 		}
 	}
+	return steps
 }
 
-func (p *planner) wipeAll(wait *Blocker) {
-	for _, n := range p.controlPlanes() {
-		if !holdsData(n.machine) || p.rebooting(n) {
+func wipeAll(s *state) (steps []Step) {
+	for _, n := range s.controlPlanes {
+		if !inventory.HoldsData(n.Machine) || s.rebooting(n) {
 			continue
 		}
-		blocker := wait
-		if _, tried := p.progress.did(n.who(), WipeEtcd); tried {
-			blocker = &Blocker{Fatal, "it came back with its etcd data, so the wipe failed", "Look at its console or `talosctl dmesg` for the cause."}
+		step := n.step(WipeEtcd, "wipe the EPHEMERAL partition of "+n.Name+", with a reboot")
+		if s.progress.has(n.who(), WipeEtcd) {
+			step.needs = &Blocker{Fatal, "it came back with its etcd data, so the wipe failed", "Look at its console or `talosctl dmesg` for the cause."}
 		}
-		p.add(blocker, n.step(WipeEtcd, "wipe the EPHEMERAL partition of "+n.name+", with a reboot"))
+		steps = append(steps, step)
 	}
+	return steps
 }
 
-func (p *planner) recover(wait *Blocker) {
-	n := p.founder()
-	step := n.step(Recover, "restore etcd on "+n.name+" from the snapshot")
+func recoverEtcd(s *state) Step {
+	n := s.founder()
+	step := n.step(Recover, "restore etcd on "+n.Name+" from the snapshot")
 	step.Finish = func(r *cluster.Record) { r.Bootstrapped = true }
 	var unseen []string
-	for _, l := range p.leavingControlPlanes() {
-		if _, reset := p.progress.did(l.who(), Reset); !reset && p.snapshot.At(l.Address).Presence == cluster.Silent {
-			unseen = append(unseen, l.title())
+	for _, l := range s.LeavingControlPlanes() {
+		if !s.progress.has(leaverWho(l), Reset) && s.Snapshot.At(l.Address).Presence == cluster.Silent {
+			unseen = append(unseen, l.Title())
 		}
 	}
 	if len(unseen) > 0 {
 		step.Warning = health.List(unseen) + " may still hold the old etcd. Wipe each one's disk before it boots again, or two clusters will run."
 	}
-	p.add(wait, step)
+	return step
 }
 
-func (p *planner) awaitRecovery() {
-	if p.etcd.HasQuorum() {
-		return
+func awaitRecovery(s *state) []task {
+	if s.Etcd.HasQuorum() {
+		return nil
 	}
-	n := p.founder()
-	service := n.machine.Services["etcd"]
+	n := s.founder()
+	service := n.Machine.Services["etcd"]
 	blocker := &Blocker{
-		HealthTimeout, "etcd has not come up from the snapshot: " + cmp.Or(service.Detail, n.machine.Problem, n.machine.Etcd.Problem, "its service is not running"),
+		HealthTimeout, "etcd has not come up from the snapshot: " + cmp.Or(service.Detail, n.Machine.Problem, n.Machine.Etcd.Problem, "its service is not running"),
 		"Look at `talosctl logs etcd`. To restore once more, from this snapshot or another, give restore a new id.",
 	}
 	// The service may still show a failure from before the recovery.
-	if done, ok := p.progress.did(n.who(), Recover); ok && service.State == "Failed" && p.snapshot.Now.Sub(done.At) > deadAfter {
+	if done, ok := s.progress.did(n.who(), Recover); ok && service.State == "Failed" && s.Snapshot.Now.Sub(done.At) > deadAfter {
 		blocker.Timeout = Fatal
 	}
-	p.add(blocker, n.step(Await, "wait for etcd on "+n.name))
+	return []task{waitFor(n.step(Await, "wait for etcd on "+n.Name), blocker)}
 }
 
 // finishRestore restarts the workers' kubelets. A kubelet registers its Node only
 // when it starts, and its caches are now ahead of etcd. One that is down will
 // start by itself.
-func (p *planner) finishRestore() {
-	wait := p.behind(func(s Step) bool { return s.Kind != RestartKubelet })
-	for _, n := range p.nodes[len(p.controlPlanes()):] {
-		if _, done := p.progress.did(n.who(), RestartKubelet); !done && p.usable(n) && n.machine.Services["kubelet"].Running() {
-			p.add(wait, n.step(RestartKubelet, "restart the kubelet of "+n.name))
+func finishRestore(s *state) (tasks []task) {
+	for _, n := range s.nodes[len(s.controlPlanes):] {
+		if !s.progress.has(n.who(), RestartKubelet) && s.usable(n) && n.Machine.Services["kubelet"].Running() {
+			tasks = append(tasks, n.task(phaseRestartKubelets, n.step(RestartKubelet, "restart the kubelet of "+n.Name)))
 		}
 	}
-	id := p.restoreID()
-	p.add(p.behind(anyStep), Step{Kind: SpendRestore, Text: "end the restore; its id is spent", Finish: func(r *cluster.Record) {
+	id := s.restoreID()
+	return append(tasks, task{phase: phaseRestore, steps: []Step{{Kind: SpendRestore, Text: "end the restore; its id is spent", Finish: func(r *cluster.Record) {
 		// The snapshot's manifests may be those of any earlier config.
 		r.SpentRestores, r.Bootstrapped, r.Manifests = append(r.SpentRestores, id), true, "restored"
-	}})
+	}}}})
 }
 
 // skipRestore spends the ID of a restore that finds a quorum, so that it cannot
 // fire on some later day. A preview cannot know which it will be.
-func (p *planner) skipRestore() {
-	switch id := p.restoreID(); {
+func skipRestore(s *state, out *findings) []task {
+	id := s.restoreID()
+	switch {
 	case id == "":
-	case p.progress.Offline:
-		p.forecastRestore()
-	default:
-		p.add(nil, Step{
-			Kind: SpendRestore, Text: "spend the id of restore, unused",
-			Warning: "etcd has a quorum, so nothing is restored. The id of restore is now spent: a later restore needs a new one.",
-			Finish:  func(r *cluster.Record) { r.SpentRestores = append(r.SpentRestores, id) },
-		})
+		return nil
+	case s.progress.Offline:
+		return forecastRestore(s, out)
 	}
+	return []task{atOnce(Step{
+		Kind: SpendRestore, Text: "spend the id of restore, unused",
+		Warning: "etcd has a quorum, so nothing is restored. The id of restore is now spent: a later restore needs a new one.",
+		Finish:  func(r *cluster.Record) { r.SpentRestores = append(r.SpentRestores, id) },
+	})}
 }
 
-func (p *planner) forecastRestore() {
-	const unless = "if etcd has no quorum, "
-	list := func(kind Kind, text string) { p.add(nil, Step{Kind: kind, Text: unless + text}) }
-	if p.spec.Backup != nil {
-		list(Backup, "save the etcd data that survives to "+p.spec.Backup.To)
-	} else if p.record.Bootstrapped {
-		p.warn("restore: if any control plane still holds etcd data, `pulumi up` refuses until backup.to says where to save it.")
+func forecastRestore(s *state, out *findings) (tasks []task) {
+	list := func(kind Kind, text string) {
+		tasks = append(tasks, atOnce(Step{Kind: kind, Text: "if etcd has no quorum, " + text}))
 	}
-	list(VerifySnapshot, "verify the snapshot "+p.spec.Restore.From)
-	p.configureBlanks(nil)
+	if s.Spec.Backup != nil {
+		list(Backup, "save the etcd data that survives to "+s.Spec.Backup.To)
+	} else if s.Record.Bootstrapped {
+		out.warn("restore: if any control plane still holds etcd data, `pulumi up` refuses until backup.to says where to save it.")
+	}
+	list(VerifySnapshot, "verify the snapshot "+s.Spec.Restore.From)
+	for _, step := range configureBlanks(s) {
+		tasks = append(tasks, atOnce(step))
+	}
 	list(WipeEtcd, "wipe the EPHEMERAL partition of each control plane that holds etcd data, with a reboot")
-	list(Recover, "restore etcd on "+p.founder().name+" from the snapshot, and restart the workers' kubelets")
-	p.warn("restore: if etcd has no quorum, `pulumi up` replaces its data with the snapshot. If it has one, nothing is restored. Either way the id is spent.")
-}
-
-// forecastLoss says why etcd cannot regain its quorum, where the machines prove it.
-func (p *planner) forecastLoss() string {
-	if !p.bootstrapped || p.etcd.HasQuorum() || p.progress.Offline {
-		return ""
-	}
-	var emptied []string
-	members := 0
-	for _, n := range p.controlPlanes() {
-		if n.rec.Seen.MemberID == 0 && restoreMark(n.machine) == "" {
-			continue
-		}
-		if members++; n.machine.Up() && n.machine.Etcd.HasData == cluster.No {
-			emptied = append(emptied, n.name)
-		}
-	}
-	if members == 0 || members-len(emptied) >= health.Quorum(members) {
-		return ""
-	}
-	return fmt.Sprintf("etcd has no quorum, and its data is gone from %s. The cluster is never bootstrapped a second time: %s.", health.List(emptied), p.wayBack())
-}
-
-// wayBack is what remains when etcd has lost its quorum for good.
-func (s *survey) wayBack() string {
-	if s.spec.Restore != nil && s.restoreID() == "" {
-		return "rebuild etcd from a snapshot with restore, under a new id, since the present one is spent"
-	}
-	return "rebuild etcd from a snapshot with restore"
+	list(Recover, "restore etcd on "+s.founder().Name+" from the snapshot, and restart the workers' kubelets")
+	out.warn("restore: if etcd has no quorum, `pulumi up` replaces its data with the snapshot. If it has one, nothing is restored. Either way the id is spent.")
+	return tasks
 }

@@ -79,9 +79,9 @@ func (s *stack) goal() plan.Goal {
 
 func (s *stack) preview() plan.Plan {
 	if s.last == nil {
-		return plan.Forecast(s.goal(), nil, s.record)
+		return forecastBoth(s.goal(), nil, s.record)
 	}
-	return plan.Forecast(s.goal(), &plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}, s.record)
+	return forecastBoth(s.goal(), &plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}, s.record)
 }
 
 func (s *stack) refresh() {
@@ -92,7 +92,7 @@ func (s *stack) refresh() {
 }
 
 // begin notes the declared nodes before anything is touched, as Intent does.
-func (s *stack) begin(weather weather) *run {
+func (s *stack) begin(faults faults) *run {
 	s.generation++
 	for _, name := range slices.Sorted(maps.Keys(s.intended)) {
 		if node := s.intended[name]; s.spec.Nodes[name].Address != node.Address {
@@ -101,11 +101,11 @@ func (s *stack) begin(weather weather) *run {
 	}
 	s.former = slices.DeleteFunc(s.former, func(f cluster.Stray) bool { return s.spec.Nodes[f.Name].Address == f.Address })
 	s.intended = maps.Clone(s.spec.Nodes)
-	return &run{stack: s, goal: s.goal(), record: s.record.Clone(), weather: weather}
+	return &run{stack: s, goal: s.goal(), record: s.record.Clone(), faults: faults}
 }
 
-func (s *stack) up(weather weather) *run {
-	r := s.begin(weather)
+func (s *stack) up(faults faults) *run {
+	r := s.begin(faults)
 	if r.record.NodesToken == "" {
 		r.record.NodesToken = s.next("token-")
 	}
@@ -118,20 +118,20 @@ func (s *stack) up(weather weather) *run {
 	return r
 }
 
-func (s *stack) destroy(weather weather) *run {
-	r := &run{stack: s, goal: s.goal(), record: s.record.Clone(), weather: weather}
+func (s *stack) destroy(faults faults) *run {
+	r := &run{stack: s, goal: s.goal(), record: s.record.Clone(), faults: faults}
 	r.goal.Destroy = true
 	r.loop()
 	return r
 }
 
-// weather is what befalls a run. Each function may be nil.
-type weather struct {
+// faults is what goes wrong in a run. Each function may be nil.
+type faults struct {
 	// kills ends the run, and loses its state, once a step has acted.
 	kills      func(plan.Step) bool
 	losesReply func() bool
-	// meddles is called between looks.
-	meddles func(*run)
+	// betweenLooks is called between looks.
+	betweenLooks func(*run)
 }
 
 type ending string
@@ -150,7 +150,7 @@ const (
 // run is one update or destroy.
 type run struct {
 	*stack
-	weather
+	faults
 	goal     plan.Goal
 	record   cluster.Record
 	snapshot cluster.Snapshot
@@ -213,6 +213,7 @@ func (r *run) endpoint() string {
 }
 
 func (r *run) learn() {
+	defer r.compareLearning()()
 	if r.goal.Destroy {
 		r.record, _ = plan.Observe(r.goal, r.record, r.snapshot)
 	} else {
@@ -224,6 +225,7 @@ func (r *run) replan() {
 	r.snapshot = r.look(r.goal, r.record, r.snapshot, r.endpoint())
 	r.learn()
 	r.plan = plan.Make(r.goal, r.record, r.snapshot, r.progress)
+	r.compareWithOracle()
 }
 
 func (r *run) warn() {
@@ -234,8 +236,12 @@ func (r *run) warn() {
 
 // judge asks the deadlines whether the run goes on with the present plan.
 func (r *run) judge() (carryOn bool) {
+	// Every queue must end in a step that runs, is ready, has a deadline or has failed.
+	allQueued := len(r.plan.Steps) > 0 && !slices.ContainsFunc(r.plan.Steps, func(s plan.Step) bool { return !s.Queued() })
 	verdict := r.deadlines.Judge(r.plan, r.progress, r.now)
 	switch {
+	case allQueued && verdict == deadline.CarryOn && len(r.progress.Running)+len(r.progress.Failed) == 0:
+		r.end = deadlocked
 	case verdict == deadline.Refuse:
 		r.end = wasRefused
 	case verdict == deadline.GiveUp && len(r.progress.Failed) > 0:
@@ -249,7 +255,7 @@ func (r *run) judge() (carryOn bool) {
 func (r *run) startReady() {
 	before := r.steps
 	for _, step := range r.plan.Steps {
-		if step.Blocked != nil || !r.deadlines.MayStart(step, r.now) || r.end != "" {
+		if !step.Ready() || !r.deadlines.MayStart(step, r.now) || r.end != "" {
 			continue
 		}
 		if r.steps++; r.steps == before+1 {
@@ -295,8 +301,8 @@ func (r *run) await() {
 	if r.end != "" {
 		return
 	}
-	if r.meddles != nil {
-		r.meddles(r)
+	if r.betweenLooks != nil {
+		r.betweenLooks(r)
 	}
 	if !r.pass(tick) && len(r.flights) == 0 {
 		r.pass(3 * tick)
@@ -343,7 +349,7 @@ func (r *run) conclude() {
 		r.say("%s", strings.TrimSpace(fmt.Sprintf("gave up: %s: %s. %s", step.Text, strings.TrimSuffix(step.Blocked.Reason, "."), step.Blocked.Remedy)))
 	}
 	for _, step := range r.plan.Steps {
-		if r.end != gaveUp && step.Blocked != nil {
+		if r.end != gaveUp && !step.Ready() {
 			r.say("blocked: %s: %s", step.Text, step.Blocked.Reason)
 		} else if step.Kind != plan.Await && step.Kind != plan.AwaitHealth && step.Kind != plan.Forget {
 			r.say("not done: %s", step.Text)
@@ -353,7 +359,7 @@ func (r *run) conclude() {
 
 // unsettled says what is amiss after an update that succeeded, or is empty.
 func (s *stack) unsettled() string {
-	again := s.clone().up(weather{})
+	again := s.clone().up(faults{})
 	if again.end != converged || again.steps > 0 {
 		return "the next update is not empty:\n" + again.String()
 	}

@@ -6,49 +6,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
-// Kind names an operation. Each can be repeated after an interruption.
-type Kind string
-
-// The steps that act.
-const (
-	// Configure sends a blank machine its first config.
-	Configure Kind = "configure"
-	Bootstrap Kind = "bootstrap"
-	// Claim writes our mark into a node's config and changes nothing else.
-	Claim Kind = "claim"
-	// Apply changes a config without a reboot.
-	Apply Kind = "apply"
-	// Try applies a config that undoes itself unless the node answers again.
-	Try Kind = "try"
-	// Stage saves a config for the next boot.
-	Stage Kind = "stage"
-	// Reboot stages a config and reboots into it.
-	Reboot Kind = "reboot"
-	// Install writes the Talos version that the next boot starts, and Upgrade
-	// boots it. On Talos 1.12 Upgrade does both.
-	Install       Kind = "install"
-	Upgrade       Kind = "upgrade"
-	Drain         Kind = "drain"
-	Uncordon      Kind = "uncordon"
-	Label         Kind = "label"
-	SyncManifests Kind = "sync manifests"
-	LeaveEtcd     Kind = "leave etcd"
-	RemoveMember  Kind = "remove member"
-	Reset         Kind = "reset"
-	DeleteNode    Kind = "delete Node"
-	// Forget drops a node that has left from the record.
-	Forget Kind = "forget"
-)
-
-// The steps that only wait. They are never ready: they leave the plan once
-// what they wait for is observed.
-const (
-	// Await waits for one node.
-	Await Kind = "await"
-	// AwaitHealth waits for the level at which an update ends.
-	AwaitHealth Kind = "await health"
-)
-
 // Who says which node a step is for. It is zero for the cluster as a whole.
 type Who struct {
 	Name string
@@ -64,8 +21,12 @@ type Step struct {
 	Role cluster.Role
 	// Text says what the step does, as in "reboot cp-1 for machine.env".
 	Text string
-	// Blocked is nil if the step can start now.
-	Blocked *Blocker
+	// Blocked says what the step waits for, unless it is Ready.
+	Blocked Blocker
+	// ready is set by the scheduler alone, so a step that it has not seen is blocked.
+	ready bool
+	// needs is what the step waits for once every rule has passed, if anything.
+	needs *Blocker
 	// Warning is to be shown when the step starts.
 	Warning string
 
@@ -93,6 +54,8 @@ type Step struct {
 	Graceful bool
 	// ChangeID identifies the change of which the step is a part.
 	ChangeID string
+	// Occasion says what a Backup is for, as in "before the Talos upgrade".
+	Occasion string
 
 	// Begin notes in the record what must be known even if the step is cut
 	// short, and Finish what holds once it has succeeded. Either may be nil.
@@ -100,14 +63,18 @@ type Step struct {
 }
 
 // Rolls reports whether the step changes the config or version of a working node.
-func (s Step) Rolls() bool {
-	return s.Kind == Apply || s.Kind == Try || s.Kind == Stage || s.Kind == Reboot || s.Kind == Install || s.Kind == Upgrade
-}
+func (s Step) Rolls() bool { return kinds[s.Kind].rolls }
+
+// Ready reports whether the step can start now.
+func (s Step) Ready() bool { return s.ready }
+
+// Queued reports whether the step waits only for other steps.
+func (s Step) Queued() bool { return !s.ready && s.Blocked.Timeout == Queued }
 
 // Timeout says how long a Blocker may last.
 type Timeout int
 
-// The kinds of Timeout.
+// The values of a Timeout.
 const (
 	// Queued waits for other steps, and has no deadline of its own.
 	Queued Timeout = iota
@@ -133,73 +100,6 @@ func queued(reason string) *Blocker { return &Blocker{Timeout: Queued, Reason: r
 type Refusal struct {
 	Reasons []string
 	// Transient is set if the reasons lie in the cluster's health, which a moment
-	// may mend, and not in the program.
+	// may bring back, and not in the program.
 	Transient bool
 }
-
-// Finished is a step that succeeded in this run.
-type Finished struct {
-	Step
-	At time.Time
-}
-
-// Progress is what the present run has done. It is never saved: after a kill,
-// the plan comes from what is observed alone.
-type Progress struct {
-	// Offline is set if the snapshot was made from the record, for a preview.
-	Offline bool
-	Running map[Who]Step
-	// Sent holds the nodes that were sent a first config, even if the reply was lost.
-	Sent map[Who]bool
-	// Done holds each node's latest success of each kind.
-	Done map[Who]map[Kind]Finished
-	// Failed holds the step at which the run gave up on a node.
-	Failed map[Who]Step
-	// Peak is the best health that each node has shown.
-	Peak map[string]cluster.Level
-	// Recovered is since when each node has had the health that it owes.
-	Recovered map[string]time.Time
-	// KubeletDown is since when each look has found a node's kubelet unhealthy.
-	KubeletDown map[string]time.Time
-}
-
-// NewProgress is the Progress of a run that has yet to begin.
-func NewProgress() Progress {
-	return Progress{
-		Running: map[Who]Step{}, Sent: map[Who]bool{}, Done: map[Who]map[Kind]Finished{}, Failed: map[Who]Step{},
-		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{}, KubeletDown: map[string]time.Time{},
-	}
-}
-
-// Start notes that a step is under way.
-func (p Progress) Start(step Step) {
-	if p.Running[step.Who] = step; step.Kind == Configure {
-		p.Sent[step.Who] = true
-	}
-}
-
-// Succeed notes that a step has ended well.
-func (p Progress) Succeed(step Step, at time.Time) {
-	if p.Done[step.Who] == nil {
-		p.Done[step.Who] = map[Kind]Finished{}
-	}
-	p.Done[step.Who][step.Kind] = Finished{step, at}
-}
-
-// GiveUp notes that the run does nothing more for a step's node.
-func (p Progress) GiveUp(step Step, reason, remedy string) {
-	step.Blocked = &Blocker{Fatal, reason, remedy}
-	p.Failed[step.Who] = step
-}
-
-func (p Progress) did(who Who, kind Kind) (Finished, bool) {
-	finished, ok := p.Done[who][kind]
-	return finished, ok
-}
-
-func (p Progress) busy(who Who) bool {
-	_, running := p.Running[who]
-	return running
-}
-
-func (p Progress) untouched() bool { return len(p.Running)+len(p.Done) == 0 }

@@ -90,7 +90,7 @@ func (s *story) do(command string) (output string) {
 	switch verb {
 	case "given":
 		s.do("declare " + rest)
-		r := s.up(weather{})
+		r := s.up(faults{})
 		require.Equal(s.t, converged, r.end, r)
 	case "declare":
 		names, host, _ := strings.Cut(rest, " at ")
@@ -107,7 +107,7 @@ func (s *story) do(command string) (output string) {
 		s.set(input, value)
 	case "machine":
 		place, event, _ := strings.Cut(rest, " ")
-		s.befall(place, event)
+		s.happen(place, event)
 	case "refresh":
 		s.refresh()
 	case "preview":
@@ -115,9 +115,9 @@ func (s *story) do(command string) (output string) {
 	case "plan":
 		return s.firstPlan()
 	case "up":
-		return s.tell(s.up(s.weather(rest)))
+		return s.tell(s.up(s.faults(rest)))
 	case "destroy":
-		return s.tell(s.destroy(s.weather(rest)))
+		return s.tell(s.destroy(s.faults(rest)))
 	case "status":
 		return s.status()
 	default:
@@ -127,13 +127,13 @@ func (s *story) do(command string) (output string) {
 }
 
 func (s *story) firstPlan() string {
-	r := s.begin(weather{})
+	r := s.begin(faults{})
 	r.record.NodesToken, r.progress = cmp.Or(r.record.NodesToken, "token"), plan.NewProgress()
 	r.replan()
 	r.replan() // The first plan names the endpoint to look at.
 	var lines []string
 	for _, step := range r.plan.Steps {
-		if step.Blocked != nil {
+		if !step.Ready() {
 			step.Text += " (" + step.Blocked.Reason + ")"
 		}
 		lines = append(lines, step.Text)
@@ -141,11 +141,11 @@ func (s *story) firstPlan() string {
 	return cmp.Or(strings.Join(lines, "\n"), "nothing to do")
 }
 
-// weather reads what follows the command up or destroy.
-func (s *story) weather(clause string) weather {
+// faults reads what follows the command up or destroy.
+func (s *story) faults(clause string) faults {
 	if mishap, text, ok := strings.Cut(strings.TrimPrefix(clause, "and machine "), " during: "); ok {
 		name, event, _ := strings.Cut(mishap, " ")
-		return weather{meddles: func(r *run) {
+		return faults{betweenLooks: func(r *run) {
 			begun := slices.ContainsFunc(r.flights, func(f flight) bool { return strings.HasPrefix(f.step.Text, text) })
 			if m := s.at(home(name)); begun && m.trouble == none {
 				m.trouble = troubles[event]
@@ -154,7 +154,7 @@ func (s *story) weather(clause string) weather {
 		}}
 	}
 	text, kills := strings.CutPrefix(clause, "and kill it after: ")
-	return weather{kills: func(step plan.Step) bool { return kills && strings.HasPrefix(step.Text, text) }}
+	return faults{kills: func(step plan.Step) bool { return kills && strings.HasPrefix(step.Text, text) }}
 }
 
 func (s *story) tell(r *run) string {
@@ -254,7 +254,7 @@ var troubles = map[string]trouble{
 	"has a crashing API server": apiCrashes, "has a flapping kubelet": kubeletFlaps, "has a crashing kubelet": kubeletCrashes,
 }
 
-func (s *story) befall(place, event string) {
+func (s *story) happen(place, event string) {
 	if strings.Contains(place, "-") {
 		place = cmp.Or(s.spec.Nodes[place].Address.Host, home(place))
 	}

@@ -12,7 +12,7 @@ import (
 // The list under the zero Who is for machines that may turn out to be ours. What
 // one snapshot shows can add to it, so ask again after a look.
 func Targets(goal Goal, record cluster.Record, snapshot cluster.Snapshot) map[Who][]cluster.Target {
-	s := newSurvey(goal, record, snapshot, Progress{})
+	s := newState(goal, record, snapshot, Progress{})
 	targets := map[Who][]cluster.Target{}
 	listed := map[cluster.Address]cluster.Target{}
 	add := func(who Who, target cluster.Target) {
@@ -33,64 +33,41 @@ func Targets(goal Goal, record cluster.Record, snapshot cluster.Snapshot) map[Wh
 	}
 
 	for _, n := range s.nodes {
-		add(n.who(), cluster.Target{Address: n.spec.Address, Peer: n.spec.PeerHost(), ControlPlane: n.controlPlane()})
+		add(n.who(), cluster.Target{Address: n.Spec.Address, Peer: n.Spec.PeerHost(), ControlPlane: n.ControlPlane()})
 	}
 	for _, n := range s.nodes {
 		// The maintenance address of a node that answers as itself is not ours to dial.
-		_, looked := snapshot.Machines[n.spec.Address]
-		known := record.Nodes[n.name].MachineID != ""
-		if !known && !n.machine.Up() || n.newInstance || looked && !n.machine.Up() || n.machine.Address == n.spec.MaintenanceAddress {
-			add(n.who(), cluster.Target{Address: n.spec.MaintenanceAddress})
+		_, looked := snapshot.Machines[n.Spec.Address]
+		known := record.Nodes[n.Name].MachineID != ""
+		if !known && !n.Machine.Up() || n.NewInstance || looked && !n.Machine.Up() || n.Machine.Address == n.Spec.MaintenanceAddress {
+			add(n.who(), cluster.Target{Address: n.Spec.MaintenanceAddress})
 		}
-		if n.recorded {
-			add(n.who(), cluster.Target{Address: n.rec.Address, Peer: cmp.Or(n.rec.PrivateAddress.Host, n.rec.Address.Host), ControlPlane: n.controlPlane()})
+		if n.Recorded {
+			add(n.who(), cluster.Target{Address: n.Record.Address, Peer: cmp.Or(n.Record.PrivateAddress.Host, n.Record.Address.Host), ControlPlane: n.ControlPlane()})
 		}
 	}
-	for _, l := range s.leavers {
-		peer := cmp.Or(l.rec.PrivateAddress.Host, l.Address.Host)
-		add(l.who(), cluster.Target{Address: l.Address, Peer: peer, Indirect: l.Indirect, ControlPlane: l.controlPlane()})
-		if l.machine == nil {
-			add(l.who(), cluster.Target{Address: l.MaintenanceAddress})
+	for _, l := range s.Leavers {
+		peer := cmp.Or(l.Record.PrivateAddress.Host, l.Address.Host)
+		add(leaverWho(l), cluster.Target{Address: l.Address, Peer: peer, Indirect: l.Indirect, ControlPlane: l.ControlPlane()})
+		if l.Machine == nil {
+			add(leaverWho(l), cluster.Target{Address: l.MaintenanceAddress})
 		}
 		// It may have moved, and its Node knows where to.
-		if l.machine != nil && l.machine.Address != l.Address {
-			indirect(l.who(), l.machine.Address.Host, l.controlPlane())
-		} else if l.machine == nil && l.kube.IP != "" && l.kube.IP != peer {
-			indirect(l.who(), l.kube.IP, l.controlPlane())
+		if l.Machine != nil && l.Machine.Address != l.Address {
+			indirect(leaverWho(l), l.Machine.Address.Host, l.ControlPlane())
+		} else if l.Machine == nil && l.Kube.IP != "" && l.Kube.IP != peer {
+			indirect(leaverWho(l), l.Kube.IP, l.ControlPlane())
 		}
 	}
 	for _, former := range goal.Former {
 		add(Who{Name: former.Name, Former: former.Address}, cluster.Target{Address: former.Address, ControlPlane: former.Role == cluster.ControlPlane})
 	}
-	for _, member := range s.otherMembers() {
-		if len(member.PeerHosts) > 0 {
+	for _, member := range s.Etcd.Members {
+		if s.Owner(member) == "" && len(member.PeerHosts) > 0 {
 			indirect(Who{}, member.PeerHosts[0], true)
 		}
 	}
 	return targets
-}
-
-// otherMembers lists the etcd members that belong to no node that we know.
-func (s *survey) otherMembers() []cluster.Member {
-	return slices.DeleteFunc(slices.Clone(s.etcd.Members), func(m cluster.Member) bool { return s.owner(m) != "" })
-}
-
-// owner names the node that an etcd member belongs to, if any.
-func (s *survey) owner(member cluster.Member) string {
-	for _, n := range s.nodes {
-		if !n.controlPlane() {
-			break
-		}
-		if n.member != nil && n.member.ID == member.ID {
-			return n.name
-		}
-	}
-	for _, l := range s.leavers {
-		if l.member != nil && l.member.ID == member.ID {
-			return l.title()
-		}
-	}
-	return ""
 }
 
 // AllTargets flattens the result of Targets.

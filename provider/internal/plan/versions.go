@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
@@ -11,14 +12,14 @@ import (
 const kubeletSkew = 3
 
 // versions is what a node runs: as read now, else as last seen, else zero.
-func (s *survey) versions(n *node) (talos cluster.Version, components cluster.Components) {
-	if n.machine.Presence == cluster.Ours && n.machine.Config != nil {
-		return n.machine.Talos, n.machine.Config.Components
+func (s *state) versions(n *node) (talos cluster.Version, components cluster.Components) {
+	if n.Machine.Presence == cluster.Ours && n.Machine.Config != nil {
+		return n.Machine.Talos, n.Machine.Config.Components
 	}
-	if n.blank() && !n.spec.Paused {
+	if n.Blank() && !n.Spec.Paused {
 		return cluster.Version{}, cluster.Components{}
 	}
-	return n.rec.Seen.Talos, n.rec.Seen.Components
+	return n.Record.Seen.Talos, n.Record.Seen.Components
 }
 
 func lower(a, b cluster.Version) cluster.Version {
@@ -28,126 +29,134 @@ func lower(a, b cluster.Version) cluster.Version {
 	return a
 }
 
-// lowestKubernetes is the oldest Kubernetes component on the control planes,
-// and on all nodes. They are zero in a new cluster.
-func (s *survey) lowestKubernetes() (controlPlanes, all cluster.Version) {
-	for _, n := range s.nodes {
+// lowestKubernetes is the oldest Kubernetes component on some nodes. It is zero
+// in a new cluster.
+func (s *state) lowestKubernetes(nodes []*node) (lowest cluster.Version) {
+	for _, n := range nodes {
 		_, components := s.versions(n)
-		if all = lower(all, components.Lowest()); n.controlPlane() {
-			controlPlanes = lower(controlPlanes, components.Lowest())
+		lowest = lower(lowest, components.Lowest())
+	}
+	// A control plane that leaves serves until it has gone.
+	for _, l := range s.Leavers {
+		if l.ControlPlane() && l.Machine != nil {
+			lowest = lower(lowest, l.Machine.Config.Components.Lowest())
 		}
 	}
-	for _, l := range s.leavers {
-		if l.controlPlane() && l.machine != nil {
-			controlPlanes = lower(controlPlanes, l.machine.Config.Components.Lowest())
-		}
-	}
-	return controlPlanes, lower(all, controlPlanes)
+	return lowest
 }
 
 // checkVersions refuses a version that cannot be reached along a supported path.
-func (p *planner) checkVersions() {
-	talos, target := p.spec.TalosVersion, p.spec.KubernetesVersion
+// Kubernetes goes back a minor version only to where an unfinished upgrade began.
+func checkVersions(s *state, out *findings) {
+	checkVersionsBackTo(s, out, s.Record.UpgradingFrom)
+}
+
+// checkVersionsBackTo lets Kubernetes go back to the minor version of back.
+func checkVersionsBackTo(s *state, out *findings, back cluster.Version) {
+	talos, target := s.Spec.TalosVersion, s.Spec.KubernetesVersion
 	if err := cluster.CheckPair(talos, target); err != nil {
-		p.refuse("kubernetesVersion: %v.", err)
+		out.refuse("kubernetesVersion: %v.", err)
 		return
 	}
-	controlPlanes, all := p.lowestKubernetes()
-	p.current = controlPlanes
+	controlPlanes, all := s.lowestKubernetes(s.controlPlanes), s.lowestKubernetes(s.nodes)
 	switch {
 	case controlPlanes.IsZero():
 	case target.Minor > controlPlanes.Minor+1:
-		p.refuse("kubernetesVersion: cannot go from %s to %s; Kubernetes upgrades one minor version at a time. Set a 1.%d release, run `pulumi up`, then go on.",
+		out.refuse("kubernetesVersion: cannot go from %s to %s; Kubernetes upgrades one minor version at a time. Set a 1.%d release, run `pulumi up`, then go on.",
 			controlPlanes, target, controlPlanes.Minor+1)
-	case target.Minor < all.Minor && target.Series() != p.record.UpgradingFrom.Series():
-		p.refuse("kubernetesVersion: the cluster runs %s, and Kubernetes cannot go back to %s. Set a %s release.", all, target, all.Short())
+	case target.Minor < all.Minor && target.Series() != back.Series():
+		out.refuse("kubernetesVersion: the cluster runs %s, and Kubernetes cannot go back to %s. Set a %s release.", all, target, all.Short())
 	}
 	// One node speaks for all. A blank one would only echo a refusal from above.
-	before := len(p.refusals)
-	for _, n := range p.nodes {
-		if len(p.refusals) == before && (before == 0 || !n.blank()) {
-			p.checkNodeVersions(n)
+	before := len(out.refusals)
+	for _, n := range s.nodes {
+		if len(out.refusals) == before && (before == 0 || !n.Blank()) {
+			checkNodeVersions(s, out, n)
 		}
 	}
 }
 
-func (p *planner) checkNodeVersions(n *node) {
-	talos, target := p.spec.TalosVersion, p.spec.KubernetesVersion
-	running, components := p.versions(n)
+func checkNodeVersions(s *state, out *findings, n *node) {
+	talos, target := s.Spec.TalosVersion, s.Spec.KubernetesVersion
+	running, components := s.versions(n)
 	lowest := components.Lowest()
+	skewed := n.ControlPlane() && lowest.Minor != target.Minor || target.Minor-lowest.Minor > kubeletSkew
 	switch {
-	case n.spec.Paused && !lowest.IsZero() && (n.controlPlane() && lowest.Minor != target.Minor || target.Minor-lowest.Minor > kubeletSkew):
-		p.refuse("kubernetesVersion: %s is paused at %s, too far from %s. Unpause it or drop it from nodes.", n.name, lowest, target)
-	case n.spec.Paused:
-	case n.blank():
-		p.checkJoiningVersion(n)
+	case n.Spec.Paused && !lowest.IsZero() && skewed:
+		out.refuse("kubernetesVersion: %s is paused at %s, too far from %s. Unpause it or drop it from nodes.", n.Name, lowest, target)
+	case n.Spec.Paused:
+	case n.Blank():
+		checkJoiningVersion(s, out, n)
 	case running.IsZero():
 	case talos.Minor > running.Minor+1:
-		p.refuse("talosVersion: %s runs %s and cannot go to %s; Talos upgrades one minor version at a time. Set a 1.%d release, run `pulumi up`, then go on.",
-			n.name, running, talos, running.Minor+1)
+		out.refuse("talosVersion: %s runs %s and cannot go to %s; Talos upgrades one minor version at a time. Set a 1.%d release, run `pulumi up`, then go on.",
+			n.Name, running, talos, running.Minor+1)
 	case talos.Minor < running.Minor-1:
-		p.refuse("talosVersion: %s runs %s and cannot go back to %s. Set a 1.%d release or a later one.", n.name, running, talos, running.Minor-1)
-	case talos.Minor < running.Minor && n.controlPlane():
-		p.warn("talosVersion goes back from %s to %s. The older etcd may not open the newer one's data: take a snapshot first.", running.Short(), talos.Short())
+		out.refuse("talosVersion: %s runs %s and cannot go back to %s. Set a 1.%d release or a later one.", n.Name, running, talos, running.Minor-1)
+	case talos.Minor < running.Minor && n.ControlPlane():
+		out.warn("talosVersion goes back from %s to %s. The older etcd may not open the newer one's data: take a snapshot first.", running.Short(), talos.Short())
 	}
 }
 
-func (p *planner) checkJoiningVersion(n *node) {
-	running, talos := n.machine.Talos, p.spec.TalosVersion
+func checkJoiningVersion(s *state, out *findings, n *node) {
+	running, talos := n.Machine.Talos, s.Spec.TalosVersion
 	if running.IsZero() {
 		return
 	}
 	_, _, err := cluster.KubernetesRange(running)
-	if installed := n.machine.SystemDisk != ""; err != nil || installed && max(talos.Minor-running.Minor, running.Minor-talos.Minor) > 1 ||
-		p.spec.KubernetesVersion.Minor-p.joinVersions(n).Lowest().Minor > 1 {
-		p.refuse("%s: the blank machine at %s runs Talos %s, too far from %s to be brought there. Boot it from a %s image.", n.name, n.machine.Address, running, talos, talos.Short())
+	// A machine that runs from a disk installs nothing, and has to be upgraded.
+	talosTooFar := n.Machine.SystemDisk != "" && max(talos.Minor-running.Minor, running.Minor-talos.Minor) > 1
+	kubernetesTooFar := s.Spec.KubernetesVersion.Minor-s.joinVersions(n).Lowest().Minor > 1
+	if err != nil || talosTooFar || kubernetesTooFar {
+		out.refuse("%s: the blank machine at %s runs Talos %s, too far from %s to be brought there. Boot it from a %s image.", n.Name, n.Machine.Address, running, talos, talos.Short())
 	}
 }
 
 // joinVersions is the Kubernetes version at which a node joins: that of the
 // cluster as it is, or the newest that the machine's Talos accepts. It is then
 // upgraded like any other node.
-func (p *planner) joinVersions(n *node) cluster.Components {
-	version := lower(p.spec.KubernetesVersion, p.current)
+func (s *state) joinVersions(n *node) cluster.Components {
+	current := s.lowestKubernetes(s.controlPlanes)
+	version := lower(s.Spec.KubernetesVersion, current)
 	accepts := func(machine *cluster.Machine) {
 		if _, newest, err := cluster.KubernetesRange(machine.Talos); err == nil && version.Minor > newest.Minor {
 			version = newest
 		}
 	}
-	accepts(n.machine)
+	accepts(n.Machine)
 	// No kubelet may be newer than an API server.
-	for _, other := range p.nodes {
-		if other.controlPlane() && other.blank() && p.current.IsZero() {
-			accepts(other.machine)
+	for _, other := range s.controlPlanes {
+		if other.Blank() && current.IsZero() {
+			accepts(other.Machine)
 		}
 	}
-	if oldest, _, err := cluster.KubernetesRange(n.machine.Talos); err == nil && version.Minor < oldest.Minor {
-		version = p.spec.KubernetesVersion
+	if oldest, _, err := cluster.KubernetesRange(n.Machine.Talos); err == nil && version.Minor < oldest.Minor {
+		version = s.Spec.KubernetesVersion
 	}
 	return cluster.AllAt(version)
 }
 
 // talosFirst reports whether the new Talos runs every Kubernetes version that
 // is in the cluster now. If not, Kubernetes has to move first.
-func (p *planner) talosFirst() bool {
-	return !slices.ContainsFunc(p.nodes, func(n *node) bool {
-		_, components := p.versions(n)
-		return !n.spec.Paused && slices.ContainsFunc(components[:], func(v cluster.Version) bool {
-			return !v.IsZero() && cluster.CheckPair(p.spec.TalosVersion, v) != nil
+func (s *state) talosFirst() bool {
+	return !slices.ContainsFunc(s.nodes, func(n *node) bool {
+		_, components := s.versions(n)
+		return !n.Spec.Paused && slices.ContainsFunc(components[:], func(v cluster.Version) bool {
+			return !v.IsZero() && cluster.CheckPair(s.Spec.TalosVersion, v) != nil
 		})
 	})
 }
 
 // componentOrder is upstream's order of a Kubernetes upgrade. Going back runs
 // it in reverse, so that nothing is ever newer than the API server.
-func (p *planner) componentOrder() (order []cluster.Component, moving bool) {
+func (s *state) componentOrder() (order []cluster.Component, moving bool) {
 	order = []cluster.Component{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler, cluster.Proxy, cluster.Kubelet}
 	back := false
-	for _, n := range p.nodes {
-		_, components := p.versions(n)
+	for _, n := range s.nodes {
+		_, components := s.versions(n)
 		for _, version := range components {
-			if !n.spec.Paused && !version.IsZero() && version != p.spec.KubernetesVersion {
-				moving, back = true, back || version.Compare(p.spec.KubernetesVersion) > 0
+			if !n.Spec.Paused && !version.IsZero() && version != s.Spec.KubernetesVersion {
+				moving, back = true, back || version.Compare(s.Spec.KubernetesVersion) > 0
 			}
 		}
 	}
@@ -159,15 +168,24 @@ func (p *planner) componentOrder() (order []cluster.Component, moving bool) {
 
 // needsUpgrade reports whether a node runs another Talos version or schematic
 // than its installer image holds.
-func (p *planner) needsUpgrade(n *node) bool {
-	running, _ := p.versions(n)
+func (s *state) needsUpgrade(n *node) bool {
+	running, _ := s.versions(n)
 	if running.IsZero() {
 		return false
 	}
-	have := cmp.Or(n.rec.Seen.Schematic, n.rec.Installer.Schematic)
-	if n.machine.Presence == cluster.Ours {
-		have = n.machine.Installer.Schematic
+	have := cmp.Or(n.Record.Seen.Schematic, n.Record.Installer.Schematic)
+	if n.Machine.Presence == cluster.Ours {
+		have = n.Machine.Installer.Schematic
 	}
-	want := cluster.SchematicOf(n.final.InstallerImage)
-	return running != p.spec.TalosVersion || want != "" && want != have && (have != "" || n.installer.Schematic != "")
+	known := have != "" || n.installer.Schematic != ""
+	return running != s.Spec.TalosVersion || known && newSchematic(n.final.InstallerImage, have) != ""
+}
+
+// newSchematic is the schematic of an image, unless that is the one given.
+func newSchematic(image, have string) string {
+	// Parsing the image of every node would take a fifth of a plan's time.
+	if strings.Contains(image, "/"+have+":") || cluster.SchematicOf(image) == have {
+		return ""
+	}
+	return cluster.SchematicOf(image)
 }

@@ -25,11 +25,11 @@ func (e *executor) backUp(ctx context.Context, step plan.Step) error {
 	}
 	name := cmp.Or(step.Machine.Config.Mark.Node, step.Machine.Hostname)
 	return e.transfer(ctx, step.Machine, func(c *talos.Client) error {
-		source := backup.Source{Cluster: step.Machine.Config.ClusterName, Occasion: step.ChangeID, Kind: backup.Snapshot, Open: c.Snapshot}
+		source := backup.Source{Cluster: step.Machine.Config.ClusterName, Occasion: step.Occasion, Kind: backup.Snapshot, Open: c.Snapshot}
 		remedy := "Correct backup.to or its credentials, or remove backup to go on without a snapshot."
 		switch {
-		case step.ChangeID == plan.BeforeRestore:
-			source.Kind, source.Open, source.Occasion = backup.Remains, c.Database, name+" "+step.ChangeID
+		case step.Occasion == plan.BeforeRestore:
+			source.Kind, source.Open, source.Occasion = backup.Remains, c.Database, name+" "+step.Occasion
 			remedy = "Correct backup.to or its credentials."
 		case !step.Machine.Etcd.Voting():
 			source.Kind, source.Open = backup.Database, c.Database

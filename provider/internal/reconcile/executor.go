@@ -31,7 +31,7 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 		return e.apply(ctx, step)
 	case plan.Try:
 		return e.try(ctx, step)
-	case plan.Stage, plan.Reboot:
+	case plan.Stage, plan.Reboot, plan.Rejoin:
 		return e.stage(ctx, step)
 	case plan.Install:
 		return e.install(ctx, step)

@@ -64,7 +64,7 @@ func (r *run) failed() error {
 		}
 	}
 	for _, step := range r.plan.Work() {
-		if len(stuck) == 0 && step.Blocked != nil {
+		if len(stuck) == 0 && !step.Ready() {
 			step.Text += " (" + step.Blocked.Reason + ")"
 		}
 		if step.Kind != plan.Forget {

@@ -153,7 +153,7 @@ func disruptionsOf(step plan.Step, spec cluster.Spec) []cluster.Disruption {
 		add(cluster.Removal, slices.Contains([]plan.Kind{plan.Drain, plan.LeaveEtcd, plan.RemoveMember, plan.Reset, plan.DeleteNode}, step.Kind))
 		return found
 	}
-	add(cluster.Outage, slices.Contains([]plan.Kind{plan.Drain, plan.Reboot, plan.Upgrade}, step.Kind))
+	add(cluster.Outage, step.Kind == plan.Drain || step.Kind.Reboots())
 	add(cluster.Downgrade, step.Kind == plan.Upgrade && step.Machine.Talos.Compare(spec.TalosVersion) > 0 || lowersKubernetes(step))
 	return found
 }

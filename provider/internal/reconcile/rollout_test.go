@@ -154,7 +154,7 @@ func (w *world) editByHand(name, from, to string) {
 	require.NoError(w.t, err)
 }
 
-func TestLabelsTaintsAndDriftAreMendedWithoutDisruption(t *testing.T) {
+func TestLabelsTaintsAndDriftAreRepairedWithoutDisruption(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1, 1, sim.Options{})
 	w.spec.Patches = patches(`machine: {certSANs: [talos.example], network: {interfaces: [{interface: eth0, dhcp: true, routes: [{network: 198.51.100.0/24, gateway: 127.0.0.1}]}]}}`)

@@ -160,7 +160,7 @@ func (r *run) nextScope(first bool) scope {
 		scope.only[who] = true
 	}
 	for _, step := range r.plan.Steps {
-		if step.Blocked == nil || step.Blocked.Timeout != plan.Queued || step.Kind == plan.Await {
+		if !step.Queued() || step.Kind == plan.Await {
 			scope.only[step.Who] = true
 		}
 	}
@@ -205,7 +205,7 @@ func (r *run) replan() {
 func (r *run) startReady(ctx context.Context) (unseen bool) {
 	for _, step := range r.plan.Steps {
 		switch {
-		case step.Blocked != nil || !r.deadlines.MayStart(step, r.snapshot.Now):
+		case !step.Ready() || !r.deadlines.MayStart(step, r.snapshot.Now):
 		case len(r.progress.Running) >= max(mostSteps, r.goal.Spec.Rollout.MaxUnavailableWorkers):
 		case r.stale[step.Who]:
 			unseen = true

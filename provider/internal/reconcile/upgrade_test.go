@@ -126,12 +126,12 @@ func TestAMemberThatDiesDuringAnInstallStopsTheRebootAndARevertUndoesTheInstall(
 	w.ForgetCalls()
 	w.spec.TalosVersion = version(t, "v1.13.10")
 
-	var victim *sim.Machine
+	var other *sim.Machine
 	unhook := w.AddHook(sim.Hook{Match: upgrading, After: func(_ context.Context, call sim.Call) {
-		if victim = w.machine("cp-1"); call.Hostname == "cp-1" {
-			victim = w.machine("cp-2")
+		if other = w.machine("cp-1"); call.Hostname == "cp-1" {
+			other = w.machine("cp-2")
 		}
-		victim.PowerOff()
+		other.PowerOff()
 	}})
 	w.spec.Timeouts.Health, w.spec.Timeouts.Reach = 3*time.Second, 5*time.Second
 	w.upFails("cannot upgrade cp-", "quorum")
@@ -139,7 +139,7 @@ func TestAMemberThatDiesDuringAnInstallStopsTheRebootAndARevertUndoesTheInstall(
 	unhook()
 	require.Empty(t, w.Calls(sim.Method("Reboot")))
 
-	victim.PowerOn()
+	other.PowerOn()
 	w.spec.TalosVersion = version(t, sim.DefaultTalosVersion)
 	w.mustUp()
 	installs := w.Calls(upgrading)

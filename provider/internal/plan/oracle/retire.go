@@ -1,4 +1,4 @@
-package plan
+package oracle
 
 import (
 	"cmp"
@@ -169,7 +169,7 @@ func (p *planner) retire(l *leaver, blocker *Blocker) {
 	if l.kube.Name != "" {
 		push(l.step(DeleteNode, "delete the Node of "+l.title()))
 	}
-	push(p.forget(l, live), gate, api, p.awaitBlank(l))
+	push(p.forget(l, live), api, p.awaitBlank(l))
 	p.add(blocker, steps...)
 }
 

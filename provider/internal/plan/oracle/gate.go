@@ -1,4 +1,4 @@
-package plan
+package oracle
 
 import (
 	"cmp"
@@ -177,7 +177,7 @@ func (p *planner) removalGate(l *leaver) *Blocker {
 	servesAPI := func(m *cluster.Machine) bool { return p.voter(m) && m.StaticPods[cluster.APIServer].Ready }
 	another := func(m *cluster.Machine) bool { return m.ID != l.machine.ID && servesAPI(m) }
 	if servesAPI(l.machine) && !slices.ContainsFunc(slices.Collect(maps.Values(p.ours)), another) {
-		return &Blocker{HealthTimeout, "it runs the only API server that works", "Mend the API server of a control plane that stays; if a config change broke it, revert that change."}
+		return &Blocker{HealthTimeout, "it runs the only API server that works", "Repair the API server of a control plane that stays; if a config change broke it, revert that change."}
 	}
 	return nil
 }

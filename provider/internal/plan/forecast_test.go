@@ -11,10 +11,10 @@ import (
 
 func TestVersionsAreRefusedOnlyIfNoUnknownNodeCouldAllowThem(t *testing.T) {
 	s := declared("cp-1 w-1")
-	require.Equal(t, converged, s.up(weather{}).end)
+	require.Equal(t, converged, s.up(faults{}).end)
 	s.edit("w-1", func(n *cluster.Node) { n.Paused = true })
 	s.spec.KubernetesVersion = version("v1.36.3")
-	require.Equal(t, converged, s.up(weather{}).end)
+	require.Equal(t, converged, s.up(faults{}).end)
 
 	// w-1, which still runs 1.35, has an unknown field.
 	delete(s.spec.Nodes, "w-1")

@@ -1,0 +1,86 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// Mismatch says why a config of the given role must not be sent to the machine
+// that answered, or is empty if nothing speaks against it. mac may be empty.
+func Mismatch(role cluster.Role, mac string, machine *cluster.Machine) string {
+	switch {
+	case machine.Presence == cluster.Foreign:
+		return fmt.Sprintf("%s belongs to %s. Correct the address, or reset that machine if it is the one you mean", machine.Address, machine.Problem)
+	case machine.Presence == cluster.Blank && mac != "" && !slices.Contains(machine.MACs, mac):
+		return fmt.Sprintf("the blank machine at %s has the MAC address %s, not %s. Correct the address or macAddress",
+			machine.Address, cmp.Or(strings.Join(machine.MACs, " and "), "of no interface"), mac)
+	case machine.Config != nil && machine.Config.Role != role:
+		return fmt.Sprintf("the machine at %s is the %s %s, and would be sent a %s's config. Correct the address; to change a node's role, drop it in one `pulumi up` and add it in the next",
+			machine.Address, machine.Config.Role.Noun(), cmp.Or(machine.Config.Mark.Node, machine.Hostname), role.Noun())
+	}
+	return ""
+}
+
+// OtherName is the name that the machine in a node's place really has, if that
+// is another.
+func (inv *Inventory) OtherName(n *Node) string {
+	if n.Machine.Config == nil {
+		return ""
+	}
+	mark := n.Machine.Config.Mark
+	name := inv.recordedAs[n.Machine.ID]
+	if name == "" && mark.Owner == inv.Record.Owner {
+		if name = mark.Node; mark.Pool != "" {
+			name = n.Machine.Hostname + " of the autoscaled pool " + mark.Pool
+		}
+	}
+	if name == n.Name {
+		return ""
+	}
+	return name
+}
+
+// Unadopted reports whether writing to the node would be an adoption. A recorded
+// machine that has merely lost its mark has drifted, and needs none.
+func (inv *Inventory) Unadopted(n *Node) bool {
+	if n.Machine.Config == nil || n.Spec.Paused {
+		return false
+	}
+	mark, recorded := n.Machine.Config.Mark, n.Record.MachineID != "" && n.Record.MachineID == n.Machine.ID
+	return !inv.Record.Owns(mark) && (mark.Owner != "" || !recorded)
+}
+
+// Confirmed reports whether the machine in a node's place is that node, beyond doubt.
+func (inv *Inventory) Confirmed(n *Node) bool {
+	machine := n.Machine
+	if !machine.Up() || n.Predecessor != nil || machine.Config.Role != n.Spec.Role {
+		return false
+	}
+	if n.Record.MachineID != "" {
+		return n.Record.MachineID == machine.ID
+	}
+	return inv.marked(machine.Config.Mark) && machine.Config.Mark.Node == n.Name && inv.recordedAs[machine.ID] == ""
+}
+
+// BootstrapBlocker says why a machine is no proof that the cluster has never
+// been bootstrapped, or is empty if it is. Talos guards only against data on
+// the one machine that is bootstrapped, so every control plane must pass.
+func BootstrapBlocker(machine *cluster.Machine) string {
+	switch {
+	case machine.Presence == cluster.Silent:
+		return fmt.Sprintf("it does not answer at %s (%s), and may hold etcd data", machine.Address, machine.Problem)
+	case machine.Presence == cluster.Blank:
+		return "it is not configured yet"
+	case !machine.Up():
+		return "it has not finished booting"
+	case machine.Etcd.HasData == cluster.Yes:
+		return "it holds etcd data"
+	case machine.Etcd.HasData == cluster.Unknown:
+		return "its etcd directory cannot be read yet"
+	}
+	return ""
+}

@@ -1,0 +1,199 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
+)
+
+// A config that was applied without a reboot takes a moment to do its damage,
+// if it does any. The first node of a role is watched for longer than the rest.
+const (
+	firstSettle = 10 * time.Second
+	laterSettle = 2 * time.Second
+)
+
+// rollout is every change to the working nodes, by phase.
+type rollout struct {
+	repairs, early, passes []task
+	// configs holds the config that each node runs once all are done.
+	configs map[*node]*cluster.Config
+}
+
+func (r rollout) any() bool { return len(r.repairs)+len(r.early)+len(r.passes) > 0 }
+
+// rollOut lays out the passes, and makes a task of each change.
+func rollOut(s *state, out *findings) rollout {
+	r := rollout{configs: map[*node]*cluster.Config{}}
+	for _, n := range s.nodes {
+		if n.Machine.Presence == cluster.Ours && n.Machine.Config != nil && n.Predecessor == nil && !n.Spec.Paused {
+			r.configs[n] = n.Machine.Config
+		}
+	}
+	b := changeBuilder{state: s, listed: map[*node]bool{}, tried: s.tried(), from: s.lowestKubernetes(s.controlPlanes)}
+	r.repairs = b.tasks(phaseRepairAPI, repairAPIServers(s, out, r.configs))
+	if s.endpointMustMove() {
+		r.early = b.tasks(phaseMoveEndpoint, configPass(s, out, r.configs, nil))
+	}
+	var passes []pass
+	talosFirst := s.talosFirst()
+	if talosFirst {
+		passes = append(passes, talosPass(s, out))
+	}
+	order, moving := s.componentOrder()
+	if !moving {
+		passes = append(passes, configPass(s, out, r.configs, nil))
+	}
+	for i := 0; moving && i < len(order); i++ {
+		passes = append(passes, configPass(s, out, r.configs, order[:i+1]))
+	}
+	if !talosFirst {
+		passes = append(passes, talosPass(s, out))
+	}
+	r.passes = b.tasks(phaseChange, passes...)
+	return r
+}
+
+// endpointMustMove reports whether nodes still reach the API through a control
+// plane that is about to leave.
+func (s *state) endpointMustMove() bool {
+	return slices.ContainsFunc(s.Leavers, func(l *inventory.Leaver) bool {
+		return l.ControlPlane() && s.InService(l) && slices.ContainsFunc(s.nodes, func(n *node) bool {
+			have := n.Machine.Config
+			return s.usable(n) && have.Endpoint != s.pins.Endpoint && slices.Contains(l.Hosts(), cluster.EndpointHost(have.Endpoint))
+		})
+	})
+}
+
+type changeBuilder struct {
+	*state
+	// listed holds the nodes that have a change in an earlier pass.
+	listed map[*node]bool
+	tried  map[trial]bool
+	// from is the Kubernetes version at which an upgrade would begin.
+	from cluster.Version
+}
+
+// tasks gives none if no pass has a change.
+func (b changeBuilder) tasks(phase phase, passes ...pass) (tasks []task) {
+	if !slices.ContainsFunc(passes, func(p pass) bool { return len(p.changes) > 0 }) {
+		return nil
+	}
+	for i, p := range passes {
+		if p.missing != nil {
+			tasks = append(tasks, task{phase: phase, pass: i, node: p.missing})
+		}
+		slices.SortStableFunc(p.changes, func(x, y change) int { return cmp.Compare(b.priority(x.node), b.priority(y.node)) })
+		for _, c := range p.changes {
+			n, next := c.node, !b.listed[c.node] && !b.leftEtcd(c.node)
+			b.listed[n] = true
+			tasks = append(tasks, task{
+				phase: phase, pass: i, steps: b.steps(c), node: n, needs: c.needs,
+				repair: next && (phase == phaseRepairAPI || b.repairing(n)), cordons: next && drains(c.step),
+			})
+		}
+	}
+	return tasks
+}
+
+// priority orders a pass: control planes first; within a role the node that is
+// under way, then the unhealthy, which have least to lose, and etcd's leader last.
+func (s *state) priority(n *node) int {
+	priority := 2
+	switch {
+	case s.unavailable(n), pendingInstall(n.Machine) != "":
+		priority = 0
+	case n.ControlPlane() && !s.Voter(n.Machine), s.recovering(n):
+		priority = 1
+	case n.ControlPlane() && n.Machine.Etcd.MemberID == s.Etcd.Leader && !s.progress.Offline:
+		priority = 3
+	}
+	if !n.ControlPlane() {
+		priority += 4
+	}
+	return priority
+}
+
+// steps adds what a change needs around it: the drain, the install, and the note
+// of the health that the node must come back to.
+func (b changeBuilder) steps(c change) []Step {
+	n, step := c.node, c.step
+	// For a Talos upgrade the control planes have been the trial.
+	step.First = step.Kind != Upgrade && step.Kind != Install && !b.tried[trialOf(step)]
+	if !step.Change.Harmless && (step.Kind == Apply || step.Kind == Try) {
+		step.Settle = laterSettle
+	}
+	if step.First && (step.Settle > 0 || step.Kind == Reboot) {
+		step.Settle = firstSettle
+	}
+	require := requireHealth(n.Name, max(n.Record.RequiredHealth, b.level(n), b.progress.Peak[n.Name]), n.changeID)
+	upgrades := movesKubernetes(step)
+	step.Begin = func(r *cluster.Record) {
+		if require(r); upgrades && r.UpgradingFrom.IsZero() {
+			r.UpgradingFrom = b.from
+		}
+	}
+	if !drains(step) || c.needs != nil {
+		return []Step{step}
+	}
+	steps := drainNode(b.state, n, step.Image, b.repairing(n))
+	if step.Kind == Upgrade && cluster.HasLifecycleAPI(n.Machine.Talos) {
+		if install := install(b.state, n); pendingInstall(n.Machine) != install.Installed {
+			steps = append(steps, install)
+		}
+	}
+	return append(steps, step)
+}
+
+func movesKubernetes(step Step) bool {
+	return step.Rolls() && step.Config != nil && step.Config.Components != step.Machine.Config.Components
+}
+
+func requireHealth(name string, level cluster.Level, changeID string) func(*cluster.Record) {
+	return func(r *cluster.Record) {
+		rec := r.Nodes[name]
+		rec.RequiredHealth, rec.ChangeID = level, changeID
+		r.Nodes[name] = rec
+	}
+}
+
+// trial is a kind of config change, as far as the trust in it goes.
+type trial struct {
+	role       cluster.Role
+	kind       Kind
+	harmless   bool
+	components cluster.Components
+}
+
+func trialOf(step Step) trial {
+	return trial{step.Role, step.Kind, step.Change.Harmless, step.Config.Components}
+}
+
+// tried holds the config changes that some node has taken in this run.
+func (s *state) tried() map[trial]bool {
+	tried := map[trial]bool{}
+	for _, steps := range s.progress.Done {
+		for _, done := range steps {
+			if done.Rolls() && done.Config != nil {
+				tried[trialOf(done.Step)] = true
+			}
+		}
+	}
+	return tried
+}
+
+// wentFirst reports whether a node is still on trial as the first of its role.
+func (s *state) wentFirst(n *node) bool {
+	if step, running := s.progress.Running[n.who()]; running {
+		return step.First
+	}
+	for _, done := range s.progress.Done[n.who()] {
+		if done.First {
+			return true
+		}
+	}
+	return false
+}

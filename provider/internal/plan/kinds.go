@@ -1,0 +1,114 @@
+package plan
+
+// Kind names an operation. Each can be repeated after an interruption.
+type Kind string
+
+// The kinds of step. Each has a row in kinds.
+const (
+	// Configure sends a blank machine its first config.
+	Configure Kind = "configure"
+	Bootstrap Kind = "bootstrap"
+	// Claim writes our mark into a node's config and changes nothing else.
+	Claim Kind = "claim"
+	// Apply changes a config without a reboot.
+	Apply Kind = "apply"
+	// Try applies a config that undoes itself unless the node answers again.
+	Try Kind = "try"
+	// Stage saves a config for the next boot.
+	Stage Kind = "stage"
+	// Reboot stages a config and reboots into it. Rejoin does the same for a
+	// control plane that has left etcd, which Talos joins only when it boots.
+	Reboot Kind = "reboot"
+	Rejoin Kind = "rejoin"
+	// Install writes the Talos version that the next boot starts, and Upgrade
+	// boots it. On Talos 1.12 Upgrade does both.
+	Install       Kind = "install"
+	Upgrade       Kind = "upgrade"
+	Drain         Kind = "drain"
+	Uncordon      Kind = "uncordon"
+	Label         Kind = "label"
+	SyncManifests Kind = "sync manifests"
+	LeaveEtcd     Kind = "leave etcd"
+	RemoveMember  Kind = "remove member"
+	Reset         Kind = "reset"
+	DeleteNode    Kind = "delete Node"
+	// Forget drops a node that has left from the record.
+	Forget Kind = "forget"
+	// Backup saves etcd's data from the step's Machine.
+	Backup Kind = "back up"
+	// VerifySnapshot fetches the snapshot of a restore and checks it. Each run does so anew.
+	VerifySnapshot Kind = "verify snapshot"
+	// WipeEtcd erases a control plane's data and reboots it with its config.
+	WipeEtcd Kind = "wipe etcd"
+	// Recover starts a new etcd from the snapshot.
+	Recover        Kind = "recover"
+	RestartKubelet Kind = "restart kubelet"
+	// SpendRestore notes in the record that the restore can never fire again.
+	SpendRestore Kind = "spend restore"
+	// Await waits for one node, and AwaitHealth for the level at which an update
+	// ends. They leave the plan once what they wait for is observed.
+	Await       Kind = "await"
+	AwaitHealth Kind = "await health"
+)
+
+// effect is what a step does to the member of the control plane that it runs on.
+// Zero is no answer, and a step of such a kind is never ready.
+type effect int
+
+const (
+	// keeps leaves the member alone.
+	keeps effect = iota + 1
+	stops
+	removes
+	adds
+	// prepares is judged as the step that it prepares, so that no node is drained
+	// for a reboot which cannot follow.
+	prepares
+)
+
+// traits are all that the rules know of a Kind.
+type traits struct {
+	etcd effect
+	// rolls is set if the step changes the config or version of a working node.
+	rolls, reboots, needsAPI bool
+	// waits is set if the step never runs.
+	waits bool
+	// retry bounds the attempts at a step that fails.
+	retry Timeout
+}
+
+var kinds = map[Kind]traits{
+	Configure:      {etcd: adds, retry: ReachTimeout},
+	Bootstrap:      {etcd: keeps, retry: BootTimeout},
+	Claim:          {etcd: keeps, retry: ReachTimeout},
+	Apply:          {etcd: keeps, rolls: true, retry: ReachTimeout},
+	Try:            {etcd: stops, rolls: true, retry: ReachTimeout},
+	Stage:          {etcd: keeps, rolls: true, retry: ReachTimeout},
+	Reboot:         {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
+	Rejoin:         {etcd: adds, rolls: true, reboots: true, retry: ReachTimeout},
+	Install:        {etcd: prepares, rolls: true, retry: ReachTimeout},
+	Upgrade:        {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
+	Drain:          {etcd: prepares, needsAPI: true, retry: HealthTimeout},
+	Uncordon:       {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	Label:          {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	SyncManifests:  {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	LeaveEtcd:      {etcd: removes, retry: HealthTimeout},
+	RemoveMember:   {etcd: removes, retry: HealthTimeout},
+	Reset:          {etcd: removes, retry: ReachTimeout},
+	DeleteNode:     {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	Forget:         {etcd: keeps, needsAPI: true, retry: HealthTimeout}, // Only the API shows that no Node is left.
+	Backup:         {etcd: keeps, retry: HealthTimeout},
+	VerifySnapshot: {etcd: keeps, retry: HealthTimeout},
+	WipeEtcd:       {etcd: removes, reboots: true, retry: HealthTimeout},
+	Recover:        {etcd: keeps, retry: HealthTimeout},
+	RestartKubelet: {etcd: keeps, retry: HealthTimeout},
+	SpendRestore:   {etcd: keeps, retry: HealthTimeout},
+	Await:          {etcd: keeps, waits: true},
+	AwaitHealth:    {etcd: keeps, waits: true},
+}
+
+// Retry says for how long a step of this kind is tried again after it has failed.
+func (k Kind) Retry() Timeout { return kinds[k].retry }
+
+// Reboots reports whether a step of this kind reboots its node.
+func (k Kind) Reboots() bool { return kinds[k].reboots }

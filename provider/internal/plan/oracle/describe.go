@@ -1,0 +1,101 @@
+package oracle
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+)
+
+// Work lists the steps that act.
+func (p Plan) Work() []Step {
+	return slices.DeleteFunc(slices.Clone(p.Steps), func(s Step) bool { return s.Kind == Await || s.Kind == AwaitHealth })
+}
+
+// Describe says in words what the plan will do, in order, followed by the
+// config changes grouped by the nodes that share them. It is empty if the plan
+// has nothing to do.
+func (p Plan) Describe() string {
+	work := p.Work()
+	if len(work) == 0 {
+		return ""
+	}
+	var text strings.Builder
+	text.WriteString("`pulumi up` will:\n")
+	for i, line := range append(stepLines(work), p.Steps[len(p.Steps)-1].Text) {
+		fmt.Fprintf(&text, "  %d. %s\n", i+1, line)
+	}
+	for _, group := range changeGroups(work) {
+		fmt.Fprintf(&text, "Config changes on %s:\n%s\n", health.List(group.nodes), indent(group.text, "  "))
+	}
+	return strings.TrimRight(text.String(), "\n")
+}
+
+// stepLines gives each step a line, folding a drain and an install into the change
+// that they prepare, and runs of like steps into one.
+func stepLines(work []Step) []string {
+	const longRun = 8
+	var lines []string
+	work = slices.DeleteFunc(slices.Clone(work), func(s Step) bool {
+		return s.Kind == Forget && len(work) > 1 || s.Kind == Install && s.Installed != ""
+	})
+	for i := len(work) - 2; i >= 0; i-- {
+		if next := &work[i+1]; work[i].Kind == Drain && next.Who == work[i].Who && next.Rolls() {
+			next.Text = "drain " + next.Who.Name + ", then " + next.Text
+			work = slices.Delete(work, i, i+1)
+		}
+	}
+	for len(work) > 0 {
+		run := 1
+		for run < len(work) && work[run].Kind == work[0].Kind && work[run].Role == work[0].Role && sameVersions(work[0], work[run]) {
+			run++
+		}
+		if run < longRun {
+			run = 1
+			lines = append(lines, work[0].Text)
+		} else {
+			var others []string
+			for _, step := range work[1:run] {
+				others = append(others, step.Who.Name)
+			}
+			lines = append(lines, fmt.Sprintf("%s; likewise %s", work[0].Text, health.List(others)))
+		}
+		work = work[run:]
+	}
+	return lines
+}
+
+func sameVersions(a, b Step) bool {
+	return a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components
+}
+
+type changeGroup struct {
+	text  string
+	nodes []string
+}
+
+func changeGroups(work []Step) []changeGroup {
+	var order []string
+	lines := map[string][]string{}
+	for _, step := range work {
+		if name := step.Who.Name; len(step.Change.Lines) > 0 {
+			if lines[name] == nil {
+				order = append(order, name)
+			}
+			lines[name] = append(lines[name], step.Change.Lines...)
+		}
+	}
+	var groups []changeGroup
+	index := map[string]int{}
+	for _, name := range order {
+		text := strings.Join(lines[name], "\n")
+		i, ok := index[text]
+		if !ok {
+			i, index[text] = len(groups), len(groups)
+			groups = append(groups, changeGroup{text: text})
+		}
+		groups[i].nodes = append(groups[i].nodes, name)
+	}
+	return groups
+}

@@ -1,0 +1,89 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// phase is the part of an update that a task belongs to.
+type phase int
+
+// The phases, in the order in which they are listed.
+const (
+	phaseAwait phase = iota + 1
+	phaseClaim
+	phaseRemoveDead
+	phaseRepairAPI
+	phaseJoin
+	phaseBootstrap
+	phaseMoveEndpoint
+	phaseRemoveLive
+	phaseChange
+	phaseRecover
+	phaseLabel
+	phaseManifests
+	phaseHealth
+
+	// phaseRestoreAtOnce is what a restore does beside its stages.
+	phaseRestoreAtOnce
+	phaseRestore
+	phaseRestartKubelets
+
+	phaseResetWorkers
+	phaseResetRelayed
+	phaseResetControlPlanes
+)
+
+// phaseTraits are all that the rules know of a phase.
+type phaseTraits struct {
+	// waitsFor picks the steps, listed earlier or running, that must be done
+	// first. Phases are no barriers, since a silent worker must hold up no other.
+	waitsFor func(*state, Step) bool
+	// rollout is set if the tasks change working nodes.
+	rollout bool
+	// teardown is set for a restore and a destroy, which have no quorum to keep.
+	teardown bool
+}
+
+var phases = map[phase]phaseTraits{
+	phaseMoveEndpoint: {rollout: true, waitsFor: func(s *state, step Step) bool {
+		// The successor of a healthy control plane can only join after this phase.
+		successor := func(n *node) bool { return n.who() == step.Who && s.waitsForLiveLeaver(n) }
+		return precedesChanges(s, step) && (step.Kind != Configure || !slices.ContainsFunc(s.controlPlanes, successor))
+	}},
+	phaseRepairAPI: {rollout: true, waitsFor: precedesChanges},
+	phaseChange:    {rollout: true, waitsFor: precedesChanges},
+	phaseManifests: {waitsFor: func(_ *state, step Step) bool {
+		return step.Rolls() || step.Role == cluster.ControlPlane && step.Kind != Await
+	}},
+	phaseHealth: {waitsFor: anyStep},
+
+	phaseRestoreAtOnce:   {teardown: true},
+	phaseRestore:         {teardown: true, waitsFor: anyStep},
+	phaseRestartKubelets: {teardown: true, waitsFor: func(_ *state, step Step) bool { return step.Kind != RestartKubelet }},
+
+	// A worker that reboots answers again only while a control plane is up, and a
+	// control plane that is reached through another must go before that one.
+	phaseResetWorkers: {teardown: true},
+	phaseResetRelayed: {teardown: true, waitsFor: func(s *state, step Step) bool {
+		return !s.progress.failed(step.Who) && step.Role == cluster.Worker
+	}},
+	phaseResetControlPlanes: {teardown: true, waitsFor: func(s *state, step Step) bool {
+		return !s.progress.failed(step.Who) && (step.Role == cluster.Worker || relayed(step.Machine))
+	}},
+}
+
+func anyStep(*state, Step) bool { return true }
+
+// precedesChanges picks what a rollout needs settled: whose the nodes are, who is
+// in etcd, and the changes of earlier phases. A running change is the budget's.
+func precedesChanges(s *state, step Step) bool {
+	switch step.Kind {
+	case Bootstrap, Claim:
+		return true
+	case Configure, LeaveEtcd, RemoveMember:
+		return step.Role == cluster.ControlPlane
+	}
+	return step.Rolls() && !s.progress.busy(step.Who)
+}
