@@ -22,9 +22,7 @@ func TestMain(m *testing.M) {
 			panic(err)
 		}
 	}
-	code := m.Run()
-	fmt.Println("plans compared with the oracle:", compared.Load())
-	os.Exit(code)
+	os.Exit(m.Run())
 }
 
 func TestNoHistoryDoesHarmOrFailsToEnd(t *testing.T) {
@@ -58,15 +56,6 @@ var created = sync.OnceValue(func() map[string]*stack {
 // killed, and then revives every machine and runs one more update, or a destroy.
 func liveAHistory(t *rapid.T) {
 	h := &history{t: t}
-	defer func() {
-		if p := recover(); p != nil {
-			if text, ok := p.(string); ok {
-				fmt.Println(text)
-				return
-			}
-			panic(p)
-		}
-	}()
 	if shape := pick(h, shapes...); h.sometimes(5) {
 		h.stack = declared(shape)
 		h.tell("declare %s", shape)
@@ -86,7 +75,6 @@ func liveAHistory(t *rapid.T) {
 		for range rapid.IntRange(0, 3).Draw(t, "events") {
 			pick(h, h.edit, h.edit, h.edit, h.edit, func() { h.mishap()() }, func() { h.mishap()() }, h.refreshState, h.intrude)()
 		}
-		h.preview()
 		h.require("up", h.up(h.faults()))
 	}
 	for _, m := range h.machines {

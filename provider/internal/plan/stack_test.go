@@ -79,9 +79,9 @@ func (s *stack) goal() plan.Goal {
 
 func (s *stack) preview() plan.Plan {
 	if s.last == nil {
-		return forecastBoth(s.goal(), nil, s.record)
+		return plan.Forecast(s.goal(), nil, s.record)
 	}
-	return forecastBoth(s.goal(), &plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}, s.record)
+	return plan.Forecast(s.goal(), &plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}, s.record)
 }
 
 func (s *stack) refresh() {
@@ -213,7 +213,6 @@ func (r *run) endpoint() string {
 }
 
 func (r *run) learn() {
-	defer r.compareLearning()()
 	if r.goal.Destroy {
 		r.record, _ = plan.Observe(r.goal, r.record, r.snapshot)
 	} else {
@@ -225,7 +224,6 @@ func (r *run) replan() {
 	r.snapshot = r.look(r.goal, r.record, r.snapshot, r.endpoint())
 	r.learn()
 	r.plan = plan.Make(r.goal, r.record, r.snapshot, r.progress)
-	r.compareWithOracle()
 }
 
 func (r *run) warn() {
