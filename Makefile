@@ -44,7 +44,7 @@ test: build ## Run the tests; TESTFLAGS=-v passes flags to go test
 
 # Under -short a test that starts the simulator skips itself. Only the packages
 # that test the simulator or drive the Pulumi CLI are left out.
-test-fast: ## Run the tests that need no simulator, and build no tool (under a minute)
+test-fast: ## Run the tests that need no simulator, and build no tool
 	@$(GO_TEST) -short $$(go list ./... | grep -Ev '/provider/(e2e|sim|cmd)(/|$$)')
 
 # $(call tests_in,FILES) is a pattern for -run.
