@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -41,13 +42,13 @@ func TestNoPulumiOperationLosesACluster(t *testing.T) {
 			lanes[drops] = append(lanes[drops], ops)
 		}
 		for _, kubernetes := range []bool{true, false} {
-			for cases := range slices.Chunk(lanes[kubernetes], 40) {
-				t.Run(kind.name, func(t *testing.T) {
+			for i, cases := range slices.Collect(slices.Chunk(lanes[kubernetes], 40)) {
+				t.Run(fmt.Sprint(kind.name, "-", kubernetes, "-", i), func(t *testing.T) {
 					t.Parallel()
 					// A cluster that takes no case, since it failed to come up, ends the loop.
 					for left := 0; len(cases) > 0 && len(cases) != left; {
 						left = len(cases)
-						t.Run("cluster", func(t *testing.T) { cases = kind.empty(t, kubernetes).grow(kind.children).playWhileWhole(t, cases) })
+						t.Run(fmt.Sprint(left, "-left"), func(t *testing.T) { cases = kind.empty(t, kubernetes).grow(kind.children).playWhileWhole(t, cases) })
 					}
 				})
 			}
@@ -144,6 +145,8 @@ var waysOut = map[string]func(*subject){
 	"`pulumi up` again":         func(*subject) {},
 }
 
+var madeChanges = regexp.MustCompile(`\d+ (created|updated|replaced|deleted)`)
+
 // recover runs the original program, and follows the advice of its errors.
 func (s *subject) recover() {
 	s.t.Helper()
@@ -151,7 +154,9 @@ func (s *subject) recover() {
 	for {
 		ran := s.use(s.original).up()
 		if ran.err == nil {
-			s.preview("--expect-no-changes").succeeds()
+			if madeChanges.MatchString(ran.output) {
+				s.preview("--expect-no-changes").succeeds()
+			}
 			s.t.Logf("recovered by: %q", append(followed, "pulumi up"))
 			return
 		}

@@ -32,13 +32,12 @@ func TestAnUpdateDisruptsNoNodeThatItsPreviewDidNotList(t *testing.T) {
 	}
 
 	t.Log("An edit that only a reboot takes back.")
-	boots := w.At(1).Status().Boots
-	require.NoError(t, w.talos(1).Apply(w.Context(), bytes.Replace(w.At(1).ActiveConfig(), []byte("MODE: strict"), []byte("MODE: lax"), 1), talos.Auto))
-	w.WaitFor("the reboot", func() bool { return w.At(1).Status().Boots > boots })
-	w.WaitForStage(sim.StageRunning, w.At(1))
-	stopsUntilListed("cp-1", "with a reboot")
+	boots := w.At(0).Status().Boots
+	require.NoError(t, w.talos(0).Apply(w.Context(), bytes.Replace(w.At(0).ActiveConfig(), []byte("MODE: strict"), []byte("MODE: lax"), 1), talos.Auto))
+	w.WaitFor("the reboot", func() bool { return w.At(0).Status().Boots > boots && w.At(0).Status().EtcdHealthy })
+	stopsUntilListed("w-1", "with a reboot")
 	w.mustUp()
-	require.Contains(t, string(w.At(1).ActiveConfig()), "MODE: strict")
+	require.Contains(t, string(w.At(0).ActiveConfig()), "MODE: strict")
 
 	t.Log("State from before a worker joined.")
 	record, saved, former, nodes := w.record, w.saved, slices.Clone(w.former), maps.Clone(w.spec.Nodes)
