@@ -59,7 +59,7 @@ func TestNoBookkeepingResetsAMachine(t *testing.T) {
 	s.step("An Intent without its ClusterNodes does not reset a finished cluster.", func() {
 		s.exportState("whole.json")
 		s.pulumi("state", "delete", "--yes", s.urn("ClusterNodes")).succeeds()
-		s.destroy().fails("The create of this cluster was finished")
+		s.destroy().fails("no control plane shows that the create is unfinished")
 		s.importState("whole.json")
 	})
 	s.step("Protection fails the preview of a destroy, and a refused rename can be taken back.", func() {
@@ -125,25 +125,39 @@ func TestNoBookkeepingDeletesAServer(t *testing.T) {
 	})
 	s.step("A rename with no alias builds a second cluster but keeps the first, on a retry too.", func() {
 		s.pulumi("state", "rename", "--yes", s.urn("Cluster"), "other").succeeds()
-		s.use(original.named("other")).up(carryOn).fails("as a rename without an alias does")
-		s.up().fails("as a rename without an alias does")
+		renamed := original.named("other").with(protected)
+		s.use(renamed.beside(s.broken(), `    options: {dependsOn: ["${other}"]}`)).up().fails("no control plane gave a snapshot")
+		s.use(renamed).up(carryOn).fails("as a rename without an alias does", "declares both")
+		s.use(original.beside(s.cluster(original.named("other")))).up().succeeds()
 		s.use(original).up().succeeds()
 		require.Equal(t, held, s.cloud.Held())
 	})
 	s.step("An alias makes a rename no change, even after a rename in state.", func() {
 		former := s.urn("Cluster")
 		s.pulumi("state", "rename", "--yes", former, "other").succeeds()
-		unchanged(func() { s.use(original.named("other").withOptions(aliasOf(former))).up("--expect-no-changes").succeeds() })
+		unchanged(func() {
+			s.use(original.named("other").withOptions(aliasOf(former))).up("--expect-no-changes").succeeds()
+		})
+	})
+	s.step("An adoption that is refused can be taken back, or destroyed, and gives the cluster back.", func() {
+		adopter := original.with(secretsInFile, "adopt: if-unchanged", `patches: [{machine: {sysctls: {vm.swappiness: "1"}}}]`)
+		s.use(adopter).up().fails("its config differs")
+		s.use(original.named("other")).up().succeeds("its adoption never finished")
+		namesake := s.namesake().use(adopter)
+		namesake.up().fails("its config differs")
+		namesake.destroy().succeeds("its adoption never finished")
+		require.Equal(t, held, s.cloud.Held())
 	})
 	s.step("A rename by secretsYaml and adopt keeps the servers.", func() {
 		s.use(original.with(secretsInFile, "adopt: if-unchanged")).up().succeeds()
+		s.up("--replace", s.urn("Anchor")).succeeds()
 		require.Equal(t, held, s.cloud.Held())
 	})
 	s.step("After a stack rename, neither a replaced Anchor nor a typo changes the cloud.", func() {
 		s.pulumi("stack", "rename", "renamed").succeeds()
 		unchanged(func() {
 			s.use(original).up("--target-replace", s.urn("Anchor")).fails("leave the Anchor out")
-			s.use(pools(agent+", new: {count: 1, serverType: cx99}")).up(carryOn).fails(`no server type "cx99"`)
+			s.use(pools(agent + ", new: {count: 1, serverType: cx99}")).up(carryOn).fails(`no server type "cx99"`)
 			s.use(pools("agent: {count: 1, serverType: cx99}").with("controlPlane: {count: 1, serverType: cx99}")).up(carryOn).fails(`no server type "cx99"`)
 		})
 	})
@@ -158,6 +172,10 @@ func TestNoBookkeepingDeletesAServer(t *testing.T) {
 	s.step("The destroy of one server with its dependents is refused.", func() {
 		unchanged(func() {
 			s.destroy("--target", s.urn("Server agent"), "--target-dependents").fails("targets something that the cluster depends on")
+		})
+		s.destroy("--target", s.urn("ClusterNodes"), "--target-dependents").succeeds()
+		unchanged(func() {
+			s.destroy("--target", s.urn("FloatingIp"), "--target-dependents").fails("targets something that the cluster depends on")
 		})
 		s.up().succeeds()
 	})
@@ -208,4 +226,14 @@ func TestAHetznerCreateThatWasKilledCanBeDestroyed(t *testing.T) {
 	s.pulumi("cancel", "--yes").succeeds()
 	s.destroy().succeeds()
 	s.requireGone()
+}
+
+func TestAKilledCreateCanBeDestroyedWhileItsControlPlaneIsDown(t *testing.T) {
+	t.Parallel()
+	s := emptyPlainSubject(t, false)
+	after(s.machines, sim.Method("ApplyConfiguration", s.machines.Address(0)), func() { s.signalCLI(os.Kill) })
+	s.use(source{name: "k8s"}.shrunk().with(impatient)).up().fails()
+	s.machines.At(0).PowerOff()
+	s.pulumi("cancel", "--yes").succeeds()
+	s.destroy().succeeds("Not seen back in maintenance mode")
 }

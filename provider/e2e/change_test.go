@@ -54,7 +54,9 @@ func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
 	boots := machines.At(1).Status().Boots
 	s.talosctl(t, "--talosconfig", "talosconfig", "--nodes", machines.Address(1),
 		"patch", "machineconfig", "--patch", `{"machine": {"env": {"MODE": "lax"}}}`).succeeds()
-	machines.WaitFor("the reboot", func() bool { return strings.Contains(string(machines.At(1).ActiveConfig()), "lax") && machines.At(1).Status().Boots > boots })
+	machines.WaitFor("the reboot", func() bool {
+		return strings.Contains(string(machines.At(1).ActiveConfig()), "lax") && machines.At(1).Status().Boots > boots
+	})
 	machines.WaitForStage(sim.StageRunning)
 	declare("v1.12.6", "v1.33.4", registry("silver", "hunter2"), `kubeconfigEndpoint: api.example`)
 	s.preview().succeeds("without a reboot", "The kubeconfig's endpoint moves", "clusterIdentifier").omits("with a reboot")

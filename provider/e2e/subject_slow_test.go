@@ -97,6 +97,12 @@ func (s *subject) namesake() *subject {
 // use makes a program the stack's.
 func (s *subject) use(p source) *subject {
 	s.t.Helper()
+	s.declare(slices.Concat([]string{"resources:", resource("vm", "Schematic"), s.cluster(p)}, p.others)...)
+	return s
+}
+
+// cluster is the program's entry for its cluster.
+func (s *subject) cluster(p source) string {
 	kind, defaults := "Cluster", []string{twoNodes}
 	switch {
 	case s.cloud != nil:
@@ -117,10 +123,7 @@ func (s *subject) use(p source) *subject {
 	if !slices.ContainsFunc(options, func(option string) bool { return strings.HasPrefix(option, "dependsOn") }) {
 		options = slices.Concat(options, []string{`dependsOn: ["${vm}"]`})
 	}
-	s.declare(slices.Concat([]string{
-		"resources:", resource("vm", "Schematic"), resource(p.name, kind, slices.Sorted(maps.Values(properties))...), "    options:\n      " + strings.Join(options, "\n      "),
-	}, p.others)...)
-	return s
+	return resource(p.name, kind, slices.Sorted(maps.Values(properties))...) + "\n    options:\n      " + strings.Join(options, "\n      ")
 }
 
 // broken is a resource whose create fails, and whose size is unknown until then.

@@ -117,6 +117,7 @@ func (s *subject) playAndRecover(ops []operation) {
 	if len(s.lost()) == len(s.identities) {
 		s.destroy().succeeds()
 		s.requireGone()
+		s.t.Log("the cluster was destroyed, as asked")
 		return
 	}
 	lost := s.lost()
@@ -141,8 +142,9 @@ func (s *subject) requireNoLossBut(allowed []loss) {
 
 // waysOut do what an error advises, by a phrase of that advice.
 var waysOut = map[string]func(*subject){
-	"set adopt to if-unchanged": func(s *subject) { s.original = s.original.with(secretsInFile, "adopt: if-unchanged") },
-	"`pulumi up` again":         func(*subject) {},
+	"set adopt to if-unchanged":            func(s *subject) { s.original = s.original.with(secretsInFile, "adopt: if-unchanged") },
+	"`pulumi up --replace` on the Secrets": func(s *subject) { s.up("--replace", s.urn("Secrets")) },
+	"`pulumi up` again":                    func(*subject) {},
 }
 
 var madeChanges = regexp.MustCompile(`\d+ (created|updated|replaced|deleted)`)
@@ -161,7 +163,9 @@ func (s *subject) recover() {
 			return
 		}
 		phrases := slices.Sorted(maps.Keys(waysOut))
-		i := slices.IndexFunc(phrases, func(phrase string) bool { return strings.Contains(ran.output, phrase) && !slices.Contains(followed, phrase) })
+		i := slices.IndexFunc(phrases, func(phrase string) bool {
+			return strings.Contains(ran.output, phrase) && !slices.Contains(followed, phrase)
+		})
 		require.GreaterOrEqual(s.t, i, 0, "after %q, the error has no way out:\n%s", followed, ran.output)
 		followed = append(followed, phrases[i])
 		waysOut[phrases[i]](s)

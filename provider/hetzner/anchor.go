@@ -119,6 +119,12 @@ func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResp
 		return anchorResponse{}, err
 	}
 	ref := state.pinnedRef()
+	// Only claim gives a new resource an ID.
+	if adopts := !req.OldInputs.Get("name").IsSet() && ref.ID != 0; adopts {
+		if err := client.BeginAdoption(ctx, ref.Owner); err != nil {
+			return anchorResponse{}, err
+		}
+	}
 	err := client.EnsureAnchor(ctx, &ref, secretsDigest(req.Inputs))
 	if ref.ID == 0 {
 		return anchorResponse{}, err
@@ -161,10 +167,14 @@ func (anchorResource) Read(ctx context.Context, req anchorRequest) (anchorRespon
 }
 
 func (anchorResource) Delete(ctx context.Context, req anchorRequest) error {
-	if leaves(req.Inputs) {
-		return nil
+	abandoned, err := clientOf(ctx).AbandonAdoption(ctx, req.State.pinnedRef())
+	if abandoned && err == nil {
+		inferx.Log(ctx).Warn("The cluster " + req.State.Name + " is kept, since its adoption never finished.")
 	}
-	err := clientOf(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
+	if abandoned || err != nil || leaves(req.Inputs) {
+		return err
+	}
+	err = clientOf(ctx).DeleteAnchor(ctx, req.State.pinnedRef())
 	if errors.Is(err, cloud.ErrKept) {
 		inferx.Log(ctx).Warn(fmt.Sprintf("The cluster %s still has servers, which this state did not hold. They are kept, and still bill.", req.State.Name))
 		return nil

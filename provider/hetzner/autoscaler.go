@@ -129,12 +129,12 @@ func (autoscalerResource) Update(ctx context.Context, req autoscalerRequest) (au
 	return respond(req, state), inferx.Partial(err)
 }
 
-// beforeDeploying notes a run that may complete the cluster, and holds a protected
-// one to its size before the autoscaler hears of the new pools.
+// beforeDeploying notes that the cluster is complete, and holds a protected one
+// to its size before the autoscaler hears of the new pools.
 func beforeDeploying(ctx context.Context, req autoscalerRequest, pools controllers.Pools) error {
-	if creating := !req.OldInputs.Get("name").IsSet(); (creating || req.State.Pending) && thisRun(ctx) != "" {
+	if creating := !req.OldInputs.Get("name").IsSet(); creating {
 		anchor := cloud.Ref{ID: readID(req.Inputs.Get("sshKeyId")), Name: pools.Scope.Prefix}
-		if err := pools.Cloud.NoteRun(ctx, anchor, thisRun(ctx)); err != nil {
+		if err := pools.Cloud.Complete(ctx, anchor, thisRun(ctx), sessionOf(ctx).seen.clusters()); err != nil {
 			return err
 		}
 	}

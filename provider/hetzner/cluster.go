@@ -38,21 +38,27 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 	if c.secretsYAML, err = resources.ConstructSecrets(parent, in, d.spec); err != nil {
 		return property.Map{}, err
 	}
-	stages := []func() error{c.makeAnchor, c.makeGround, c.makePlaces, c.makeSweep, c.makeImageAndBalancer, c.makeServers}
+	if err := c.makeAnchor(); err != nil {
+		return property.Map{}, err
+	}
+	sessionOf(ctx).seen.declare(c.prefix, c.serverNames())
+	stages := []func() error{c.makeGround, c.makePlaces, c.makeSweep, c.makeImageAndBalancer, c.makeServers}
 	if c.unknown != "" {
 		inferx.Log(ctx).Warn(c.unknown + " is not known yet, and it decides which servers the cluster has. This preview keeps those that exist. " +
 			"`pulumi up` waits for the value, and may then create servers, or drain and delete some.")
-		stages = []func() error{c.makeAnchor, c.makeGround, c.makeSweep, c.recallServers, c.makePlaces, c.makeImageAndBalancer, c.makeServers}
+		stages = []func() error{c.makeGround, c.makeSweep, c.recallServers, c.makePlaces, c.makeImageAndBalancer, c.makeServers}
 	}
 	for _, stage := range stages {
 		if err := stage(); err != nil {
 			return property.Map{}, err
 		}
 	}
-	sessionOf(ctx).seen.declare(c.prefix, c.serverNames())
 	settings := c.settings()
 	outputs, nodes, err := resources.ConstructNodes(ctx, parent, inferx.NewInput(property.NewMap(with(settings, values{"nodes": c.nodes()}))), c.secretsYAML)
 	if err != nil {
+		return property.Map{}, err
+	}
+	if err := c.finishAdoption(ctx, nodes); err != nil {
 		return property.Map{}, err
 	}
 	if err := c.assignFloatingIPs(nodes); err != nil {

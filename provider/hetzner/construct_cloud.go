@@ -210,7 +210,7 @@ func (c *construction) idOf(given inferx.Input, token string) property.Value {
 
 func (c *construction) makeSweep() error {
 	var floatingIPs []string
-	ground := []property.Value{c.firewallID}
+	ground := []property.Value{c.firewallID, c.sshKeyID}
 	for _, m := range c.members {
 		if group, made := c.children[childKey{placementGroupToken, m.PlacementGroup}]; made {
 			ground = append(ground, group.Output("cloudId"))
@@ -229,9 +229,9 @@ func (c *construction) makeSweep() error {
 
 	b := batch{}
 	c.add(b, sweepToken, c.prefix, values{
-		"location": c.location(), "sshKeyId": c.sshKeyID, "networkId": inferx.After(c.networkID, ground...),
+		"location": c.location().WithDependencies(c.parent.Dependencies), "sshKeyId": c.sshKeyID, "networkId": inferx.After(c.networkID, ground...),
 		"servers": c.ofAllPools(texts(c.serverNames())), "floatingIps": c.ofAllPools(texts(floatingIPs)), "deletionProtection": c.in.Get("deletionProtection").Value(),
-		"controllers": derived(controllers.Value(), resources.DigestOf(controllers.Plain())),
+		"controllers": inferx.After(derived(controllers.Value(), resources.DigestOf(controllers.Plain())), c.secretsYAML),
 	})
 	err := c.run(b)
 	c.networkID = inferx.After(c.networkID, c.output(sweepToken, c.prefix, "generation"))

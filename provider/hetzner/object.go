@@ -13,6 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/operation"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
 
@@ -81,6 +82,17 @@ type object[S any, P holder[S]] struct {
 	// dropped reports whether the object is no longer part of its cluster. Unless
 	// it is set and says so, a delete under `onDestroy: leave` keeps the object.
 	dropped func(ctx context.Context, c call[S]) (bool, error)
+	// tied are the inputs that the component ties to one kind of resource each.
+	tied map[string]operation.Target
+}
+
+// LosesDependency notes what a targeted destroy has named.
+func (o object[S, P]) LosesDependency(ctx context.Context, req inferx.Request[S]) {
+	for name, target := range o.tied {
+		if req.Inputs.Get(name).IsUnknown() {
+			sessionOf(ctx).seen.target(req.OldInputs.Get("name").TextOr(""), target)
+		}
+	}
 }
 
 func (object[S, P]) call(ctx context.Context, req *inferx.Request[S]) call[S] {
@@ -135,6 +147,10 @@ func (o object[S, P]) Read(ctx context.Context, req inferx.Request[S]) (inferx.R
 
 func (o object[S, P]) Delete(ctx context.Context, req inferx.Request[S]) (err error) {
 	c := o.call(ctx, &req)
+	// ClusterNodes has refused before, unless state does not hold it.
+	if sessionOf(ctx).seen.partlyTargeted(c.ref.Name) {
+		return errors.New(operation.NotTargeted(c.ref.Name))
+	}
 	goes := !leaves(req.Inputs)
 	if !goes && o.dropped != nil {
 		if goes, err = o.dropped(ctx, c); err != nil && !errors.Is(err, cloud.ErrGone) {

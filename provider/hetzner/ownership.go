@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
+
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -49,7 +52,8 @@ func claim(ctx context.Context, client *cloud.Client, in inferx.Input, own cloud
 	servers, err := client.OwnServers(ctx, own.Owner)
 	if namesake || len(servers) > 0 {
 		return own, fmt.Errorf("the project already holds a cluster %s with other secrets: that of a stack with the same project, stack and resource name, in another backend or since renamed. %s "+
-			"Give this stack or this resource another name; or, to take that cluster over, give its secretsYaml and set adopt to if-unchanged", own.Name, untouched)
+			"Give this stack or this resource another name; or, to take that cluster over, give its secretsYaml and set adopt to if-unchanged. "+
+			"If that cluster is gone, delete the SSH key of its name in the Hetzner Console", own.Name, untouched)
 	}
 	return own, err
 }
@@ -110,33 +114,44 @@ func thisRun(ctx context.Context) string {
 	return ""
 }
 
-// checkNotRenamed refuses to delete a cluster in an update that has made another,
-// and then for as long as the program declares that other. A rename without an
-// alias looks just so, and nothing tells it from a wish to start anew.
+// checkNotRenamed refuses to delete a cluster while the program declares a newer
+// one that was made without it. A rename without an alias looks just so, on every
+// retry too, and nothing tells it from a wish to start anew.
 //
 // The proof is in the cloud, since the old cluster's children may be served by
 // another provider process than the new one's.
 func checkNotRenamed(ctx context.Context, anchorID int64) error {
 	session := sessionOf(ctx)
 	clusters, err := session.client.Clusters(ctx)
-	var own, made cloud.Anchored
-	for _, found := range clusters {
-		if found.ID == anchorID {
-			own = found
-		} else if found.Run != "" && found.Run == thisRun(ctx) {
-			made = found
+	declared := session.seen.clusters()
+	i := slices.IndexFunc(clusters, func(found cloud.Anchored) bool { return found.ID == anchorID })
+	// A cluster that is declared and deleted all the same is in a `destroy --run-program`.
+	if err != nil || i < 0 || slices.Contains(declared, clusters[i].Name) {
+		return err
+	}
+	own := clusters[i]
+	for _, other := range clusters {
+		inProgram := other.Run == thisRun(ctx) || slices.Contains(declared, other.Name) && !other.Created.Before(own.Created)
+		if other.ID != own.ID && inProgram && other.MadeWithout(own.Name) {
+			return fmt.Errorf("%s is not destroyed, since the update that dropped it made the new cluster %s, as a rename without an alias does. "+
+				"If it was a rename, take it back and run `pulumi up`, which deletes the new cluster; then rename with the `aliases` option. "+
+				"If the new cluster has deletionProtection, first run an update that declares both and turns it off there. "+
+				"If it was a --replace, import the stack's state from before that update, and delete the new cluster in the Hetzner Console. "+
+				"To destroy the old cluster, run `pulumi destroy --target <its URN> --target-dependents`", own.Name, other.Name)
 		}
 	}
-	switch {
-	case err != nil || own.ID == 0:
-		return err
-	case made.ID != 0:
-		own.KeptFor, err = made.Name, session.client.NoteKept(ctx, own.Ref, made.Name)
-	case !session.seen.isDeclared(own.KeptFor) || session.seen.isDeclared(own.Name):
+	return nil
+}
+
+// finishAdoption is for an Anchor that was replaced or moved while adopt is set.
+// A new Autoscaler, which would do it, does not follow then.
+func (c *construction) finishAdoption(ctx context.Context, nodes inferx.Child) error {
+	stored, known := inferx.NewInput(property.NewMap(values{"record": nodes.Output("record")})).Get("record").Text()
+	if c.parent.Preview || !known || !c.spec.Adopt.Allowed() {
 		return nil
 	}
-	return errors.Join(err, fmt.Errorf("%s is not destroyed, since the update that dropped it made the new cluster %s, as a rename without an alias does. "+
-		"If it was a rename, take it back and run `pulumi up`, which deletes the new cluster; then rename with the `aliases` option. "+
-		"If it was a --replace, import the stack's state from before that update, and delete the new cluster in the Hetzner Console. "+
-		"To destroy the old cluster, run `pulumi destroy --target <its URN> --target-dependents`", own.Name, own.KeptFor))
+	if record, err := cluster.DecodeRecord(stored); err != nil || record.Unfinished {
+		return err
+	}
+	return clientOf(ctx).Complete(ctx, cloud.Ref{Name: c.prefix, Owner: c.owner}, thisRun(ctx), sessionOf(ctx).seen.clusters())
 }

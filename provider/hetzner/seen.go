@@ -1,12 +1,14 @@
 package hetzner
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/operation"
 )
 
 // seen is what this process has seen of the Hetzner clusters in one Pulumi
@@ -17,12 +19,14 @@ type seen struct {
 	declared map[string][]string
 	// records are those of ClusterNodes, once the operation is past it.
 	records map[string]cluster.Record
+	// targets are what a targeted destroy has named, of all that a Sweep depends on.
+	targets map[string]operation.Targets
 	// destroying has the clusters whose last child has been deleted.
 	destroying []string
 }
 
 func newSeen() *seen {
-	return &seen{declared: map[string][]string{}, records: map[string]cluster.Record{}}
+	return &seen{declared: map[string][]string{}, records: map[string]cluster.Record{}, targets: map[string]operation.Targets{}}
 }
 
 func (s *seen) declare(prefix string, servers []string) {
@@ -43,11 +47,30 @@ func (s *seen) destroy(prefix string) {
 	s.destroying = append(s.destroying, prefix)
 }
 
-func (s *seen) isDeclared(prefix string) bool {
+// clusters gives the prefixes of those that the program has declared so far.
+func (s *seen) clusters() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, declared := s.declared[prefix]
-	return declared
+	return slices.Collect(maps.Keys(s.declared))
+}
+
+func (s *seen) target(prefix string, target operation.Target) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.targets[prefix] = append(s.targets[prefix], target)
+}
+
+// partlyTargeted reports whether an object's cluster would go only because a
+// targeted destroy has named something that it depends on.
+func (s *seen) partlyTargeted(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for prefix, targets := range s.targets {
+		if strings.HasPrefix(name+"-", prefix+"-") && targets.Partial() {
+			return true
+		}
+	}
+	return false
 }
 
 // inDestroy reports whether a server's cluster is being deleted from its last child on.

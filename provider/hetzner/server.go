@@ -119,7 +119,7 @@ func removeServer(ctx context.Context, c serverCall) error {
 			"Run `pulumi up --refresh`, without --target or --exclude; if the machine is to go regardless, power it off first")
 	})
 	if errors.Is(err, errLeftToSweep) {
-		inferx.Log(ctx).Warn("The server " + name + " may hold data, so only a destroy of the whole cluster deletes it. After any other operation it runs on, and bills.")
+		inferx.Log(ctx).Warn("The server " + name + " may hold data, so it is left to the cluster's Sweep. Unless this operation deletes that too, it runs on, and bills.")
 		return nil
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/operation"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
 
@@ -77,6 +78,7 @@ func sweep() infer.InferredResource {
 				inferx.Log(ctx).Warn(fmt.Sprintf("`pulumi up` will drain and delete %s, after any new servers have joined. Their local data goes with them; Hetzner volumes stay.", health.List(gone)))
 			}
 		},
+		tied:   map[string]operation.Target{"location": operation.Outside, "networkId": operation.Part, "controllers": operation.Secrets},
 		ensure: ensureSweep,
 		read: func(ctx context.Context, c sweepCall) (bool, error) {
 			existing, err := c.cloud.OwnServers(ctx, c.ref.Owner)

@@ -28,6 +28,20 @@ const (
 	Secrets
 )
 
+// Targets are all that one operation has named.
+type Targets []Target
+
+// Partial reports whether they would take a cluster along without naming it.
+func (t Targets) Partial() bool {
+	return slices.Contains(t, Outside) || slices.Contains(t, Part) && !slices.Contains(t, Secrets)
+}
+
+// NotTargeted is the objection to a destroy whose Targets are Partial.
+func NotTargeted(name string) string {
+	return name + " is not destroyed: the operation targets something that the cluster depends on, and not the cluster itself. " +
+		"To remove a node, drop it from the program and run `pulumi up`. To destroy the whole cluster, target its own URN alone, with --target-dependents."
+}
+
 // Log is what one provider process has seen of one Pulumi operation. The zero
 // value has seen nothing. It is safe for concurrent use.
 type Log struct {
@@ -40,7 +54,7 @@ type seen struct {
 	created, deleted bool
 	// intents are the tokens of the Intents that the program keeps.
 	intents []string
-	targets []Target
+	targets Targets
 }
 
 func (l *Log) note(component Component, change func(*seen)) {
@@ -95,9 +109,8 @@ func (l *Log) Objection(component Component, nodes map[string]cluster.Node) stri
 			return fmt.Sprintf("%s is not destroyed, since this update has also created %s. %sTo destroy it, run `pulumi up` once more.", component.Name, other.Name, rename)
 		}
 	}
-	if s := l.clusters[component]; s != nil && s.partlyTargeted() {
-		return component.Name + " is not destroyed: the operation targets something that the cluster depends on, and not the cluster itself. " +
-			"To remove a node, drop it from the program and run `pulumi up`. To destroy the whole cluster, target its own URN alone, with --target-dependents."
+	if s := l.clusters[component]; s != nil && s.targets.Partial() {
+		return NotTargeted(component.Name)
 	}
 	return ""
 }
@@ -124,8 +137,4 @@ func (l *Log) sharing(component Component, nodes map[string]cluster.Node) (Compo
 		}
 	}
 	return Component{}, false
-}
-
-func (s *seen) partlyTargeted() bool {
-	return slices.Contains(s.targets, Outside) || slices.Contains(s.targets, Part) && !slices.Contains(s.targets, Secrets)
 }

@@ -31,8 +31,8 @@ func Destroy(ctx context.Context, env Env, job Job, objection string) (Result, e
 		case objection != "" && (len(current.Steps) > 0 || !released(snapshot, job)):
 			return []string{objection}
 		case job.Record.NodesToken == "" && len(progress.Done) == 0 && resetsFinishedCluster(current, snapshot, job.Record):
-			return []string{"The create of this cluster was finished, but its ClusterNodes is not in this stack's state, so another stack may hold it. " +
-				"To destroy it, run `pulumi up` with the cluster in the program first. To let go of it, remove its resources with `pulumi state delete`."}
+			return []string{"This stack's state has no ClusterNodes, and no control plane shows that the create is unfinished, so another stack may hold the cluster. " +
+				"To destroy it, bring up a control plane that is down, or run `pulumi up` with the cluster in the program first. To let go of it, remove its resources with `pulumi state delete`."}
 		}
 		return nil
 	})
@@ -71,7 +71,7 @@ func leavesMachines(env Env, job Job) bool {
 // their create is unfinished. The proof is the mark of every control plane that
 // answers, and of one at least.
 func resetsFinishedCluster(current plan.Plan, snapshot cluster.Snapshot, record cluster.Record) bool {
-	if !slices.ContainsFunc(current.Steps, func(step plan.Step) bool { return step.Kind == plan.Reset }) {
+	if !slices.ContainsFunc(current.Steps, func(step plan.Step) bool { return step.Kind == plan.Reset && step.Blocked == nil }) {
 		return false
 	}
 	proved := false

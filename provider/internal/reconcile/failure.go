@@ -111,6 +111,9 @@ func (r *run) taken() bool {
 // standing says what the run has left behind.
 func (r *run) standing() string {
 	switch {
+	case !r.changed && r.goal.Destroy:
+		// Pulumi has by now deleted whatever depends on the cluster.
+		return "No machine was changed."
 	case !r.changed && r.executor.job.InCloud:
 		return "No node was changed. Whatever this update did in the cloud stays, and is in state."
 	case !r.changed:

@@ -113,7 +113,7 @@ func (j Job) beyondForecast() []string {
 		warnings = append(warnings, fmt.Sprintf("Marked as this cluster's but not declared: %s. `pulumi up` will drain and reset each that answers; to keep one, declare it.", health.List(strays)))
 	}
 	if j.AfterKill {
-		warnings = append(warnings, "An earlier update with other inputs was cut off. `pulumi up` also takes back what that one did, which may reboot nodes and reset those that it added.")
+		warnings = append(warnings, "An earlier update with other inputs did not finish. `pulumi up` also takes back whatever that one did, which may reboot or downgrade nodes, and reset those that it added.")
 	}
 	if j.Spec.Adopt.Allowed() && j.Creating {
 		warnings = append(warnings, "A machine that is adopted is then brought to the declared config and Talos version, with a reboot if that needs one.")

@@ -2,6 +2,9 @@ package cloud
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -17,10 +20,11 @@ const (
 	// secretsLabel stands for the cluster's secrets. An owner does not: a stack of
 	// the same name in another backend has the same one. The oldest anchors lack it.
 	secretsLabel = cluster.AnnotationPrefix + "secrets"
-	// runLabel stands for the run of Pulumi that completed the cluster.
-	runLabel = cluster.AnnotationPrefix + "run"
-	// keptLabel is the name of a cluster that may be this one under a new name.
-	keptLabel = cluster.AnnotationPrefix + "kept-for"
+	// runLabel stands for the run of Pulumi that completed the cluster. The oldest anchors lack it.
+	runLabel   = cluster.AnnotationPrefix + "run"
+	incomplete = "none"
+	// besidePrefix begins a label for each cluster that the program of that run declared.
+	besidePrefix = cluster.AnnotationPrefix + "beside-"
 )
 
 // Anchored is a cluster of the project that has come as far as its Sweep, and so
@@ -28,8 +32,18 @@ const (
 type Anchored struct {
 	// Ref is its anchor.
 	Ref
+	Created time.Time
 	// Each of these is the label of that name, or empty.
-	Secrets, Run, KeptFor string
+	Secrets, Run string
+
+	labels map[string]string
+}
+
+// MadeWithout reports whether the cluster was completed by a program that did not
+// declare the cluster of some name.
+func (a Anchored) MadeWithout(name string) bool {
+	_, beside := a.labels[besidePrefix+cluster.Digest(name)]
+	return a.Run != "" && a.Run != incomplete && !beside
 }
 
 // Clusters lists them.
@@ -39,7 +53,7 @@ func (c *Client) Clusters(ctx context.Context) ([]Anchored, error) {
 	for _, key := range keys {
 		found = append(found, Anchored{
 			Ref:     Ref{ID: key.ID, Name: key.Name, Owner: key.Labels[ownerLabel], Token: key.Labels[tokenLabel]},
-			Secrets: key.Labels[secretsLabel], Run: key.Labels[runLabel], KeptFor: key.Labels[keptLabel],
+			Secrets: key.Labels[secretsLabel], Run: key.Labels[runLabel], Created: key.Created, labels: key.Labels,
 		})
 	}
 	return found, explain("list the project's clusters", err)
@@ -66,7 +80,7 @@ func (c *Client) EnsureAnchor(ctx context.Context, ref *Ref, secrets string) err
 	if err != nil {
 		return err
 	}
-	labels := map[string]string{secretsLabel: secrets}
+	labels := map[string]string{secretsLabel: secrets, runLabel: incomplete}
 	return c.ensureKey(ctx, ref, public, labels, func(key *hcloud.SSHKey) error {
 		if key.Labels[secretsLabel] != "" && key.Labels[sweepLabel] != "" {
 			return nil
@@ -93,14 +107,24 @@ func (c *Client) ClaimSweep(ctx context.Context, anchor Ref) error {
 	return c.labelAnchor(ctx, anchor, sweepLabel, anchor.Token)
 }
 
-// NoteRun notes on the anchor which run of Pulumi has completed the cluster.
-func (c *Client) NoteRun(ctx context.Context, anchor Ref, run string) error {
-	return c.labelAnchor(ctx, anchor, runLabel, run)
-}
-
-// NoteKept notes on the anchor for which other cluster its deletion was refused.
-func (c *Client) NoteKept(ctx context.Context, anchor Ref, other string) error {
-	return c.labelAnchor(ctx, anchor, keptLabel, other)
+// Complete notes that the cluster's nodes are up and its own, which ends an
+// adoption. The first time, it also notes the run and the clusters that it declares.
+func (c *Client) Complete(ctx context.Context, anchor Ref, run string, declared []string) error {
+	key, err := c.sshKeys().read(ctx, anchor)
+	switch {
+	case err != nil:
+		return explain("find the cluster's SSH key "+anchor.Name, err)
+	case key.Labels[formerTokenLabel] != "":
+		return c.endAdoption(ctx, key.Labels[ownerLabel], false)
+	case key.Labels[runLabel] != incomplete:
+		return nil
+	}
+	labels := maps.Clone(key.Labels)
+	labels[runLabel] = run
+	for _, name := range declared {
+		labels[besidePrefix+cluster.Digest(name)] = ""
+	}
+	return explain("label SSH key "+anchor.Name, c.sshKeys().relabel(ctx, key, labels))
 }
 
 func (c *Client) labelAnchor(ctx context.Context, anchor Ref, label, value string) error {
@@ -114,11 +138,16 @@ func (c *Client) labelAnchor(ctx context.Context, anchor Ref, label, value strin
 	return explain("label SSH key "+anchor.Name, c.sshKeys().relabel(ctx, key, merged(key.Labels, map[string]string{label: value})))
 }
 
-// superseded reports whether a successor has put its token in a slot of the anchor.
+// superseded reports whether a slot of the anchor is another's: a successor's, or
+// that of the stack from which this one has only begun to adopt the cluster.
 func (c *Client) superseded(ctx context.Context, anchor Ref, slot string) (bool, error) {
 	key, err := c.sshKeys().find(ctx, anchor)
 	if err != nil || key == nil {
 		return false, explain("read SSH key "+anchor.Name, err)
 	}
-	return key.Labels[slot] != "" && key.Labels[slot] != anchor.Token, nil
+	present, former := key.Labels[slot], key.Labels[formerLabels[slot]]
+	if former == anchor.Token && present != anchor.Token {
+		return true, errors.New("another resource has begun to adopt the cluster " + anchor.Name + ", and has not finished. Finish its update, or destroy it, which gives the cluster back")
+	}
+	return present != "" && present != anchor.Token || former != "" && former != anchor.Token, nil
 }

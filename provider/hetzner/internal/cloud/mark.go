@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,8 +34,9 @@ func (r Ref) labels() map[string]string {
 	return map[string]string{ownerLabel: r.Owner, tokenLabel: r.Token}
 }
 
+// marks reports whether an object is the reference's to delete.
 func (r Ref) marks(labels map[string]string) bool {
-	return labels[ownerLabel] == r.Owner && labels[tokenLabel] == r.Token
+	return labels[ownerLabel] == r.Owner && labels[tokenLabel] == r.Token && cmp.Or(labels[formerTokenLabel], r.Token) == r.Token
 }
 
 func ownedBy(owner string) string { return ownerLabel + "=" + owner }
