@@ -177,7 +177,7 @@ func TestNoBookkeepingDeletesAServer(t *testing.T) {
 		unchanged(func() {
 			s.destroy("--target", s.urn("FloatingIp"), "--target-dependents").fails("targets something that the cluster depends on")
 		})
-		s.up().succeeds()
+		s.use(original.with(secretsInFile, "adopt: if-unchanged")).up().succeeds()
 	})
 	s.step("A server whose node was not retired is not deleted, even if it does not answer.", func() {
 		worker := s.cloud.Machine(held["servers"][0])

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"slices"
 	"strings"
 )
@@ -67,7 +68,7 @@ var onAResource = []struct {
 	{"state delete", nothing, func(s *subject, urn string) { s.pulumi("state", "delete", "--yes", "--target-dependents", urn) }},
 	{"state rename", nothing, func(s *subject, urn string) { s.pulumi("state", "rename", "--yes", urn, "moved") }},
 	{"state move", nothing, func(s *subject, urn string) {
-		other := s.newName()
+		other := rand.Text()
 		s.pulumi("stack", "init", "--no-select", other).succeeds()
 		s.pulumi("state", "move", "--yes", "--dest", other, urn)
 	}},

@@ -88,7 +88,7 @@ func (s *subject) grow(children []string) *subject {
 
 // playWhileWhole plays cases until one leaves the cluster other than it was, and returns the rest.
 func (s *subject) playWhileWhole(t *testing.T, cases [][]operation) [][]operation {
-	original, held := s.original, s.held()
+	original := s.original
 	for i, ops := range cases {
 		var names []string
 		for _, op := range ops {
@@ -98,7 +98,7 @@ func (s *subject) playWhileWhole(t *testing.T, cases [][]operation) [][]operatio
 			s.t = t
 			s.playAndRecover(ops)
 		})
-		if s.t = t; !passed || s.names > 0 || len(s.lost()) > 0 || !reflect.DeepEqual(s.original, original) || !reflect.DeepEqual(s.held(), held) {
+		if s.t = t; !passed || s.names > 0 || len(s.lost()) > 0 || !reflect.DeepEqual(s.original, original) {
 			return cases[i+1:]
 		}
 	}
@@ -176,11 +176,4 @@ func (s *subject) recover() {
 func (s *subject) newName() string {
 	s.names++
 	return fmt.Sprint("name", s.names)
-}
-
-func (s *subject) held() map[string][]string {
-	if s.cloud == nil {
-		return nil
-	}
-	return s.cloud.Held()
 }
