@@ -25,7 +25,7 @@ func TestACreateBootstrapsOnceAndADestroyResetsWorkersFirst(t *testing.T) {
 	w.requireCluster(names("cp-1 cp-2 cp-3"), names("cp-1 cp-2 cp-3 w-1 w-2"))
 	require.Equal(t, names("cp-1"), w.callers(sim.Method("Bootstrap")))
 	applied := w.callers(sim.Method("ApplyConfiguration"))
-	require.ElementsMatch(t, names("cp-1 cp-2 cp-3 w-1 w-2"), applied[:5])
+	require.Len(t, w.Calls(sim.Method("ApplyConfiguration"), func(call sim.Call) bool { return call.Maintenance }), 5)
 	require.ElementsMatch(t, names("cp-1 cp-2 cp-3"), applied[5:], "the control planes' marks say that the create has finished")
 
 	w.ForgetCalls()

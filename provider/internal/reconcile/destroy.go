@@ -71,7 +71,7 @@ func leavesMachines(env Env, job Job) bool {
 // their create is unfinished. The proof is the mark of every control plane that
 // answers, and of one at least.
 func resetsFinishedCluster(current plan.Plan, snapshot cluster.Snapshot, record cluster.Record) bool {
-	if !slices.ContainsFunc(current.Steps, func(step plan.Step) bool { return step.Kind == plan.Reset && step.Blocked == nil }) {
+	if !slices.ContainsFunc(current.Steps, func(step plan.Step) bool { return step.Kind == plan.Reset && step.Ready() }) {
 		return false
 	}
 	proved := false
