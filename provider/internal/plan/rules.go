@@ -12,7 +12,7 @@ import (
 // what has yet to recover and what was listed before the task.
 type rule struct {
 	check func(*schedule, task) *Blocker
-	binds scope
+	binds func(task) bool
 }
 
 // turnRules say whose turn it is. The first blocker wins.
@@ -45,27 +45,17 @@ var safetyRules = []rule{
 // dueRules say whether a task is next but for the nodes of its own role and pass.
 var dueRules = []rule{{phaseOrder, plannedChanges}, {controlPlanesFirst, plannedChanges}}
 
-// scope is the tasks that a rule binds, and so the one table of exemptions.
-type scope int
-
-const (
-	all scope = iota
-	allButTeardown
-	allButRepairs
-	plannedWork
-	changes
-	plannedChanges
-	repairs
-	removals
+// The tasks that a rule can bind, and so the one table of exemptions.
+var (
+	all            = func(task) bool { return true }
+	allButTeardown = func(t task) bool { return !phases[t.phase].teardown }
+	allButRepairs  = func(t task) bool { return !t.repair }
+	plannedWork    = func(t task) bool { return allButTeardown(t) && !t.repair }
+	changes        = func(t task) bool { return phases[t.phase].rollout }
+	plannedChanges = func(t task) bool { return changes(t) && !t.repair }
+	repairs        = func(t task) bool { return t.repair }
+	removals       = func(t task) bool { return t.phase == phaseRemoveLive }
 )
-
-func (s scope) covers(t task) bool {
-	phase := phases[t.phase]
-	return [...]bool{
-		all: true, allButTeardown: !phase.teardown, allButRepairs: !t.repair, plannedWork: !phase.teardown && !t.repair,
-		changes: phase.rollout, plannedChanges: phase.rollout && !t.repair, repairs: t.repair, removals: t.phase == phaseRemoveLive,
-	}[s]
-}
 
 // nodeUp gives no turn to a node that cannot be changed now. With a limit of 1, a
 // dead worker would otherwise hold up all the rest. Its Await has the deadline.
@@ -86,12 +76,7 @@ func oneRepair(c *schedule, t task) *Blocker {
 
 // stopOnFailure starts no change once the run has given up on a node that it
 // changed. What broke 1 node would break the next.
-func stopOnFailure(c *schedule, _ task) *Blocker {
-	if c.stoppedAt == nil {
-		return nil
-	}
-	return queued("the rollout stopped at " + c.stoppedAt.Name)
-}
+func stopOnFailure(c *schedule, _ task) *Blocker { return c.stopped }
 
 // phaseOrder waits for the steps that the task's phase names, and for its earlier
 // passes: all 3 API servers are upgraded before any controller manager.

@@ -63,12 +63,11 @@ type schedule struct {
 	// active holds the steps of control planes that are running or ready.
 	active []Step
 
-	// previous is the last task, and ahead what its pass waits for. opener is the
-	// first task of that pass.
-	previous, opener task
-	ahead            *Blocker
-	// stoppedAt is the node whose failure has stopped the rollout, if any.
-	stoppedAt *node
+	// opener is the first task of the present pass, and ahead what that pass waits for.
+	opener task
+	ahead  *Blocker
+	// stopped is set once a node's failure has stopped the rollout.
+	stopped *Blocker
 
 	// taken holds the nodes that are unavailable or whose turn has come, in order.
 	// exclusive holds those of them beside which no other node is changed.
@@ -98,8 +97,8 @@ func newSchedule(s *state) *schedule {
 			c.take(n)
 		}
 		failed, ok := s.progress.Failed[n.who()]
-		if ok && c.stoppedAt == nil && (failed.Rolls() || failed.Kind == Drain || s.onTrial(n)) {
-			c.stoppedAt = n
+		if ok && c.stopped == nil && (failed.Rolls() || failed.Kind == Drain || s.onTrial(n)) {
+			c.stopped = queued("the rollout stopped at " + n.Name)
 		}
 	}
 	for _, l := range s.Leavers {
@@ -127,12 +126,12 @@ func (c *schedule) add(lists ...[]task) *schedule {
 
 // enter works out, once for each pass, what that waits for.
 func (c *schedule) enter(t task) {
-	row, previous := phases[t.phase], c.previous
-	if c.previous = t; t.phase == previous.phase && t.pass == previous.pass {
+	row := phases[t.phase]
+	if t.phase == c.opener.phase && t.pass == c.opener.pass {
 		return
 	}
 	switch {
-	case t.phase == previous.phase && row.rollout:
+	case t.phase == c.opener.phase && row.rollout:
 		c.ahead = cmp.Or(c.ahead, queued(c.opener.node.Name+" comes first"))
 	case row.waitsFor != nil:
 		c.ahead = c.behind(func(step Step) bool { return row.waitsFor(c.state, step) })
@@ -140,7 +139,7 @@ func (c *schedule) enter(t task) {
 		c.ahead = nil
 	}
 	// A rollout also waits for each new member to vote, which is no step of ours.
-	if c.opener = t; row.rollout && c.ahead == nil && c.stoppedAt == nil {
+	if c.opener = t; row.rollout && c.ahead == nil && c.stopped == nil {
 		c.ahead = c.behindJoin(c.newVoter())
 	}
 }
@@ -157,7 +156,7 @@ func (c *schedule) place(t task) {
 	}
 	// A cordon whose reboot is not due is lifted, since others may wait for it.
 	// After a failure nobody does, and it stays for the update that goes on.
-	if t.cordons && (c.stoppedAt != nil || c.check(dueRules, t) == nil) {
+	if t.cordons && (c.stopped != nil || c.check(dueRules, t) == nil) {
 		c.cordoned[t.node] = true
 	}
 	c.list(t, blocker)
@@ -191,7 +190,7 @@ var earlierStep = queued("an earlier step comes first")
 // check gives the blocker of the first rule that binds the task and does not pass.
 func (c *schedule) check(rules []rule, t task) *Blocker {
 	for _, rule := range rules {
-		if !rule.binds.covers(t) {
+		if !rule.binds(t) {
 			continue
 		}
 		if blocker := rule.check(c, t); blocker != nil {
