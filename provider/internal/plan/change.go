@@ -18,42 +18,39 @@ const (
 
 // rollout is every change to the working nodes, by phase.
 type rollout struct {
+	*state
+	out                    *findings
 	repairs, early, passes []task
-	// configs holds the config that each node runs once all are done.
+	// configs holds the config that each node runs after the passes laid out so far.
 	configs map[*node]*cluster.Config
+	// listed holds the nodes that have a change in one of those passes.
+	listed map[*node]bool
+	tried  map[trial]bool
+	// from is the Kubernetes version at which an upgrade would begin.
+	from cluster.Version
 }
 
-func (r rollout) any() bool { return len(r.repairs)+len(r.early)+len(r.passes) > 0 }
-
 // rollOut lays out the passes, and makes a task of each change.
-func rollOut(s *state, out *findings) rollout {
-	r := rollout{configs: map[*node]*cluster.Config{}}
+func rollOut(s *state, out *findings) *rollout {
+	r := &rollout{
+		state: s, out: out, configs: map[*node]*cluster.Config{}, listed: map[*node]bool{},
+		tried: s.tried(), from: s.lowestKubernetes(s.controlPlanes),
+	}
 	for _, n := range s.nodes {
 		if n.Machine.Presence == cluster.Ours && n.Machine.Config != nil && n.Predecessor == nil && !n.Spec.Paused {
 			r.configs[n] = n.Machine.Config
 		}
 	}
-	b := changeBuilder{state: s, listed: map[*node]bool{}, tried: s.tried(), from: s.lowestKubernetes(s.controlPlanes)}
-	r.repairs = b.tasks(phaseRepairAPI, repairAPIServers(s, out, r.configs))
+	r.repairs = r.tasks(phaseRepairAPI, []pass{r.repairAPIServers()})
 	if s.endpointMustMove() {
-		r.early = b.tasks(phaseMoveEndpoint, configPass(s, out, r.configs, nil))
+		r.early = r.tasks(phaseMoveEndpoint, []pass{r.configPass(nil)})
 	}
-	var passes []pass
-	talosFirst := s.talosFirst()
-	if talosFirst {
-		passes = append(passes, talosPass(s, out))
+	// Talos goes first, unless it does not run every Kubernetes version that is in the cluster now.
+	if s.runsKubernetes(func(v cluster.Version) bool { return cluster.CheckPair(s.Spec.TalosVersion, v) != nil }) {
+		r.passes = r.tasks(phaseChange, append(r.configPasses(), r.talosPass()))
+	} else {
+		r.passes = r.tasks(phaseChange, append([]pass{r.talosPass()}, r.configPasses()...))
 	}
-	order, moving := s.componentOrder()
-	if !moving {
-		passes = append(passes, configPass(s, out, r.configs, nil))
-	}
-	for i := 0; moving && i < len(order); i++ {
-		passes = append(passes, configPass(s, out, r.configs, order[:i+1]))
-	}
-	if !talosFirst {
-		passes = append(passes, talosPass(s, out))
-	}
-	r.passes = b.tasks(phaseChange, passes...)
 	return r
 }
 
@@ -68,17 +65,8 @@ func (s *state) endpointMustMove() bool {
 	})
 }
 
-type changeBuilder struct {
-	*state
-	// listed holds the nodes that have a change in an earlier pass.
-	listed map[*node]bool
-	tried  map[trial]bool
-	// from is the Kubernetes version at which an upgrade would begin.
-	from cluster.Version
-}
-
 // tasks gives none if no pass has a change.
-func (b changeBuilder) tasks(phase phase, passes ...pass) (tasks []task) {
+func (r *rollout) tasks(phase phase, passes []pass) (tasks []task) {
 	if !slices.ContainsFunc(passes, func(p pass) bool { return len(p.changes) > 0 }) {
 		return nil
 	}
@@ -86,13 +74,13 @@ func (b changeBuilder) tasks(phase phase, passes ...pass) (tasks []task) {
 		if p.missing != nil {
 			tasks = append(tasks, task{phase: phase, pass: i, node: p.missing})
 		}
-		slices.SortStableFunc(p.changes, func(x, y change) int { return cmp.Compare(b.priority(x.node), b.priority(y.node)) })
+		slices.SortStableFunc(p.changes, func(x, y change) int { return cmp.Compare(r.priority(x.node), r.priority(y.node)) })
 		for _, c := range p.changes {
-			n, next := c.node, !b.listed[c.node] && !b.leftEtcd(c.node)
-			b.listed[n] = true
+			n, next := c.node, !r.listed[c.node] && !r.leftEtcd(c.node)
+			r.listed[n] = true
 			tasks = append(tasks, task{
-				phase: phase, pass: i, steps: b.steps(c), node: n, needs: c.needs,
-				repair: next && (phase == phaseRepairAPI || b.repairing(n)), cordons: next && drains(c.step),
+				phase: phase, pass: i, steps: r.steps(c), node: n, needs: c.needs,
+				repair: next && (phase == phaseRepairAPI || r.repairing(n)), cordons: next && drains(c.step),
 			})
 		}
 	}
@@ -119,29 +107,29 @@ func (s *state) priority(n *node) int {
 
 // steps adds what a change needs around it: the drain, the install, and the note
 // of the health that the node must come back to.
-func (b changeBuilder) steps(c change) []Step {
+func (r *rollout) steps(c change) []Step {
 	n, step := c.node, c.step
 	// For a Talos upgrade the control planes have been the trial.
-	step.First = step.Kind != Upgrade && step.Kind != Install && !b.tried[trialOf(step)]
+	step.First = step.Kind != Upgrade && step.Kind != Install && !r.tried[trialOf(step)]
 	if !step.Change.Harmless && (step.Kind == Apply || step.Kind == Try) {
 		step.Settle = laterSettle
 	}
 	if step.First && (step.Settle > 0 || step.Kind == Reboot) {
 		step.Settle = firstSettle
 	}
-	require := requireHealth(n.Name, max(n.Record.RequiredHealth, b.level(n), b.progress.Peak[n.Name]), n.changeID)
+	require := requireHealth(n.Name, max(n.Record.RequiredHealth, r.level(n), r.progress.Peak[n.Name]), n.changeID)
 	upgrades := movesKubernetes(step)
-	step.Begin = func(r *cluster.Record) {
-		if require(r); upgrades && r.UpgradingFrom.IsZero() {
-			r.UpgradingFrom = b.from
+	step.Begin = func(record *cluster.Record) {
+		if require(record); upgrades && record.UpgradingFrom.IsZero() {
+			record.UpgradingFrom = r.from
 		}
 	}
 	if !drains(step) || c.needs != nil {
 		return []Step{step}
 	}
-	steps := drainNode(b.state, n, step.Image, b.repairing(n))
+	steps := drainNode(r.state, n, step.Image, r.repairing(n))
 	if step.Kind == Upgrade && cluster.HasLifecycleAPI(n.Machine.Talos) {
-		if install := install(b.state, n); pendingInstall(n.Machine) != install.Installed {
+		if install := install(r.state, n); pendingInstall(n.Machine) != install.Installed {
 			steps = append(steps, install)
 		}
 	}

@@ -24,16 +24,33 @@ type change struct {
 	needs *Blocker
 }
 
+// configPasses is one pass or, for a Kubernetes upgrade, one for each component
+// in upstream's order. Going back runs them in reverse, so that nothing is ever
+// newer than the API server.
+func (r *rollout) configPasses() (passes []pass) {
+	order := []cluster.Component{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler, cluster.Proxy, cluster.Kubelet}
+	target := r.Spec.KubernetesVersion
+	if !r.runsKubernetes(func(v cluster.Version) bool { return v != target }) {
+		return []pass{r.configPass(nil)}
+	}
+	if r.runsKubernetes(func(v cluster.Version) bool { return v.Compare(target) > 0 }) {
+		slices.Reverse(order)
+	}
+	for i := range order {
+		passes = append(passes, r.configPass(order[:i+1]))
+	}
+	return passes
+}
+
 // configPass brings every config to what the program says, with the given
 // components at their new version and the others as they are.
-func configPass(s *state, out *findings, configs map[*node]*cluster.Config, moved []cluster.Component) pass {
-	var result pass
+func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 	var pending []string
-	for _, n := range s.nodes {
-		have := configs[n]
+	for _, n := range r.nodes {
+		have := r.configs[n]
 		if have == nil {
-			_, last := s.versions(n)
-			behind := len(moved) > 0 && !last.Lowest().IsZero() && last[moved[len(moved)-1]] != s.Spec.KubernetesVersion
+			_, last := r.versions(n)
+			behind := len(moved) > 0 && !last.Lowest().IsZero() && last[moved[len(moved)-1]] != r.Spec.KubernetesVersion
 			if behind && n.ControlPlane() && !n.Spec.Paused {
 				result.missing = n
 			}
@@ -42,31 +59,31 @@ func configPass(s *state, out *findings, configs map[*node]*cluster.Config, move
 		components := have.Components
 		for i := range components {
 			if components[i].IsZero() || slices.Contains(moved, cluster.Component(i)) {
-				components[i] = s.Spec.KubernetesVersion
+				components[i] = r.Spec.KubernetesVersion
 			}
 		}
-		want := s.renderAt(n, components, out)
+		want := r.renderAt(n, components, r.out)
 		// A staged config that nobody wants any more would take effect at the next boot.
 		staleStaged := have == n.Machine.Config && n.Machine.StagedHash != ""
 		if have.Hash == want.Hash && !staleStaged {
 			continue
 		}
-		step := s.reconfigure(n, have, want)
+		step := r.reconfigure(n, have, want)
 		if step.Kind == Stage {
 			pending = append(pending, n.Name)
 			if len(moved) > 0 {
-				out.refuse("%s: Kubernetes cannot be upgraded while a config change waits for a reboot. Set rollout.allowReboot to true, or make one change at a time.", n.Name)
+				r.out.refuse("%s: Kubernetes cannot be upgraded while a config change waits for a reboot. Set rollout.allowReboot to true, or make one change at a time.", n.Name)
 			}
 			if n.Machine.StagedHash == want.Hash {
 				continue
 			}
 		} else {
-			configs[n] = want
+			r.configs[n] = want
 		}
 		result.changes = append(result.changes, change{node: n, step: step})
 	}
 	if len(pending) > 0 {
-		out.warn("The config of %s is staged and pending: it takes effect at the next reboot, and rollout.allowReboot is false.", health.List(pending))
+		r.out.warn("The config of %s is staged and pending: it takes effect at the next reboot, and rollout.allowReboot is false.", health.List(pending))
 	}
 	return result
 }
@@ -128,21 +145,20 @@ func renames(machine *cluster.Machine, have, want *cluster.Config) bool {
 // repairAPIServers gives its new config to each control plane whose API server the
 // old one may have broken. It comes before all else: joins, drains and upgrades
 // need the API, and would wait in vain.
-func repairAPIServers(s *state, out *findings, configs map[*node]*cluster.Config) pass {
-	var result pass
-	for _, n := range s.controlPlanes {
-		if configs[n] == nil || !s.apiNeedsRepair(n) {
+func (r *rollout) repairAPIServers() (result pass) {
+	for _, n := range r.controlPlanes {
+		if r.configs[n] == nil || !r.apiNeedsRepair(n) {
 			continue
 		}
-		components := configs[n].Components
-		if s.apiMayMove(n) {
-			components[cluster.APIServer] = s.Spec.KubernetesVersion
+		components := r.configs[n].Components
+		if r.apiMayMove(n) {
+			components[cluster.APIServer] = r.Spec.KubernetesVersion
 		}
-		want := s.renderAt(n, components, out)
-		step := s.reconfigure(n, configs[n], want)
+		want := r.renderAt(n, components, r.out)
+		step := r.reconfigure(n, r.configs[n], want)
 		// Only for a node that we hurt is a disruption worth holding all else up.
-		if !step.Change.Harmless && (step.Kind == Apply || step.Kind != Stage && s.recovering(n)) {
-			configs[n] = want
+		if !step.Change.Harmless && (step.Kind == Apply || step.Kind != Stage && r.recovering(n)) {
+			r.configs[n] = want
 			result.changes = append(result.changes, change{node: n, step: step})
 		}
 	}

@@ -10,31 +10,30 @@ import (
 )
 
 // talosPass brings every node to the declared Talos version and schematic.
-func talosPass(s *state, out *findings) pass {
-	var result pass
+func (r *rollout) talosPass() (result pass) {
 	var held []string
-	for _, n := range s.nodes {
+	for _, n := range r.nodes {
 		switch {
 		case n.Spec.Paused || n.Predecessor != nil:
-		case !s.needsUpgrade(n) && pendingInstall(n.Machine) != "":
-			step := install(s, n)
+		case !r.needsUpgrade(n) && pendingInstall(n.Machine) != "":
+			step := install(r.state, n)
 			step.Text, step.Installed = step.Text+" again, so that it does not boot the upgrade that was taken back", ""
 			result.changes = append(result.changes, change{node: n, step: step})
-		case !s.needsUpgrade(n):
-		case !s.Spec.Rollout.AllowReboot:
+		case !r.needsUpgrade(n):
+		case !r.Spec.Rollout.AllowReboot:
 			held = append(held, n.Name)
 		case n.Machine.Presence != cluster.Ours || n.Machine.Config == nil:
 			if n.ControlPlane() {
 				result.missing = n
 			}
 		case losesExtensions(n):
-			out.refuse("%s runs extensions that came from no Image Factory schematic, and an upgrade would lose them. Set schematic or installerImage.", n.Name)
+			r.out.refuse("%s runs extensions that came from no Image Factory schematic, and an upgrade would lose them. Set schematic or installerImage.", n.Name)
 		default:
-			result.changes = append(result.changes, upgrade(s, n))
+			result.changes = append(result.changes, upgrade(r.state, n))
 		}
 	}
 	if len(held) > 0 {
-		out.warn("The Talos upgrade of %s is pending: it needs a reboot, and rollout.allowReboot is false.", health.List(held))
+		r.out.warn("The Talos upgrade of %s is pending: it needs a reboot, and rollout.allowReboot is false.", health.List(held))
 	}
 	return result
 }
@@ -60,14 +59,6 @@ func upgrade(s *state, n *node) change {
 	return c
 }
 
-// installed ends the mark of an install that has succeeded.
-const installed = "/installed"
-
-// installMark stands for the run of one installer in the machine's present boot.
-func installMark(machine *cluster.Machine, image string) string {
-	return cluster.Digest(machine.BootID) + "/" + cluster.Digest(image)
-}
-
 // pendingInstall is the mark of an install that the machine has yet to boot, if any.
 func pendingInstall(machine *cluster.Machine) string {
 	if config := machine.Config; config != nil && config.Mark.Install != "" && strings.HasPrefix(config.Mark.Install, cluster.Digest(machine.BootID)) {
@@ -85,7 +76,8 @@ func sameMark(have, want cluster.Mark) bool {
 func install(s *state, n *node) Step {
 	step := n.step(Install, fmt.Sprintf("install Talos %s on %s", s.Spec.TalosVersion, n.Name))
 	step.Image, step.Config, step.Mark = n.final.InstallerImage, n.Machine.Config, n.mark
-	step.Mark.Install = installMark(n.Machine, step.Image)
-	step.Installed = step.Mark.Install + installed
+	// The mark stands for the run of one installer in the machine's present boot.
+	step.Mark.Install = cluster.Digest(n.Machine.BootID) + "/" + cluster.Digest(step.Image)
+	step.Installed = step.Mark.Install + "/installed"
 	return step
 }

@@ -136,34 +136,12 @@ func (s *state) joinVersions(n *node) cluster.Components {
 	return cluster.AllAt(version)
 }
 
-// talosFirst reports whether the new Talos runs every Kubernetes version that
-// is in the cluster now. If not, Kubernetes has to move first.
-func (s *state) talosFirst() bool {
-	return !slices.ContainsFunc(s.nodes, func(n *node) bool {
+// runsKubernetes reports whether any component of a node that is not paused has such a version.
+func (s *state) runsKubernetes(such func(cluster.Version) bool) bool {
+	return slices.ContainsFunc(s.nodes, func(n *node) bool {
 		_, components := s.versions(n)
-		return !n.Spec.Paused && slices.ContainsFunc(components[:], func(v cluster.Version) bool {
-			return !v.IsZero() && cluster.CheckPair(s.Spec.TalosVersion, v) != nil
-		})
+		return !n.Spec.Paused && slices.ContainsFunc(components[:], func(v cluster.Version) bool { return !v.IsZero() && such(v) })
 	})
-}
-
-// componentOrder is upstream's order of a Kubernetes upgrade. Going back runs
-// it in reverse, so that nothing is ever newer than the API server.
-func (s *state) componentOrder() (order []cluster.Component, moving bool) {
-	order = []cluster.Component{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler, cluster.Proxy, cluster.Kubelet}
-	back := false
-	for _, n := range s.nodes {
-		_, components := s.versions(n)
-		for _, version := range components {
-			if !n.Spec.Paused && !version.IsZero() && version != s.Spec.KubernetesVersion {
-				moving, back = true, back || version.Compare(s.Spec.KubernetesVersion) > 0
-			}
-		}
-	}
-	if back {
-		slices.Reverse(order)
-	}
-	return order, moving
 }
 
 // needsUpgrade reports whether a node runs another Talos version or schematic
