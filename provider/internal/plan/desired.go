@@ -15,18 +15,6 @@ import (
 // retiredInstaller is not published for Talos 1.14 and later.
 const retiredInstaller = "ghcr.io/siderolabs/installer"
 
-// desired is what a declared node should come to.
-type desired struct {
-	disk      string
-	installer cluster.Installer
-	mark      cluster.Mark
-	// final is its config once every upgrade is done.
-	final *cluster.Config
-	// changeID tells this goal from any other, so that a later run can see whether a
-	// node that is down was changed for the goal that still stands.
-	changeID string
-}
-
 // renderAll renders and validates every node's config before any is touched,
 // with placeholders for what is read from a machine that has not answered yet.
 func renderAll(s *state, out *findings) {
@@ -35,7 +23,7 @@ func renderAll(s *state, out *findings) {
 		n.disk, n.installer = pinnedDisk(n), s.installer(n)
 		n.mark = s.markFor(n, s.pins)
 		var err error
-		if n.final, err = s.render(n, cluster.AllAt(s.Spec.KubernetesVersion)); err != nil {
+		if n.final, err = s.render(n, s.pins, cluster.AllAt(s.Spec.KubernetesVersion)); err != nil {
 			errs = append(errs, err)
 			continue
 		}
@@ -70,24 +58,20 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	return mark
 }
 
-func (s *state) rendering(n *node, pins cluster.Pins, components cluster.Components) cluster.Rendering {
+func (s *state) render(n *node, pins cluster.Pins, components cluster.Components) (*cluster.Config, error) {
 	if !n.ControlPlane() {
 		components = cluster.Components{cluster.Kubelet: components[cluster.Kubelet]}
 	}
-	return cluster.Rendering{
+	return s.goal.Configs.Render(cluster.Rendering{
 		Node: n.Name, ClusterName: pins.ClusterName, Contract: pins.Contract, Endpoint: pins.Endpoint, Issuer: pins.Issuer,
 		Components: components, InstallDisk: n.disk, InstallerImage: n.installer.Image(s.Spec.FactoryHost, s.Spec.TalosVersion),
-	}
-}
-
-func (s *state) render(n *node, components cluster.Components) (*cluster.Config, error) {
-	return s.goal.Configs.Render(s.rendering(n, s.pins, components))
+	})
 }
 
 // renderAt gives the config that a node needs now. Its final one is valid, and a
 // fault that shows only at these versions refuses the plan.
 func (s *state) renderAt(n *node, components cluster.Components, out *findings) *cluster.Config {
-	config, err := s.goal.Configs.Render(s.rendering(n, s.pinsFor(n), components))
+	config, err := s.render(n, s.pinsFor(n), components)
 	if err != nil {
 		out.refuse("%v", err)
 		return n.final
@@ -132,7 +116,7 @@ func chooseDisk(s *state, out *findings, n *node) {
 	default:
 		out.refuse("%s: it is not clear which disk of the machine at %s Talos should be installed on. %s. Set installDisk; that disk is overwritten.", n.Name, n.Machine.Address, disks)
 	}
-	if final, err := s.render(n, cluster.AllAt(s.Spec.KubernetesVersion)); err != nil {
+	if final, err := s.render(n, s.pins, cluster.AllAt(s.Spec.KubernetesVersion)); err != nil {
 		out.refuse("%v", err)
 	} else {
 		n.final = final
@@ -175,6 +159,6 @@ func (s *state) runningInstaller(machine *cluster.Machine) cluster.Installer {
 
 // renderRecorded gives the config that the inputs make for a node as state has it.
 func (s *state) renderRecorded(n *node, components cluster.Components) (*cluster.Config, error) {
-	recorded := &node{Node: n.Node, desired: desired{disk: n.Record.InstallDisk, installer: s.installer(n)}}
-	return s.goal.Configs.Render(s.rendering(recorded, s.Record.Pins, components))
+	recorded := &node{Node: n.Node, disk: n.Record.InstallDisk, installer: s.installer(n)}
+	return s.render(recorded, s.Record.Pins, components)
 }

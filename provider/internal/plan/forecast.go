@@ -38,14 +38,13 @@ func ForecastVersions(spec cluster.Spec, record cluster.Record) []string {
 	spec.Nodes = maps.Clone(spec.Nodes)
 	maps.DeleteFunc(spec.Nodes, func(name string, node cluster.Node) bool { return replaced(node, record.Nodes[name]) })
 	// A node that is left out may be the one that still runs the older version.
-	back := record.UpgradingFrom
 	for name, rec := range record.Nodes {
 		if _, kept := spec.Nodes[name]; !kept && rec.Seen.Components.Lowest().Minor <= spec.KubernetesVersion.Minor {
-			back = spec.KubernetesVersion
+			record.UpgradingFrom = spec.KubernetesVersion
 		}
 	}
 	var out findings
-	checkVersionsBackTo(newState(Goal{Spec: spec}, record, cluster.Snapshot{}, Progress{}), &out, back)
+	checkVersions(newState(Goal{Spec: spec}, record, cluster.Snapshot{}, Progress{}), &out)
 	return out.refusals
 }
 

@@ -109,7 +109,7 @@ func configure(s *state, n *node) Step {
 
 func (s *state) giveJoiningConfig(step *Step, n *node, components cluster.Components) {
 	var err error
-	if step.Config, err = s.goal.Configs.Render(s.rendering(n, s.pinsFor(n), components)); err != nil {
+	if step.Config, err = s.render(n, s.pinsFor(n), components); err != nil {
 		step.Config, step.needs = n.final, &Blocker{Timeout: Fatal, Reason: err.Error()}
 	}
 	step.Mark = n.mark

@@ -29,10 +29,12 @@ func choosePins(s *state, out *findings) {
 			pins.Contract.Short(), s.Spec.TalosVersion, newest.Short())
 	}
 
+	later := s.chooseEndpoint(&pins)
+	pins.Issuer = cmp.Or(pins.Issuer, pins.Endpoint)
 	s.pins, s.finalPins = pins, pins
-	s.chooseEndpoint()
-	s.pins.Issuer = cmp.Or(pins.Issuer, s.pins.Endpoint)
-	s.finalPins.Issuer = s.pins.Issuer
+	if later != nil {
+		pointAt(&s.finalPins, later)
+	}
 }
 
 // inheritedPins reads the pins of a cluster that exists though state has none:
@@ -61,25 +63,21 @@ func (s *state) inheritedPins() cluster.Pins {
 
 func endpointOf(n *node) string { return cluster.Endpoint(n.Spec.PeerHost(), cluster.KubernetesPort) }
 
+func pointAt(pins *cluster.Pins, n *node) { pins.Endpoint, pins.EndpointNode = endpointOf(n), n.Name }
+
 // chooseEndpoint keeps a defaulted endpoint on its control plane until that
 // leaves. It moves only to one that already serves, since the nodes that join
-// find the cluster through it.
-func (s *state) chooseEndpoint() {
-	now, final := &s.pins, &s.finalPins
-	point := func(pins *cluster.Pins, n *node) {
-		pins.Endpoint, pins.EndpointNode = endpointOf(n), n.Name
-	}
+// find the cluster through it. It returns the one to move to later, if any.
+func (s *state) chooseEndpoint(now *cluster.Pins) (later *node) {
 	if given := s.Spec.KubernetesEndpoint; given != "" {
 		if given != now.Endpoint && !now.Fallback.Set {
 			now.Fallback = cluster.Fallback{Set: true, Endpoint: now.Endpoint, EndpointNode: now.EndpointNode}
 		}
 		now.Endpoint, now.EndpointNode = given, ""
-		*final = *now
-		return
+		return nil
 	}
 	if back := now.Fallback; back.Set {
 		now.Endpoint, now.EndpointNode, now.Fallback = back.Endpoint, back.EndpointNode, cluster.Fallback{}
-		*final = *now
 	}
 	var holder, serving, firstDeclared *node
 	for _, n := range slices.Backward(s.controlPlanes) {
@@ -96,21 +94,19 @@ func (s *state) chooseEndpoint() {
 	switch {
 	case holder != nil && holder.Spec.Paused && s.bootstrapped:
 	case holder != nil && (holder.Machine.Address == holder.Spec.Address && inventory.HoldsData(holder.Machine) || !s.bootstrapped):
-		point(now, holder)
-		*final = *now
+		pointAt(now, holder)
 	case holder != nil:
-		point(final, holder)
+		later = holder
 	case now.Endpoint != "" && now.EndpointNode == "" && s.LeavingHost(now.Endpoint) == nil:
 		// An endpoint with which an update has succeeded, and that names no node that leaves, stays.
 	case serving != nil:
-		point(now, serving)
-		*final = *now
+		pointAt(now, serving)
 	case !s.bootstrapped || now.Endpoint == "":
-		point(now, firstDeclared)
-		*final = *now
+		pointAt(now, firstDeclared)
 	default:
-		point(final, firstDeclared)
+		later = firstDeclared
 	}
+	return later
 }
 
 // pinsFor gives the pins that a node's config needs now. A control plane finds

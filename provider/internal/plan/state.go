@@ -25,7 +25,14 @@ type state struct {
 // node is a declared node, and what it should come to.
 type node struct {
 	*inventory.Node
-	desired
+	disk      string
+	installer cluster.Installer
+	mark      cluster.Mark
+	// final is its config once every upgrade is done.
+	final *cluster.Config
+	// changeID tells this goal from any other, so that a later run can see whether a
+	// node that is down was changed for the goal that still stands.
+	changeID string
 }
 
 func newState(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress Progress) *state {

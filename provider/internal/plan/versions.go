@@ -48,11 +48,6 @@ func (s *state) lowestKubernetes(nodes []*node) (lowest cluster.Version) {
 // checkVersions refuses a version that cannot be reached along a supported path.
 // Kubernetes goes back a minor version only to where an unfinished upgrade began.
 func checkVersions(s *state, out *findings) {
-	checkVersionsBackTo(s, out, s.Record.UpgradingFrom)
-}
-
-// checkVersionsBackTo lets Kubernetes go back to the minor version of back.
-func checkVersionsBackTo(s *state, out *findings, back cluster.Version) {
 	talos, target := s.Spec.TalosVersion, s.Spec.KubernetesVersion
 	if err := cluster.CheckPair(talos, target); err != nil {
 		out.refuse("kubernetesVersion: %v.", err)
@@ -64,7 +59,7 @@ func checkVersionsBackTo(s *state, out *findings, back cluster.Version) {
 	case target.Minor > controlPlanes.Minor+1:
 		out.refuse("kubernetesVersion: cannot go from %s to %s; Kubernetes upgrades one minor version at a time. Set a 1.%d release, run `pulumi up`, then go on.",
 			controlPlanes, target, controlPlanes.Minor+1)
-	case target.Minor < all.Minor && target.Series() != back.Series():
+	case target.Minor < all.Minor && target.Series() != s.Record.UpgradingFrom.Series():
 		out.refuse("kubernetesVersion: the cluster runs %s, and Kubernetes cannot go back to %s. Set a %s release.", all, target, all.Short())
 	}
 	// One node speaks for all. A blank one would only echo a refusal from above.
