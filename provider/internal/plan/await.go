@@ -28,7 +28,7 @@ func (s *state) absence(n *node) *Blocker {
 	expected := inventory.Expected{Sent: n.Recorded && n.Record.MachineID == ""}
 	expected.Rebooted, expected.SameBoot = s.rebooted(n)
 	expected.Rebooted = expected.Rebooted || n.Kube.Cordon.ChangeID == n.changeID
-	if done, ok := s.progress.did(n.who(), Configure); ok {
+	if done, ok := s.progress.Done[n.who()][Configure]; ok {
 		expected.Configured, expected.ConfiguredAt, expected.Installer = done.Machine, done.At, done.Config.InstallerImage
 	}
 	// Until it has its config, a node may not have the address that a patch gives it.
@@ -97,7 +97,7 @@ func recoverNodes(s *state, rolling bool, keep map[*node]bool) (tasks []task) {
 			required = min(required, s.Health.Level)
 		}
 		aboutToReboot := keep[n] && n.cordoned() && !s.progress.failed(n.who())
-		reboot, _ := s.progress.did(n.who(), Reboot)
+		reboot := s.progress.Done[n.who()][Reboot]
 		var needs *Blocker
 		if s.level(n) < required && s.tookChange(n) && !aboutToReboot {
 			tasks = append(tasks, waitFor(n.step(Await, "wait for "+n.Name+" to recover"), unhealthy(n)))

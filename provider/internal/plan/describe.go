@@ -26,8 +26,9 @@ func (p Plan) Describe() string {
 	for i, line := range append(stepLines(work), p.Steps[len(p.Steps)-1].Text) {
 		fmt.Fprintf(&text, "  %d. %s\n", i+1, line)
 	}
-	for _, group := range changeGroups(work) {
-		fmt.Fprintf(&text, "Config changes on %s:\n%s\n", health.List(group.nodes), indent(group.text, "  "))
+	diffs, nodes := changeGroups(work)
+	for _, diff := range diffs {
+		fmt.Fprintf(&text, "Config changes on %s:\n%s\n", health.List(nodes[diff]), indent(diff, "  "))
 	}
 	return strings.TrimRight(text.String(), "\n")
 }
@@ -70,12 +71,8 @@ func sameVersions(a, b Step) bool {
 	return a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components
 }
 
-type changeGroup struct {
-	text  string
-	nodes []string
-}
-
-func changeGroups(work []Step) []changeGroup {
+// changeGroups gives each distinct config change once, in order, and the nodes that share it.
+func changeGroups(work []Step) (diffs []string, nodes map[string][]string) {
 	var order []string
 	lines := map[string][]string{}
 	for _, step := range work {
@@ -86,18 +83,15 @@ func changeGroups(work []Step) []changeGroup {
 			lines[name] = append(lines[name], step.Change.Lines...)
 		}
 	}
-	var groups []changeGroup
-	index := map[string]int{}
+	nodes = map[string][]string{}
 	for _, name := range order {
-		text := strings.Join(lines[name], "\n")
-		i, ok := index[text]
-		if !ok {
-			i, index[text] = len(groups), len(groups)
-			groups = append(groups, changeGroup{text: text})
+		diff := strings.Join(lines[name], "\n")
+		if nodes[diff] == nil {
+			diffs = append(diffs, diff)
 		}
-		groups[i].nodes = append(groups[i].nodes, name)
+		nodes[diff] = append(nodes[diff], name)
 	}
-	return groups
+	return diffs, nodes
 }
 
 func indent(text, margin string) string {

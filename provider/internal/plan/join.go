@@ -47,10 +47,8 @@ func markStep(s *state, n *node, text string) Step {
 func join(s *state) (tasks []task) {
 	needs := s.needControlPlanes()
 	for _, n := range s.nodes {
-		switch {
-		case !n.Blank() || n.Spec.Paused || s.progress.has(n.who(), Configure):
-		case n.Predecessor != nil && s.InService(n.Predecessor):
-		default:
+		behindLeaver := n.Predecessor != nil && s.InService(n.Predecessor)
+		if n.Blank() && !n.Spec.Paused && !s.progress.has(n.who(), Configure) && !behindLeaver {
 			tasks = append(tasks, task{phase: phaseJoin, steps: []Step{configure(s, n)}, node: n, needs: needs})
 		}
 	}

@@ -1,7 +1,10 @@
 package plan
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
@@ -96,12 +99,9 @@ func (s *state) readBack(record cluster.Record) cluster.Record {
 func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 	machine, before := n.Machine, rec.Seen
 	seen := cluster.Seen{
-		NodeName: machine.NodeName, MemberID: machine.Etcd.MemberID, Talos: machine.Talos, Components: machine.Config.Components,
+		NodeName: machine.NodeName, Talos: machine.Talos, Components: machine.Config.Components,
 		ConfigHash: machine.Config.Hash, StagedHash: machine.StagedHash, Unmarked: !sameMark(machine.Config.Mark, s.markFor(n, s.Record.Pins)),
-		Extras: before.Extras, Cordoned: before.Cordoned, Level: s.level(n),
-	}
-	if seen.MemberID == 0 {
-		seen.MemberID = before.MemberID
+		MemberID: cmp.Or(machine.Etcd.MemberID, before.MemberID), Extras: before.Extras, Cordoned: before.Cordoned, Level: s.level(n),
 	}
 	if len(machine.MACs) > 0 {
 		seen.MAC = slices.Min(machine.MACs)
@@ -122,6 +122,36 @@ func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 	}
 	rec.Seen = seen
 	return rec
+}
+
+// mostDriftPaths bounds what state keeps of one node's drift.
+const mostDriftPaths = 8
+
+// noteDrift records how each config that has changed since the last look differs
+// from the program's. A preview cannot read the node, and state holds no config.
+func (s *state) noteDrift(record cluster.Record) {
+	for _, n := range s.nodes {
+		rec, have := record.Nodes[n.Name], n.Machine.Config
+		if !n.Recorded || !s.Confirmed(n.Node) || have.Hash == n.Record.Seen.ConfigHash && n.Record.Seen.Drift == nil {
+			continue
+		}
+		want, err := s.renderRecorded(n, have.Components)
+		if err != nil || want.Hash == have.Hash {
+			continue
+		}
+		change := s.goal.Configs.Diff(have, want)
+		drift := &cluster.Drift{From: want.Hash, Reboot: change.Reboot[:min(len(change.Reboot), mostDriftPaths)], Network: change.Network}
+		for i, line := range change.Lines {
+			if i == mostDriftPaths {
+				drift.Paths = append(drift.Paths, fmt.Sprintf("and %d more", len(change.Lines)-i))
+				break
+			}
+			path, _, _ := strings.Cut(line, ": ")
+			drift.Paths = append(drift.Paths, path)
+		}
+		rec.Seen.Drift = drift
+		record.Nodes[n.Name] = rec
+	}
 }
 
 // Conclude returns the record of an update that has reached its goal.

@@ -61,15 +61,8 @@ func (p Progress) GiveUp(step Step, reason, remedy string) {
 	p.Failed[step.Who] = step
 }
 
-func (p Progress) did(who Who, kind Kind) (Finished, bool) {
-	finished, ok := p.Done[who][kind]
-	return finished, ok
-}
-
 func (p Progress) has(who Who, kind Kind) bool { return p.Done[who][kind].Kind == kind }
 
 func (p Progress) failed(who Who) bool { return p.Failed[who].Kind != "" }
 
 func (p Progress) busy(who Who) bool { return p.Running[who].Kind != "" }
-
-func (p Progress) untouched() bool { return len(p.Running)+len(p.Done) == 0 }

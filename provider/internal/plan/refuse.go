@@ -15,15 +15,15 @@ import (
 func checkIdentities(s *state, out *findings) {
 	claimed := map[string]*node{}
 	for _, n := range s.nodes {
-		machine := n.Machine
-		if n.Spec.Paused && s.OtherName(n.Node) == "" {
+		machine, other := n.Machine, s.OtherName(n.Node)
+		if n.Spec.Paused && other == "" {
 			continue
 		}
 		if reason := inventory.Mismatch(n.Spec.Role, n.Spec.MAC, machine); reason != "" {
 			out.refuse("%s: %s.", n.Name, reason)
 			continue
 		}
-		if other := s.OtherName(n.Node); other != "" {
+		if other != "" {
 			out.refuse("%s: the machine at %s is the node %s. Correct the address; to rename a node, drop it in one `pulumi up` and add it in the next.", n.Name, machine.Address, other)
 			continue
 		}
@@ -88,7 +88,7 @@ func checkRemovals(s *state, out *findings) {
 		}
 	}
 	// Nodes that join during the run are recorded, and would change the numbers.
-	if !s.Spec.DeletionProtection || !s.progress.untouched() {
+	if !s.Spec.DeletionProtection || len(s.progress.Running)+len(s.progress.Done) > 0 {
 		return
 	}
 	workers, keptWorkers := 0, 0

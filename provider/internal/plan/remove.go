@@ -94,7 +94,7 @@ func reset(l *inventory.Leaver, title string) Step {
 
 // resetting reports whether a leaver still shows the boot in which it was told to reset.
 func (s *state) resetting(l *inventory.Leaver) bool {
-	done, ok := s.progress.did(leaverWho(l), Reset)
+	done, ok := s.progress.Done[leaverWho(l)][Reset]
 	return ok && l.Machine != nil && l.Machine.BootID == done.Machine.BootID
 }
 
@@ -127,7 +127,7 @@ func (s *state) backInMaintenance(stray cluster.Stray) bool {
 // awaitBlank waits for the proof that a reset ran. A reset that fails reboots
 // the machine with nothing wiped.
 func (s *state) awaitBlank(l *inventory.Leaver) *Blocker {
-	done, wasReset := s.progress.did(leaverWho(l), Reset)
+	done, wasReset := s.progress.Done[leaverWho(l)][Reset]
 	if !wasReset || relayed(done.Machine) || s.backInMaintenance(l.Stray) || s.Snapshot.Now.Sub(done.At) > min(blankAfter, s.Spec.Timeouts.Boot) {
 		return nil
 	}

@@ -162,7 +162,7 @@ func saveSurvivors(s *state) (steps []Step) {
 // back while there is any sign of a quorum.
 func verify(s *state) []Step {
 	step := Step{Kind: Await, Who: Who{Name: "etcd"}, Text: "make sure that etcd has lost its quorum"}
-	switch verified, done := s.progress.did(Who{}, VerifySnapshot); {
+	switch verified, done := s.progress.Done[Who{}][VerifySnapshot]; {
 	case !done:
 		step = Step{Kind: VerifySnapshot, Text: "verify the snapshot " + s.Spec.Restore.From}
 	case s.Snapshot.Kubernetes.Answered:
@@ -276,7 +276,7 @@ func awaitRecovery(s *state) []task {
 		"Look at `talosctl logs etcd`. To restore once more, from this snapshot or another, give restore a new id.",
 	}
 	// The service may still show a failure from before the recovery.
-	if done, ok := s.progress.did(n.who(), Recover); ok && service.State == "Failed" && s.Snapshot.Now.Sub(done.At) > deadAfter {
+	if done, ok := s.progress.Done[n.who()][Recover]; ok && service.State == "Failed" && s.Snapshot.Now.Sub(done.At) > deadAfter {
 		blocker.Timeout = Fatal
 	}
 	return []task{waitFor(n.step(Await, "wait for etcd on "+n.Name), blocker)}

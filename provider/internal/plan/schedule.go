@@ -250,7 +250,7 @@ func (c *schedule) snapshotFirst() {
 	if c.Spec.Backup == nil || !c.bootstrapped {
 		return
 	}
-	taken, _ := c.progress.did(etcdBackup, Backup)
+	taken := c.progress.Done[etcdBackup][Backup]
 	var steps []Step
 	listed := map[string]int{}
 	for i, step := range c.steps {
