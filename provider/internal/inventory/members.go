@@ -71,14 +71,12 @@ func (inv *Inventory) Owner(member cluster.Member) string {
 // and no declared one has the same address.
 func (inv *Inventory) LeavingHost(endpoint string) *Leaver {
 	host := cluster.EndpointHost(endpoint)
-	for _, n := range inv.ControlPlanes {
-		if n.Spec.Address.Host == host || n.Spec.PeerHost() == host {
-			return nil
-		}
+	if host == "" || slices.ContainsFunc(inv.ControlPlanes, func(n *Node) bool { return n.Spec.Address.Host == host || n.Spec.PeerHost() == host }) {
+		return nil
 	}
 	for _, l := range inv.LeavingControlPlanes() {
 		// Only the declared addresses count: a virtual IP moves on by itself.
-		if host != "" && (l.Address.Host == host || l.Record.PrivateAddress.Host == host) {
+		if l.Address.Host == host || l.Record.PrivateAddress.Host == host {
 			return l
 		}
 	}

@@ -49,19 +49,17 @@ func (s *state) absence(n *node) *Blocker {
 	case inventory.Misplaced:
 		blocker.Timeout = ReachTimeout
 	case inventory.Unreachable:
-		blocker.Timeout, blocker.Remedy = ReachTimeout, s.remedyForSilence(n, absence.Remedy)
+		blocker.Timeout = ReachTimeout
+		switch waiting := s.Snapshot.At(n.Spec.MaintenanceAddress); {
+		case waiting.Presence == cluster.Blank:
+			blocker.Remedy = fmt.Sprintf("A blank machine with another MAC address answers at %s. If it is meant to replace %s, set macAddress or change instanceId.", waiting.Address, n.Name)
+		case n.ControlPlane() && s.bootstrapped && !s.Etcd.HasQuorum():
+			blocker.Remedy += " If a majority of the control planes is lost for good, " + s.wayBack() + "."
+		default:
+			blocker.Remedy += wayOn
+		}
 	}
 	return blocker
-}
-
-func (s *state) remedyForSilence(n *node, usual string) string {
-	if waiting := s.Snapshot.At(n.Spec.MaintenanceAddress); waiting.Presence == cluster.Blank {
-		return fmt.Sprintf("A blank machine with another MAC address answers at %s. If it is meant to replace %s, set macAddress or change instanceId.", waiting.Address, n.Name)
-	}
-	if n.ControlPlane() && s.bootstrapped && !s.Etcd.HasQuorum() {
-		return usual + " If a majority of the control planes is lost for good, " + s.wayBack() + "."
-	}
-	return usual + wayOn
 }
 
 // awaitFormer waits for the nodes that were dropped before state knew of them.

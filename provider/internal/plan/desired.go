@@ -68,10 +68,10 @@ func (s *state) render(n *node, pins cluster.Pins, components cluster.Components
 	})
 }
 
-// renderAt gives the config that a node needs now. Its final one is valid, and a
-// fault that shows only at these versions refuses the plan.
-func (s *state) renderAt(n *node, components cluster.Components, out *findings) *cluster.Config {
-	config, err := s.render(n, s.pinsFor(n), components)
+// renderAt gives another config of a node whose final one is valid. A fault that
+// shows only in this one refuses the plan.
+func (s *state) renderAt(n *node, pins cluster.Pins, components cluster.Components, out *findings) *cluster.Config {
+	config, err := s.render(n, pins, components)
 	if err != nil {
 		out.refuse("%v", err)
 		return n.final
@@ -116,11 +116,7 @@ func chooseDisk(s *state, out *findings, n *node) {
 	default:
 		out.refuse("%s: it is not clear which disk of the machine at %s Talos should be installed on. %s. Set installDisk; that disk is overwritten.", n.Name, n.Machine.Address, disks)
 	}
-	if final, err := s.render(n, s.pins, cluster.AllAt(s.Spec.KubernetesVersion)); err != nil {
-		out.refuse("%v", err)
-	} else {
-		n.final = final
-	}
+	n.final = s.renderAt(n, s.pins, cluster.AllAt(s.Spec.KubernetesVersion), out)
 }
 
 // installer is the node's own choice over the cluster's, over what the machine

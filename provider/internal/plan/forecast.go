@@ -19,14 +19,12 @@ func Forecast(goal Goal, previous *Goal, record cluster.Record) Plan {
 		Kubernetes: cluster.Kubernetes{Listed: true, EndpointReady: true, Nodes: map[string]cluster.KubeNode{}},
 	}}
 	world.populate()
-	progress := NewProgress()
-	progress.Offline = true
 	record = record.Clone()
 	for name, rec := range record.Nodes {
 		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
 		record.Nodes[name] = rec
 	}
-	plan := Make(goal, record, world.snapshot, progress)
+	plan := Make(goal, record, world.snapshot, Progress{Offline: true})
 	plan.Warnings = append(world.warnings, plan.Warnings...)
 	return plan
 }

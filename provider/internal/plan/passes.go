@@ -62,7 +62,7 @@ func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 				components[i] = r.Spec.KubernetesVersion
 			}
 		}
-		want := r.renderAt(n, components, r.out)
+		want := r.renderAt(n, r.pinsFor(n), components, r.out)
 		// A staged config that nobody wants any more would take effect at the next boot.
 		staleStaged := have == n.Machine.Config && n.Machine.StagedHash != ""
 		if have.Hash == want.Hash && !staleStaged {
@@ -154,7 +154,7 @@ func (r *rollout) repairAPIServers() (result pass) {
 		if r.apiMayMove(n) {
 			components[cluster.APIServer] = r.Spec.KubernetesVersion
 		}
-		want := r.renderAt(n, components, r.out)
+		want := r.renderAt(n, r.pinsFor(n), components, r.out)
 		step := r.reconfigure(n, r.configs[n], want)
 		// Only for a node that we hurt is a disruption worth holding all else up.
 		if !step.Change.Harmless && (step.Kind == Apply || step.Kind != Stage && r.recovering(n)) {

@@ -91,15 +91,14 @@ func checkRemovals(s *state, out *findings) {
 	if !s.Spec.DeletionProtection || len(s.progress.Running)+len(s.progress.Done) > 0 {
 		return
 	}
-	workers, keptWorkers := 0, 0
+	before, after := cluster.Size{Nodes: len(s.Record.Nodes)}, cluster.Size{Nodes: len(s.Spec.Nodes)}
 	for name, rec := range s.Record.Nodes {
 		if rec.Role == cluster.Worker {
-			if workers++; s.Spec.Nodes[name].Role == cluster.Worker {
-				keptWorkers++
+			if before.Workers++; s.Spec.Nodes[name].Role == cluster.Worker {
+				after.Workers++
 			}
 		}
 	}
-	before, after := cluster.Size{Nodes: len(s.Record.Nodes), Workers: workers}, cluster.Size{Nodes: len(s.Spec.Nodes), Workers: keptWorkers}
 	if objection := cluster.ShrinkObjection(before, after); objection != "" {
 		out.refuse("%s", objection)
 	}

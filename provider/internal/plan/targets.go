@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -68,15 +67,4 @@ func Targets(goal Goal, record cluster.Record, snapshot cluster.Snapshot) map[Wh
 		}
 	}
 	return targets
-}
-
-// AllTargets flattens the result of Targets.
-func AllTargets(targets map[Who][]cluster.Target) []cluster.Target {
-	all := map[cluster.Address]cluster.Target{}
-	for _, list := range targets {
-		for _, target := range list {
-			all[target.Address] = target
-		}
-	}
-	return slices.SortedFunc(maps.Values(all), func(a, b cluster.Target) int { return cmp.Compare(a.Address.String(), b.Address.String()) })
 }
