@@ -31,10 +31,8 @@ func backUp(s *state, occasion string) Step {
 		Kind: Backup, Who: etcdBackup, Occasion: occasion, Machine: s.ServingPeer(nil), Blocked: *queued("its time has not come"),
 		Text: "save a snapshot of etcd to " + s.Spec.Backup.To + " " + occasion,
 	}
-	for _, n := range s.controlPlanes {
-		if step.Machine == nil && inventory.HoldsData(n.Machine) {
-			step.Machine = n.Machine
-		}
+	if holder := first(s.controlPlanes, func(n *node) bool { return inventory.HoldsData(n.Machine) }); step.Machine == nil && holder != nil {
+		step.Machine = holder.Machine
 	}
 	if step.Machine == nil {
 		step.needs = &Blocker{HealthTimeout, "no control plane that answers holds etcd's data", "Bring etcd back, or remove backup to go on without a snapshot."}

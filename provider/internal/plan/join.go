@@ -154,21 +154,13 @@ func (s *state) joining(n *node) bool {
 
 // firstToJoin is a node of the role that can join before any working one leaves, or nil.
 func (s *state) firstToJoin(role cluster.Role) *node {
-	for _, n := range s.nodes {
-		if n.Spec.Role == role && s.joining(n) && !s.waitsForLiveLeaver(n) {
-			return n
-		}
-	}
-	return nil
+	return first(s.nodes, func(n *node) bool { return n.Spec.Role == role && s.joining(n) && !s.waitsForLiveLeaver(n) })
 }
 
 // newVoter is a control plane that has been configured and does not vote yet, or nil.
 func (s *state) newVoter() *node {
-	for _, n := range s.controlPlanes {
+	return first(s.controlPlanes, func(n *node) bool {
 		configured := s.progress.has(n.who(), Configure) || n.Recorded && !n.Blank()
-		if configured && s.joining(n) && !s.Voter(n.Machine) && !s.leftEtcd(n) {
-			return n
-		}
-	}
-	return nil
+		return configured && s.joining(n) && !s.Voter(n.Machine) && !s.leftEtcd(n)
+	})
 }

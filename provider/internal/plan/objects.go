@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
@@ -31,16 +30,16 @@ func label(s *state) (tasks []task) {
 // configs are in place. Talos itself only ever creates them. The cluster follows
 // the first control plane that is up.
 func syncManifests(s *state, configs map[*node]*cluster.Config) []task {
-	i := slices.IndexFunc(s.controlPlanes, s.usable)
-	if i < 0 || !s.bootstrapped {
+	n := first(s.controlPlanes, s.usable)
+	if n == nil || !s.bootstrapped {
 		return nil
 	}
-	have, want := cmp.Or(s.Snapshot.Kubernetes.Manifests, s.Record.Manifests), configs[s.controlPlanes[i]]
+	have, want := cmp.Or(s.Snapshot.Kubernetes.Manifests, s.Record.Manifests), configs[n]
 	if want.Pending || have == "" || want.Manifests == "" || have == want.Manifests {
 		return nil
 	}
 	return []task{{phase: phaseManifests, steps: []Step{{
 		Kind: SyncManifests, Text: "sync Talos's manifests (kube-proxy, CoreDNS, the CNI and inline manifests)",
-		Machine: s.controlPlanes[i].Machine, Config: want, Finish: func(r *cluster.Record) { r.Manifests = want.Manifests },
+		Machine: n.Machine, Config: want, Finish: func(r *cluster.Record) { r.Manifests = want.Manifests },
 	}}}}
 }

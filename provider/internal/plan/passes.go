@@ -49,8 +49,7 @@ func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 	for _, n := range r.nodes {
 		have := r.configs[n]
 		if have == nil {
-			_, last := r.versions(n)
-			behind := len(moved) > 0 && !last.Lowest().IsZero() && last[moved[len(moved)-1]] != r.Spec.KubernetesVersion
+			behind := len(moved) > 0 && !n.kubernetes.Lowest().IsZero() && n.kubernetes[moved[len(moved)-1]] != r.Spec.KubernetesVersion
 			if behind && n.ControlPlane() && !n.Spec.Paused {
 				result.missing = n
 			}
@@ -189,7 +188,7 @@ func (s *state) apiNeedsRepair(n *node) bool {
 func (s *state) apiMayMove(n *node) bool {
 	target := s.Spec.KubernetesVersion
 	return cluster.CheckPair(n.Machine.Talos, target) == nil && !slices.ContainsFunc(s.nodes, func(other *node) bool {
-		_, components := s.versions(other)
+		components := other.kubernetes
 		components[cluster.APIServer] = cluster.Version{}
 		return slices.ContainsFunc(components[:], func(v cluster.Version) bool { return v.Minor > target.Minor })
 	})

@@ -145,11 +145,11 @@ func canary(c *schedule, t task) *Blocker {
 	if t.node.ControlPlane() || t.goal().First {
 		others = c.taken
 	}
-	i := slices.IndexFunc(others, func(other *node) bool { return other != t.node })
-	if i < 0 || t.drainHasBegun() {
+	other := first(others, func(n *node) bool { return n != t.node })
+	if other == nil || t.drainHasBegun() {
 		return nil
 	}
-	return queued(others[i].Name + " comes first")
+	return queued(other.Name + " comes first")
 }
 
 // budget counts the workers that are being changed, have yet to recover or are
@@ -197,10 +197,8 @@ func oneControlPlane(c *schedule, t task) *Blocker {
 			return queued("first: " + step.Text)
 		}
 	}
-	for _, n := range c.controlPlanes {
-		if n.who() != who && c.rebooting(n) {
-			return queued(n.Name + " must reboot first")
-		}
+	if n := first(c.controlPlanes, func(n *node) bool { return n.who() != who && c.rebooting(n) }); n != nil {
+		return queued(n.Name + " must reboot first")
 	}
 	return nil
 }
@@ -223,14 +221,14 @@ func keepQuorum(c *schedule, t task) *Blocker {
 	}
 	var verdict quorum.Verdict
 	var remedy string
-	switch first := &t.steps[0]; t.effect() {
+	switch step := &t.steps[0]; t.effect() {
 	case stops:
 		verdict = c.etcd().CanStop(quorum.Stop{
-			Name: first.Who.Name, ID: first.Machine.Etcd.MemberID, Stopped: !first.Machine.Services["etcd"].Running(), Repair: c.repairing(t.node),
+			Name: step.Who.Name, ID: step.Machine.Etcd.MemberID, Stopped: !step.Machine.Services["etcd"].Running(), Repair: c.repairing(t.node),
 		})
 		remedy = "Restore or replace the control planes that are down, then run `pulumi up` again."
-		if first.Kind.Reboots() {
-			first.Warning = verdict.Warning
+		if step.Kind.Reboots() {
+			step.Warning = verdict.Warning
 		}
 	case removes:
 		_, verdict = c.etcd().CanRemove(t.goal().MemberID)

@@ -25,6 +25,10 @@ type state struct {
 // node is a declared node, and what it should come to.
 type node struct {
 	*inventory.Node
+	// talos and kubernetes are what it runs: as read now, else as last seen, else zero.
+	talos      cluster.Version
+	kubernetes cluster.Components
+
 	disk      string
 	installer cluster.Installer
 	mark      cluster.Mark
@@ -39,10 +43,28 @@ func newState(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progr
 	inv := inventory.New(goal.Spec, record, snapshot, goal.Former, func(name string) bool { return progress.Sent[Who{Name: name}] })
 	s := &state{Inventory: inv, goal: goal, progress: progress, bootstrapped: inv.Bootstrapped}
 	for _, n := range inv.Nodes {
-		s.nodes = append(s.nodes, &node{Node: n})
+		s.nodes = append(s.nodes, newNode(n))
 	}
 	s.controlPlanes = s.nodes[:len(inv.ControlPlanes)]
 	return s
+}
+
+func newNode(n *inventory.Node) *node {
+	switch {
+	case n.Machine.Presence == cluster.Ours && n.Machine.Config != nil:
+		return &node{Node: n, talos: n.Machine.Talos, kubernetes: n.Machine.Config.Components}
+	case n.Blank() && !n.Spec.Paused:
+		return &node{Node: n}
+	}
+	return &node{Node: n, talos: n.Record.Seen.Talos, kubernetes: n.Record.Seen.Components}
+}
+
+// first is the first of some nodes that matches, or nil.
+func first(nodes []*node, match func(*node) bool) *node {
+	if i := slices.IndexFunc(nodes, match); i >= 0 {
+		return nodes[i]
+	}
+	return nil
 }
 
 func (n *node) who() Who       { return Who{Name: n.Name} }

@@ -11,17 +11,6 @@ import (
 // kubeletSkew is how many minor versions a kubelet may be behind the API server.
 const kubeletSkew = 3
 
-// versions is what a node runs: as read now, else as last seen, else zero.
-func (s *state) versions(n *node) (talos cluster.Version, components cluster.Components) {
-	if n.Machine.Presence == cluster.Ours && n.Machine.Config != nil {
-		return n.Machine.Talos, n.Machine.Config.Components
-	}
-	if n.Blank() && !n.Spec.Paused {
-		return cluster.Version{}, cluster.Components{}
-	}
-	return n.Record.Seen.Talos, n.Record.Seen.Components
-}
-
 func lower(a, b cluster.Version) cluster.Version {
 	if a.IsZero() || !b.IsZero() && b.Compare(a) < 0 {
 		return b
@@ -33,8 +22,7 @@ func lower(a, b cluster.Version) cluster.Version {
 // in a new cluster.
 func (s *state) lowestKubernetes(nodes []*node) (lowest cluster.Version) {
 	for _, n := range nodes {
-		_, components := s.versions(n)
-		lowest = lower(lowest, components.Lowest())
+		lowest = lower(lowest, n.kubernetes.Lowest())
 	}
 	// A control plane that leaves serves until it has gone.
 	for _, l := range s.Leavers {
@@ -73,8 +61,7 @@ func checkVersions(s *state, out *findings) {
 
 func checkNodeVersions(s *state, out *findings, n *node) {
 	talos, target := s.Spec.TalosVersion, s.Spec.KubernetesVersion
-	running, components := s.versions(n)
-	lowest := components.Lowest()
+	running, lowest := n.talos, n.kubernetes.Lowest()
 	skewed := n.ControlPlane() && lowest.Minor != target.Minor || target.Minor-lowest.Minor > kubeletSkew
 	switch {
 	case n.Spec.Paused && !lowest.IsZero() && skewed:
@@ -134,16 +121,14 @@ func (s *state) joinVersions(n *node) cluster.Components {
 // runsKubernetes reports whether any component of a node that is not paused has such a version.
 func (s *state) runsKubernetes(such func(cluster.Version) bool) bool {
 	return slices.ContainsFunc(s.nodes, func(n *node) bool {
-		_, components := s.versions(n)
-		return !n.Spec.Paused && slices.ContainsFunc(components[:], func(v cluster.Version) bool { return !v.IsZero() && such(v) })
+		return !n.Spec.Paused && slices.ContainsFunc(n.kubernetes[:], func(v cluster.Version) bool { return !v.IsZero() && such(v) })
 	})
 }
 
 // needsUpgrade reports whether a node runs another Talos version or schematic
 // than its installer image holds.
 func (s *state) needsUpgrade(n *node) bool {
-	running, _ := s.versions(n)
-	if running.IsZero() {
+	if n.talos.IsZero() {
 		return false
 	}
 	have := cmp.Or(n.Record.Seen.Schematic, n.Record.Installer.Schematic)
@@ -151,7 +136,7 @@ func (s *state) needsUpgrade(n *node) bool {
 		have = n.Machine.Installer.Schematic
 	}
 	known := have != "" || n.installer.Schematic != ""
-	return running != s.Spec.TalosVersion || known && newSchematic(n.final.InstallerImage, have) != ""
+	return n.talos != s.Spec.TalosVersion || known && newSchematic(n.final.InstallerImage, have) != ""
 }
 
 // newSchematic is the schematic of an image, unless that is the one given.
