@@ -2,7 +2,9 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -134,6 +136,23 @@ func (r *rollout) steps(c change) []Step {
 		}
 	}
 	return append(steps, step)
+}
+
+func install(s *state, n *node) Step {
+	step := n.step(Install, fmt.Sprintf("install Talos %s on %s", s.Spec.TalosVersion, n.Name))
+	step.Image, step.Config, step.Mark = n.final.InstallerImage, n.Machine.Config, n.mark
+	// The mark stands for the run of one installer in the machine's present boot.
+	step.Mark.Install = cluster.Digest(n.Machine.BootID) + "/" + cluster.Digest(step.Image)
+	step.Installed = step.Mark.Install + "/installed"
+	return step
+}
+
+// pendingInstall is the mark of an install that the machine has yet to boot, if any.
+func pendingInstall(machine *cluster.Machine) string {
+	if config := machine.Config; config != nil && config.Mark.Install != "" && strings.HasPrefix(config.Mark.Install, cluster.Digest(machine.BootID)) {
+		return config.Mark.Install
+	}
+	return ""
 }
 
 func movesKubernetes(step Step) bool {

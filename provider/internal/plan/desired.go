@@ -58,6 +58,12 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	return mark
 }
 
+// sameMark overlooks the install of an earlier boot, which the next config drops.
+func sameMark(have, want cluster.Mark) bool {
+	have.Install = want.Install
+	return have == want
+}
+
 func (s *state) render(n *node, pins cluster.Pins, components cluster.Components) (*cluster.Config, error) {
 	if !n.ControlPlane() {
 		components = cluster.Components{cluster.Kubelet: components[cluster.Kubelet]}
