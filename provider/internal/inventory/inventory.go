@@ -24,6 +24,8 @@ type Inventory struct {
 	Leavers []*Leaver
 	// Ours holds every configured machine once, by machine ID.
 	Ours map[string]*cluster.Machine
+	// Owners names the node that each etcd member belongs to, by member ID.
+	Owners map[uint64]string
 
 	Health health.Report
 	Etcd   health.Etcd
@@ -65,7 +67,7 @@ func (n *Node) Blank() bool { return n.Machine.Presence == cluster.Blank }
 func New(spec cluster.Spec, record cluster.Record, snapshot cluster.Snapshot, former []cluster.Stray, sent func(name string) bool) *Inventory {
 	inv := &Inventory{
 		Spec: spec, Record: record, Snapshot: snapshot, former: former, sent: sent,
-		Ours: map[string]*cluster.Machine{}, recordedAs: map[string]string{},
+		Ours: map[string]*cluster.Machine{}, Owners: map[uint64]string{}, recordedAs: map[string]string{},
 	}
 	inv.Bootstrapped = record.Bootstrapped || snapshot.Kubernetes.Answered
 	for _, machine := range snapshot.Machines {

@@ -173,18 +173,20 @@ func (inv *Inventory) assignKubeNodes() {
 
 func (inv *Inventory) assignMembers() {
 	free := slices.Clone(inv.Etcd.Members)
-	take := func(match func(cluster.Member) bool) *cluster.Member {
+	take := func(owner string, match func(cluster.Member) bool) *cluster.Member {
 		i := slices.IndexFunc(free, match)
 		if i < 0 {
 			return nil
 		}
 		member := free[i]
-		free = slices.Delete(free, i, i+1)
+		free, inv.Owners[member.ID] = slices.Delete(free, i, i+1), owner
 		return &member
 	}
-	withID := func(id uint64) *cluster.Member { return take(func(m cluster.Member) bool { return m.ID == id }) }
-	goingBy := func(name string, hosts []string) *cluster.Member {
-		return take(func(m cluster.Member) bool { return health.Hosts(m, name, hosts) })
+	withID := func(owner string, id uint64) *cluster.Member {
+		return take(owner, func(m cluster.Member) bool { return m.ID == id })
+	}
+	goingBy := func(owner, name string, hosts []string) *cluster.Member {
+		return take(owner, func(m cluster.Member) bool { return health.Hosts(m, name, hosts) })
 	}
 	controlPlanes, leavers := inv.ControlPlanes, inv.LeavingControlPlanes()
 
@@ -192,40 +194,40 @@ func (inv *Inventory) assignMembers() {
 	// record, and only then names and addresses, which pass from one machine to
 	// the next.
 	for _, n := range controlPlanes {
-		n.Member = withID(n.Machine.Etcd.MemberID)
+		n.Member = withID(n.Name, n.Machine.Etcd.MemberID)
 	}
 	for _, l := range leavers {
 		if l.Machine != nil {
-			l.Member = withID(l.Machine.Etcd.MemberID)
+			l.Member = withID(l.Title(), l.Machine.Etcd.MemberID)
 		}
 	}
 	for _, machine := range inv.Ours {
-		withID(machine.Etcd.MemberID)
+		withID("", machine.Etcd.MemberID)
 	}
 	for _, n := range controlPlanes {
 		if n.Member == nil {
-			n.Member = withID(n.Record.Seen.MemberID)
+			n.Member = withID(n.Name, n.Record.Seen.MemberID)
 		}
 	}
 	for _, l := range leavers {
 		if l.Member == nil {
-			l.Member = withID(l.Record.Seen.MemberID)
+			l.Member = withID(l.Title(), l.Record.Seen.MemberID)
 		}
 	}
 	for _, n := range controlPlanes {
 		if n.Member == nil && !n.Blank() {
-			n.Member = goingBy(cmp.Or(n.Machine.Hostname, n.Record.Seen.NodeName, n.Kube.Name), append([]string{n.Spec.PeerHost()}, n.Machine.IPs...))
+			n.Member = goingBy(n.Name, cmp.Or(n.Machine.Hostname, n.Record.Seen.NodeName, n.Kube.Name), append([]string{n.Spec.PeerHost()}, n.Machine.IPs...))
 		}
 	}
 	for _, l := range leavers {
 		if l.Member == nil {
-			l.Member = goingBy(cmp.Or(l.NodeName, l.Kube.Name), l.Hosts())
+			l.Member = goingBy(l.Title(), cmp.Or(l.NodeName, l.Kube.Name), l.Hosts())
 		}
 	}
 	// A killed run may have left nothing of a control plane but its member.
 	for _, former := range inv.former {
 		if there := inv.Snapshot.At(former.Address); former.Role == cluster.ControlPlane && there.Presence != cluster.Ours {
-			if member := goingBy("", []string{former.Address.Host}); member != nil {
+			if member := goingBy(former.Name, "", []string{former.Address.Host}); member != nil {
 				inv.Leavers = append(inv.Leavers, &Leaver{Stray: former, Member: member})
 			}
 		}

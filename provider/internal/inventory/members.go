@@ -52,21 +52,6 @@ func (inv *Inventory) PeerHost(machine *cluster.Machine) string {
 	return machine.Address.Host
 }
 
-// Owner names the node that an etcd member belongs to, if any.
-func (inv *Inventory) Owner(member cluster.Member) string {
-	for _, n := range inv.ControlPlanes {
-		if n.Member != nil && n.Member.ID == member.ID {
-			return n.Name
-		}
-	}
-	for _, l := range inv.Leavers {
-		if l.Member != nil && l.Member.ID == member.ID {
-			return l.Title()
-		}
-	}
-	return ""
-}
-
 // LeavingHost is the control plane that an endpoint names, if that is leaving
 // and no declared one has the same address.
 func (inv *Inventory) LeavingHost(endpoint string) *Leaver {

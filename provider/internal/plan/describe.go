@@ -48,27 +48,25 @@ func stepLines(work []Step) []string {
 		}
 	}
 	for len(work) > 0 {
-		run := 1
-		for run < len(work) && work[run].Kind == work[0].Kind && work[run].Role == work[0].Role && sameVersions(work[0], work[run]) {
-			run++
-		}
-		if run < longRun {
-			run = 1
-			lines = append(lines, work[0].Text)
-		} else {
-			var others []string
-			for _, step := range work[1:run] {
-				others = append(others, step.Who.Name)
+		var others []string
+		for _, step := range work[1:] {
+			if !alike(work[0], step) {
+				break
 			}
-			lines = append(lines, fmt.Sprintf("%s; likewise %s", work[0].Text, health.List(others)))
+			others = append(others, step.Who.Name)
 		}
-		work = work[run:]
+		if run := 1 + len(others); run < longRun {
+			lines, work = append(lines, work[0].Text), work[1:]
+		} else {
+			lines, work = append(lines, work[0].Text+"; likewise "+health.List(others)), work[run:]
+		}
 	}
 	return lines
 }
 
-func sameVersions(a, b Step) bool {
-	return a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components
+func alike(a, b Step) bool {
+	sameVersions := a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components
+	return a.Kind == b.Kind && a.Role == b.Role && sameVersions
 }
 
 // changeGroups gives each distinct config change once, in order, and the nodes that share it.

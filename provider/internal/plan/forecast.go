@@ -19,12 +19,7 @@ func Forecast(goal Goal, previous *Goal, record cluster.Record) Plan {
 		Kubernetes: cluster.Kubernetes{Listed: true, EndpointReady: true, Nodes: map[string]cluster.KubeNode{}},
 	}}
 	world.populate()
-	record = record.Clone()
-	for name, rec := range record.Nodes {
-		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
-		record.Nodes[name] = rec
-	}
-	plan := Make(goal, record, world.snapshot, Progress{Offline: true})
+	plan := Make(goal, atRest(record), world.snapshot, Progress{Offline: true})
 	plan.Warnings = append(world.warnings, plan.Warnings...)
 	return plan
 }

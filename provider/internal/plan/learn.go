@@ -156,12 +156,18 @@ func (s *state) noteDrift(record cluster.Record) {
 
 // Conclude returns the record of an update that has reached its goal.
 func Conclude(goal Goal, record cluster.Record) cluster.Record {
-	record = record.Clone()
+	record = atRest(record)
 	for _, former := range goal.Former {
 		record.Swept = max(record.Swept, former.DroppedIn)
 	}
 	record.Unfinished, record.Adopting, record.UpgradingFrom = false, false, cluster.Version{}
 	record.Pins.Fallback = cluster.Fallback{}
+	return record
+}
+
+// atRest is a copy of the record in which no node has a change to recover from.
+func atRest(record cluster.Record) cluster.Record {
+	record = record.Clone()
 	for name, rec := range record.Nodes {
 		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
 		record.Nodes[name] = rec

@@ -40,25 +40,25 @@ func choosePins(s *state, out *findings) {
 // inheritedPins reads the pins of a cluster that exists though state has none:
 // one that a killed create left, or one that is being adopted.
 func (s *state) inheritedPins() cluster.Pins {
-	for _, n := range s.controlPlanes {
-		if have := n.Machine.Config; have != nil {
-			pins := cluster.Pins{ClusterName: have.ClusterName, Endpoint: have.Endpoint, Issuer: cmp.Or(have.Issuer, have.Endpoint)}
-			// An unreadable contract is as good as none.
-			pins.Contract, _ = cluster.ParseVersion(have.Mark.Contract)
-			for _, former := range s.goal.Former {
-				if former.Role == cluster.ControlPlane && cluster.Endpoint(former.Address.Host, cluster.KubernetesPort) == have.Endpoint {
-					pins.EndpointNode = former.Name
-				}
-			}
-			for _, holder := range s.controlPlanes {
-				if endpointOf(holder) == have.Endpoint {
-					pins.EndpointNode = holder.Name
-				}
-			}
-			return pins
+	n := first(s.controlPlanes, func(n *node) bool { return n.Machine.Config != nil })
+	if n == nil {
+		return cluster.Pins{}
+	}
+	have := n.Machine.Config
+	pins := cluster.Pins{ClusterName: have.ClusterName, Endpoint: have.Endpoint, Issuer: cmp.Or(have.Issuer, have.Endpoint)}
+	// An unreadable contract is as good as none.
+	pins.Contract, _ = cluster.ParseVersion(have.Mark.Contract)
+	for _, former := range s.goal.Former {
+		if former.Role == cluster.ControlPlane && cluster.Endpoint(former.Address.Host, cluster.KubernetesPort) == have.Endpoint {
+			pins.EndpointNode = former.Name
 		}
 	}
-	return cluster.Pins{}
+	for _, holder := range s.controlPlanes {
+		if endpointOf(holder) == have.Endpoint {
+			pins.EndpointNode = holder.Name
+		}
+	}
+	return pins
 }
 
 func endpointOf(n *node) string { return cluster.Endpoint(n.Spec.PeerHost(), cluster.KubernetesPort) }

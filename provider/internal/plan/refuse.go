@@ -16,25 +16,21 @@ func checkIdentities(s *state, out *findings) {
 	claimed := map[string]*node{}
 	for _, n := range s.nodes {
 		machine, other := n.Machine, s.OtherName(n.Node)
-		if n.Spec.Paused && other == "" {
-			continue
-		}
-		if reason := inventory.Mismatch(n.Spec.Role, n.Spec.MAC, machine); reason != "" {
+		switch reason := inventory.Mismatch(n.Spec.Role, n.Spec.MAC, machine); {
+		case n.Spec.Paused && other == "":
+		case reason != "":
 			out.refuse("%s: %s.", n.Name, reason)
-			continue
-		}
-		if other != "" {
+		case other != "":
 			out.refuse("%s: the machine at %s is the node %s. Correct the address; to rename a node, drop it in one `pulumi up` and add it in the next.", n.Name, machine.Address, other)
-			continue
-		}
-		if proof := cmp.Or(machine.ID, machine.Certificate); proof != "" {
-			if twin := claimed[proof]; twin != nil {
+		default:
+			proof := cmp.Or(machine.ID, machine.Certificate)
+			if twin := claimed[proof]; twin != nil && proof != "" {
 				out.refuse("%s at %s and %s at %s are the same machine. Give each node a machine of its own.", twin.Name, twin.Machine.Address, n.Name, machine.Address)
 			}
 			claimed[proof] = n
-		}
-		if n.Predecessor != nil {
-			checkReplacement(s, out, n, n.Predecessor)
+			if n.Predecessor != nil {
+				checkReplacement(s, out, n, n.Predecessor)
+			}
 		}
 	}
 }

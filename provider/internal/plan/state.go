@@ -175,7 +175,7 @@ func (s *state) etcd() quorum.State {
 			return n.Member != nil && n.Member.ID == member.ID && (s.rebooting(n) || kinds[s.progress.Running[n.who()].Kind].etcd == stops)
 		})
 		etcd.Members = append(etcd.Members, quorum.Member{
-			ID: member.ID, Name: cmp.Or(s.Owner(member), member.Name), Learner: member.Learner, Healthy: s.Etcd.Healthy[member.ID] && !stopping,
+			ID: member.ID, Name: cmp.Or(s.Owners[member.ID], member.Name), Learner: member.Learner, Healthy: s.Etcd.Healthy[member.ID] && !stopping,
 		})
 	}
 	return etcd

@@ -62,7 +62,7 @@ func Targets(goal Goal, record cluster.Record, snapshot cluster.Snapshot) map[Wh
 		add(Who{Name: former.Name, Former: former.Address}, cluster.Target{Address: former.Address, ControlPlane: former.Role == cluster.ControlPlane})
 	}
 	for _, member := range s.Etcd.Members {
-		if s.Owner(member) == "" && len(member.PeerHosts) > 0 {
+		if s.Owners[member.ID] == "" && len(member.PeerHosts) > 0 {
 			indirect(Who{}, member.PeerHosts[0], true)
 		}
 	}
