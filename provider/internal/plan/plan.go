@@ -52,6 +52,14 @@ type Plan struct {
 	Health          health.Report
 }
 
+// Refusal is why nothing may be done.
+type Refusal struct {
+	Reasons []string
+	// Transient is set if the reasons lie in the cluster's health, which a moment
+	// may bring back, and not in the program.
+	Transient bool
+}
+
 // findings are what the checks have to say.
 type findings struct {
 	refusals, warnings []string
