@@ -158,7 +158,7 @@ export interface ClusterArgs {
      */
     controlPlanePatches?: pulumi.Input<any[] | undefined>;
     /**
-     * Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+     * Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
      */
     deletionProtection?: pulumi.Input<boolean | undefined>;
     /**

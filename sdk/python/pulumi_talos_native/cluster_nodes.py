@@ -68,7 +68,7 @@ class ClusterNodesArgs:
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.bool] deletion_protection: Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to `kubernetesEndpoint`. Changing it updates the control planes' configs and the `kubeconfig`.
         :param pulumi.Input[_builtins.str] kubernetes_endpoint: Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. With several control planes, give a VIP, a load balancer or a DNS name. Defaults to the first control plane by name, until that one leaves. Changing it updates every node's config; service account tokens stay valid.
@@ -311,7 +311,7 @@ class ClusterNodesArgs:
     @pulumi.getter(name="deletionProtection")
     def deletion_protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
-        Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         """
         return pulumi.get(self, "deletion_protection")
 
@@ -535,7 +535,7 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.bool] deletion_protection: Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] former_nodes: `Intent`'s `formerNodes`. Required. Changing it changes where an update looks for nodes of this cluster to retire.
         :param pulumi.Input[_builtins.int] generation: `Intent`'s `generation`. Required. Changing it makes the next update look at the machines, even if no other input changed.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.

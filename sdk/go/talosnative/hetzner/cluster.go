@@ -118,7 +118,7 @@ type clusterArgs struct {
 	ControlPlane ControlPlane `pulumi:"controlPlane"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
-	// Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
 	DnsServers []string `pulumi:"dnsServers"`
@@ -192,7 +192,7 @@ type ClusterArgs struct {
 	ControlPlane ControlPlaneInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
-	// Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
 	// The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
 	DnsServers pulumi.StringArrayInput

@@ -76,7 +76,7 @@ class ClusterArgs:
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.bool] deletion_protection: Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
         :param pulumi.Input['FirewallSettingsArgs'] firewall: The firewall on every server's public side, in force before the first boot. Required, unless `access` is private. Changing it updates the rules in place.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -341,7 +341,7 @@ class ClusterArgs:
     @pulumi.getter(name="deletionProtection")
     def deletion_protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
-        Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         """
         return pulumi.get(self, "deletion_protection")
 
@@ -648,7 +648,7 @@ class Cluster(pulumi.ComponentResource):
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']] control_plane: The pool of control planes. Required. Changing it adds, removes or rolls them, one at a time and with etcd's quorum kept.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.bool] deletion_protection: Refuse a destroy, and an update that removes every worker or, net of joins, over half of the nodes. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
         :param pulumi.Input[Union['FirewallSettingsArgs', 'FirewallSettingsArgsDict']] firewall: The firewall on every server's public side, in force before the first boot. Required, unless `access` is private. Changing it updates the rules in place.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
