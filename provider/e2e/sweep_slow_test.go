@@ -144,6 +144,7 @@ func (s *subject) requireNoLossBut(allowed []loss) {
 var waysOut = map[string]func(*subject){
 	"set adopt to if-unchanged":            func(s *subject) { s.original = s.original.with(secretsInFile, "adopt: if-unchanged") },
 	"`pulumi up --replace` on the Secrets": func(s *subject) { s.up("--replace", s.urn("Secrets")) },
+	"or set adopt to overwrite":            func(s *subject) { s.original = s.original.with("adopt: overwrite") },
 	"`pulumi up` again":                    func(*subject) {},
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 // Protected is the objection of deletionProtection to a destroy.
-const Protected = "deletionProtection is on. To destroy the cluster, set it to false, run `pulumi up`, then destroy."
+const Protected = "deletionProtection is on. To destroy the cluster, set it to false, run `pulumi up`, then destroy"
 
 // Destroy resets the machines that bear the record's mark, unless they are to be
 // left. A record with no NodesToken is that of an Intent.
