@@ -225,6 +225,7 @@ func sweepLostControlPlane(t *testing.T) func(*cut) {
 	w := running(t, 3, 0, 0)
 	return kept(w, func(c *cut) {
 		w.swap("cp-3")
+		w.refresh()
 		c.up(w)
 	})
 }
