@@ -75,7 +75,7 @@ test-real: provider bin/pulumi bin/pulumi-language-yaml ## WIPE the blank Talos 
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 0 -tags real -v -run '^TestOnProvidedMachines$$' \
 		-addresses '$(ADDRESSES)' -talos-version '$(TALOS)' -kubernetes-version '$(KUBERNETES)' -install-disk '$(DISK)'
 
-test-faults: build ## Play every Pulumi operation, and kill each of ours at every call (about an hour)
+test-faults: build ## Play every Pulumi operation, and kill each of ours at every call (over an hour)
 	cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run '^TestNoPulumiOperation' -sweep $(TESTFLAGS)
 	cd provider/internal/reconcile && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run '^TestAKillAtAnyCall' -sweep $(TESTFLAGS)
 	cd provider/hetzner && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run 'Kill.*AtAnyCall' -sweep $(TESTFLAGS)
