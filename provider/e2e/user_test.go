@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,8 +39,8 @@ func (u user) run(args ...string) result {
 	// env looks the program up in the user's PATH.
 	command := exec.CommandContext(ctx, "env", args...)
 	command.Dir, command.WaitDelay = u.dir, time.Second
-	command.Env = append(append(os.Environ(), u.env...), "HOME="+os.Getenv("HOME"),
-		"MAKEFLAGS=", "TALOS_NATIVE_PROXY=", "NO_PROXY=127.0.0.0/8,"+os.Getenv("NO_PROXY"))
+	command.Env = append(slices.Concat(os.Environ(), []string{"TALOS_NATIVE_PROXY="}, u.env), "HOME="+os.Getenv("HOME"),
+		"MAKEFLAGS=", "NO_PROXY=127.0.0.0/8,"+os.Getenv("NO_PROXY"))
 	began := time.Now()
 	output, err := command.CombinedOutput()
 	ran := result{t: u.t, command: strings.Join(args, " "), output: string(output), err: err}
