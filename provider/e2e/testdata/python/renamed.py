@@ -19,7 +19,7 @@ talos.hetzner.Cluster(
     talos_version="v1.13.9",
     kubernetes_version="v1.36.3",
     location="fsn1",
-    wait_for="etcd",
+    wait_for=talos.HealthLevel.ETCD,
     firewall={"talos_api_sources": ["127.0.0.1"]},
     cloud_controller_manager={"enabled": False},
     control_plane={"count": 1, "server_type": "cx23"},
