@@ -129,15 +129,14 @@ func (c *construction) makeAnchor() error {
 	// Every other child's name follows from the pins, and Pulumi deletes each child
 	// that is not registered under its name. Only a cluster that --target has kept
 	// from existing at all may do without them, or without its layout.
-	name, pinned := anchor.Output("name"), anchor.Output("owner")
+	name := anchor.Read("name")
 	switch exists := !c.parent.Preview && !c.secretsYAML.IsComputed(); {
-	case exists && name.IsComputed():
+	case exists && name.IsUnknown():
 		return errors.New("the Anchor was passed over, and the names of the other children come from it; run `pulumi up` without --target or --exclude")
 	case exists && c.unknown != "":
 		return fmt.Errorf("%s is not known, since the resource that gives it was passed over; run `pulumi up` without --target or --exclude", c.unknown)
 	}
-	pins := inferx.NewInput(property.NewMap(values{"name": name, "owner": pinned}))
-	c.prefix, c.owner = pins.Get("name").TextOr(fleet.Prefix(c.parent.Name, owner)), pins.Get("owner").TextOr(owner)
+	c.prefix, c.owner = name.TextOr(fleet.Prefix(c.parent.Name, owner)), anchor.Read("owner").TextOr(owner)
 	c.sshKeyID, c.children = anchor.Output("cloudId"), map[childKey]inferx.Child{}
 	for _, p := range c.pools {
 		for _, server := range p.Servers(c.prefix) {
@@ -151,10 +150,9 @@ func (c *construction) makeAnchor() error {
 
 // recallServers keeps in a preview the servers of the pools that are not known.
 func (c *construction) recallServers() error {
-	former := inferx.NewInput(property.NewMap(values{
-		"servers": c.output(sweepToken, c.prefix, "formerServers"), "floatingIps": c.output(sweepToken, c.prefix, "formerFloatingIps"),
-	}))
-	for _, name := range readTexts(former.Get("servers")) {
+	sweep := c.children[childKey{sweepToken, c.prefix}]
+	floatingIPs := readTexts(sweep.Read("formerFloatingIps"))
+	for _, name := range readTexts(sweep.Read("formerServers")) {
 		// A server of no declared pool is dropped, unless the pools are not known at all.
 		p := pool{in: c.in.Get("workerPools")}
 		if i := slices.IndexFunc(c.pools, func(p pool) bool { return p.Named(c.prefix, name) }); i >= 0 {
@@ -163,7 +161,7 @@ func (c *construction) recallServers() error {
 			continue
 		}
 		server, ok := fleet.Recall(name)
-		mayFloat := p.in.Get("floatingIp").IsUnknown() && slices.Contains(readTexts(former.Get("floatingIps")), server.FloatingIP)
+		mayFloat := p.in.Get("floatingIp").IsUnknown() && slices.Contains(floatingIPs, server.FloatingIP)
 		if !p.FloatingIP && !mayFloat {
 			server.FloatingIP = ""
 		}

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pulumi/pulumi/sdk/v3/go/property"
-
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
@@ -32,7 +30,7 @@ func claim(ctx context.Context, client *cloud.Client, in inferx.Input, own cloud
 		return own, err
 	}
 	const untouched = "Nothing was changed in the cloud."
-	adopts := cluster.Adopt(resources.ReadChoice(in.Get("adopt"), string(cluster.AdoptNever), string(cluster.AdoptIfUnchanged), string(cluster.AdoptOverwrite))).Allowed()
+	adopts := resources.AllowsAdoption(in)
 	restores, _ := in.Get("restores").Bool()
 	namesake := false
 	for _, found := range clusters {
@@ -146,7 +144,7 @@ func checkNotRenamed(ctx context.Context, anchorID int64) error {
 // finishAdoption is for an Anchor that was replaced or moved while adopt is set.
 // A new Autoscaler, which would do it, does not follow then.
 func (c *construction) finishAdoption(ctx context.Context, nodes inferx.Child) error {
-	stored, known := inferx.NewInput(property.NewMap(values{"record": nodes.Output("record")})).Get("record").Text()
+	stored, known := nodes.Read("record").Text()
 	if c.parent.Preview || !known || !c.spec.Adopt.Allowed() {
 		return nil
 	}

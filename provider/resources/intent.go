@@ -88,7 +88,7 @@ func (intentResource) Update(_ context.Context, req inferx.Request[IntentState])
 	before, after := req.OldInputs.Get("nodes"), req.Inputs.Get("nodes")
 	state := req.State
 	state.Generation++
-	state.MayAdopt = state.MayAdopt || readTeardown(req.Inputs).Adopt.Allowed()
+	state.MayAdopt = state.MayAdopt || AllowsAdoption(req.Inputs)
 	state.FormerNodes = ""
 	if !after.HasUnknown() {
 		data, err := json.Marshal(former.advance(state.Generation, readNodes(before), readNodes(after)))

@@ -33,6 +33,9 @@ func ReadTemplate(in inferx.Input) cluster.Node {
 	return cluster.Node{Labels: readLabels(in.Get("labels")), Taints: readTaints(in.Get("taints")), Patches: readPatches(in.Get("patches"))}
 }
 
+// AllowsAdoption reads the input adopt.
+func AllowsAdoption(in inferx.Input) bool { return readTeardown(in).Adopt.Allowed() }
+
 // ReadChoice reads one of some words, whatever its case and however it is joined.
 func ReadChoice(in inferx.Input, choices ...string) string {
 	return inferx.Parse(in, oneOf(choices...))

@@ -74,6 +74,3 @@ func encode(value reflect.Value) property.Value {
 	}
 	panic(fmt.Sprintf("an output cannot be a %s", value.Type()))
 }
-
-// AllUnknown gives the outputs that the struct O declares, each unknown.
-func AllUnknown[O any]() property.Map { return encodeOutputs(*new(O), Input{}, nil, true) }

@@ -90,6 +90,11 @@ func (c Child) Output(name string) property.Value {
 	return output.WithDependencies([]resource.URN{c.urn})
 }
 
+// Read is one of the child's outputs, for the component itself to read.
+func (c Child) Read(name string) Input {
+	return NewInput(property.Map{}.Set(name, c.Output(name))).Get(name)
+}
+
 // Child makes a resource of this provider and waits for it. To make several at
 // once, call it from several goroutines.
 //
