@@ -75,7 +75,11 @@ test-real: provider bin/pulumi bin/pulumi-language-yaml ## WIPE the blank Talos 
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 0 -tags real -v -run '^TestOnProvidedMachines$$' \
 		-addresses '$(ADDRESSES)' -talos-version '$(TALOS)' -kubernetes-version '$(KUBERNETES)' -install-disk '$(DISK)'
 
-test-faults: build ## Play every Pulumi operation, and kill each of ours at every call (over an hour)
+# The cases that CI has no room for are behind the tag `faults`.
+fault_files = $(shell grep -rl --include '*_test.go' '^//go:build faults' provider)
+
+test-faults: build ## Run the longest cases, play every Pulumi operation, and kill each of ours at every call (over an hour)
+	$(GO_TEST) -tags slow,faults -run '$(call tests_in,$(fault_files))' $(addprefix ./,$(sort $(dir $(fault_files))))
 	cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run '^TestNoPulumiOperation' -sweep $(TESTFLAGS)
 	cd provider/internal/reconcile && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run '^TestAKillAtAnyCall' -sweep $(TESTFLAGS)
 	cd provider/hetzner && go test -ldflags '$(LDFLAGS)' -timeout 6h -tags slow -run 'Kill.*AtAnyCall' -sweep $(TESTFLAGS)
@@ -101,8 +105,12 @@ fixtures: build ## Export the stack of each example that has no fixture yet
 bench: build ## Measure the speed targets, and print the ratios (about 10 minutes)
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 2h -tags bench -run '^TestSpeed' $(TESTFLAGS)
 
+# The linter's cache holds findings by absolute path. One that checkouts shared
+# would report another's files, and miss their nolint directives once it is gone.
+export GOLANGCI_LINT_CACHE := $(BIN)/.lint-cache
+
 lint: ## Run golangci-lint, which must be on PATH or in bin/
-	env golangci-lint run --build-tags slow,bench,real ./...
+	env golangci-lint run --build-tags slow,faults,bench,real ./...
 
 lint-sdks: $(NODE_TOOLS) $(PYTHON_TOOLS) ## Check the SDKs, the examples, the generator and .goreleaser.yml; needs Node.js and Python
 	$(NODE_BIN)/tsc --strict --project .tools/node
