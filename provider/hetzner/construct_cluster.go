@@ -43,6 +43,7 @@ func (c *construction) nodes() property.Value {
 			"role": property.New(string(m.pool.Role())), "address": c.dialled(m),
 			"privateAddress": c.output(serverToken, m.Name, "privateAddress"), "instanceId": c.output(serverToken, m.Name, "cloudId"),
 			"labels": m.pool.in.Get("labels").Value(), "taints": m.pool.in.Get("taints").Value(), "patches": c.patches(m.pool, extra...),
+			"talosVersion": m.pool.in.Get("talosVersion").Value(), "reinstall": m.pool.in.Get("reinstall").Value(),
 		}))
 	}
 	return c.ofAllPools(property.New(nodes))

@@ -36,6 +36,9 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 	job := resources.ReadSettings(ctx, in)
 	d := declaration{in: in, spec: job.Spec, home: inferx.Parse(in.Get("location"), parseName)}
 	d.pools = readPools(in, d.home)
+	for i, p := range d.pools {
+		d.pools[i].template.TalosVersion = resources.ReadOwnTalosVersion(p.in, d.spec)
+	}
 	readNetwork(in.Get("network"))
 	readBalancer(in.Get("loadBalancer"))
 	readManagerEnv(in.Get("cloudControllerManager"))

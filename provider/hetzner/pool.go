@@ -25,6 +25,9 @@ type PoolSettings struct {
 	Patches    []any             `pulumi:"patches,optional"`
 	FloatingIP *bool             `pulumi:"floatingIp,optional"`
 	Exclude    []int             `pulumi:"exclude,optional"`
+
+	TalosVersion *string `pulumi:"talosVersion,optional"`
+	Reinstall    *string `pulumi:"reinstall,optional"`
 }
 
 // Annotate describes the settings.
@@ -42,6 +45,9 @@ func (p *PoolSettings) Annotate(a infer.Annotator) {
 		"Defaults to false. Changing it to false gives the addresses up.")
 	a.Describe(&p.Exclude, "The numbers, from 1 to `count`, of servers to leave out; the pool is that much smaller. Not for autoscaled pools. "+
 		"Defaults to none. Changing it drains and deletes the servers that it gains, and creates those that it loses.")
+	a.Describe(&p.TalosVersion, "The pool's Talos release, at most one minor version from the cluster's. A new server boots the cluster's, and is then brought to this one. Not for autoscaled pools. "+
+		"Defaults to the cluster's. Changing it upgrades and reboots the pool's nodes in turn.")
+	a.Describe(&p.Reinstall, resources.DescribeReinstall("each of the pool's nodes in turn")+" Not for autoscaled pools.")
 }
 
 // ControlPlane is the pool of control planes.
@@ -169,6 +175,12 @@ func readPool(in inferx.Input, name, home string) pool {
 	}
 	if p.Autoscaled && (p.FloatingIP || len(p.Exclude) > 0) {
 		in.Failf("floatingIp and exclude need numbered servers, which an autoscaled pool does not have; remove them, or give it a count")
+	}
+	if own := in.Get("talosVersion"); p.Autoscaled && own.IsSet() {
+		own.Failf("autoscaled servers boot the cluster's snapshot and are never upgraded; remove it, or try the release on a pool with a count")
+	}
+	if trigger := in.Get("reinstall"); p.Autoscaled && trigger.IsSet() {
+		trigger.Failf("autoscaled servers are replaced, not reinstalled; remove it, and change autoscaler.scaleDownTrigger to replace those that are outdated")
 	}
 	return p
 }

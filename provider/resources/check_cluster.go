@@ -69,7 +69,7 @@ func underOlderContract(job reconcile.Job) (cluster.Spec, bool) {
 	if !job.Spec.Contract.IsZero() {
 		return job.Spec, false
 	}
-	for contract := defaultContract(job.Spec.TalosVersion); ; {
+	for contract := defaultContract(job.Spec.OldestTalos()); ; {
 		contract.Minor--
 		if _, _, err := cluster.KubernetesRange(contract); err != nil {
 			return job.Spec, false

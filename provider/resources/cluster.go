@@ -125,7 +125,7 @@ func constructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input,
 }
 
 func secretsInputs(in inferx.Input, spec cluster.Spec) map[string]property.Value {
-	contract := property.New(contractText(defaultContract(spec.TalosVersion)))
+	contract := property.New(contractText(defaultContract(spec.OldestTalos())))
 	if !spec.Contract.IsZero() {
 		contract = property.New(contractText(spec.Contract))
 	}

@@ -21,6 +21,8 @@ type Node struct {
 	Taints             []Taint           `pulumi:"taints,optional"`
 	Patches            []any             `pulumi:"patches,optional"`
 	Paused             *bool             `pulumi:"paused,optional"`
+	TalosVersion       *string           `pulumi:"talosVersion,optional"`
+	Reinstall          *string           `pulumi:"reinstall,optional"`
 }
 
 // Annotate describes a node.
@@ -39,7 +41,7 @@ func (n *Node) Annotate(a infer.Annotator) {
 	a.Describe(&n.InstanceID, "Any string that changes when the machine does, such as a VM's ID, so that a rebuild is noticed without a refresh. "+
 		"Defaults to none. Changing it lets a blank machine replace the node.")
 	a.Describe(&n.InstallDisk, "The disk to install Talos on, such as `/dev/nvme0n1`. "+
-		"Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.")
+		"Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.")
 	override := func(field any, name string) {
 		a.Describe(field, "This node's `"+name+"`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.")
 	}
@@ -52,6 +54,9 @@ func (n *Node) Annotate(a infer.Annotator) {
 	a.Describe(&n.Patches, "Patches for this node, applied after the cluster's and the role's. "+patchChange)
 	a.Describe(&n.Paused, "Do not change, replace or wait for this node, such as while it is under repair. "+
 		"Defaults to false. Changing it back to false brings the node up to date.")
+	a.Describe(&n.TalosVersion, "This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. "+
+		"Defaults to the cluster's. Changing it upgrades and reboots this node alone.")
+	a.Describe(&n.Reinstall, DescribeReinstall("this node"))
 }
 
 // Taint is a Kubernetes node taint.

@@ -48,6 +48,7 @@ func readNode(in inferx.Input) cluster.Node {
 		Taints:             readTaints(in.Get("taints")),
 		Patches:            readPatches(in.Get("patches")),
 		Paused:             paused,
+		Reinstall:          readTrigger(in.Get("reinstall")),
 	}
 	if node.MaintenanceAddress == node.Address {
 		node.MaintenanceAddress = cluster.Address{}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
@@ -16,6 +17,12 @@ func readSpec(in inferx.Input, factoryHost string) cluster.Spec {
 	spec := readSettings(in, factoryHost)
 	nodes := in.Get("nodes")
 	spec.Nodes = readNodes(nodes)
+	for name, declared := range nodes.Entries() {
+		if node, read := spec.Nodes[name]; read {
+			node.TalosVersion = ReadOwnTalosVersion(declared, spec)
+			spec.Nodes[name] = node
+		}
+	}
 	checkDistinct(nodes, spec.Nodes)
 	checkHasControlPlane(nodes, spec.Nodes)
 	return spec
@@ -36,6 +43,8 @@ func readSettings(in inferx.Input, factoryHost string) cluster.Spec {
 	spec.WaitFor = inferx.Parse(in.Get("waitFor"), cluster.ParseLevel)
 	spec.Rollout = readRollout(in.Get("rollout"))
 	spec.Backup, spec.Restore = readBackup(in.Get("backup")), readRestore(in.Get("restore"))
+	spec.Reinstall = readTrigger(in.Get("reinstall"))
+	spec.PruneManifests, _ = in.Get("pruneManifests").Bool()
 	return spec
 }
 
@@ -79,19 +88,30 @@ func readVersions(in inferx.Input, spec *cluster.Spec) {
 	}
 }
 
-func readRollout(in inferx.Input) cluster.Rollout {
-	rollout := cluster.DefaultRollout()
-	if count, known := in.Get("maxUnavailableWorkers").Int(); known && count < 1 {
-		in.Get("maxUnavailableWorkers").Failf("with %d no worker could ever be updated; give 1 or more", count)
-	} else if known {
-		rollout.MaxUnavailableWorkers = count
-	}
-	if allowed, known := in.Get("allowReboot").Bool(); known {
-		rollout.AllowReboot = allowed
-	}
-	rollout.ProceedOnDrainTimeout = readEnum[OnDrainTimeout](in.Get("onDrainTimeout")) == proceedOnDrainTimeout
-	return rollout
+// ReadOwnTalosVersion reads the talosVersion of a node or a pool. It gives zero
+// if that is the cluster's, or does not go with the cluster's versions.
+func ReadOwnTalosVersion(in inferx.Input, spec cluster.Spec) cluster.Version {
+	return inferx.Parse(in.Get("talosVersion"), func(text string) (cluster.Version, error) {
+		own, err := parseTalosVersion(text)
+		shared := spec.TalosVersion
+		switch {
+		case err != nil || own == shared:
+			return cluster.Version{}, err
+		case !shared.IsZero() && max(own.Minor-shared.Minor, shared.Minor-own.Minor) > 1:
+			return cluster.Version{}, fmt.Errorf("%s is more than one minor version from the cluster's %s; give a nearer release, or leave it out", own, shared)
+		case spec.Contract.Compare(own.Series()) > 0:
+			return cluster.Version{}, fmt.Errorf("%s would reject a config of configContract %s; set that to v%s, or give a newer release", own, spec.Contract.Short(), own.Short())
+		case !spec.KubernetesVersion.IsZero():
+			if err := cluster.CheckPair(own, spec.KubernetesVersion); err != nil {
+				return cluster.Version{}, fmt.Errorf("kubernetesVersion %w", err)
+			}
+		}
+		return own, nil
+	})
 }
+
+// readTrigger drops the space around a trigger, so that a file's last newline asks for nothing.
+func readTrigger(in inferx.Input) string { return strings.TrimSpace(in.TextOr("")) }
 
 // readInstaller reads the installer's fields from a cluster or a node.
 func readInstaller(in inferx.Input) cluster.Installer {

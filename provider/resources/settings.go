@@ -33,7 +33,7 @@ const patchChange = "Defaults to none. Changing them rolls the new config out, d
 func (s *ConfigSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.ClusterName, "The cluster's name in machine configs, the kubeconfig and the talosconfig. "+
 		"Defaults to the resource's name at creation. It is write-once: changing it is an error.")
-	a.Describe(&s.TalosVersion, "The Talos release of every node, such as `v1.13.9`. Required. "+
+	a.Describe(&s.TalosVersion, "The Talos release of every node that names no other, such as `v1.13.9`. Required. "+
 		"Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.")
 	a.Describe(&s.KubernetesVersion, "The Kubernetes release, such as `v1.36.3`, which `talosVersion` must support. Required. "+
 		"Changing it upgrades the control plane and then the kubelets, with no reboot, by at most one minor version.")
@@ -68,6 +68,9 @@ type LifecycleSettings struct {
 	Rollout *Rollout     `pulumi:"rollout,optional"`
 	Backup  *Backup      `pulumi:"backup,optional"`
 	Restore *Restore     `pulumi:"restore,optional"`
+
+	Reinstall      *string `pulumi:"reinstall,optional"`
+	PruneManifests *bool   `pulumi:"pruneManifests,optional"`
 }
 
 // Annotate describes the settings.
@@ -78,6 +81,15 @@ func (s *LifecycleSettings) Annotate(a infer.Annotator) {
 		"If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.")
 	a.Describe(&s.Restore, "Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. "+
 		"Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.")
+	a.Describe(&s.Reinstall, DescribeReinstall("every node in turn"))
+	a.Describe(&s.PruneManifests, "Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. "+
+		"Defaults to false, which names them in a warning. Changing it to true deletes those that were left.")
+}
+
+// DescribeReinstall describes the trigger reinstall, for the nodes that it covers.
+func DescribeReinstall(nodes string) string {
+	return "Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. " +
+		"Changing it to a new text drains " + nodes + ", WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing."
 }
 
 // Teardown are the inputs that a destroy obeys.
@@ -99,25 +111,6 @@ func (t *Teardown) Annotate(a infer.Annotator) {
 	a.Describe(&t.Adopt, "What to do with running machines that have this cluster's secrets but were not set up by this resource. "+
 		"Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.")
 	a.SetDefault(&t.Adopt, "never")
-}
-
-// Rollout bounds how disruptive an update may be.
-type Rollout struct {
-	MaxUnavailableWorkers *int            `pulumi:"maxUnavailableWorkers,optional"`
-	AllowReboot           *bool           `pulumi:"allowReboot,optional"`
-	OnDrainTimeout        *OnDrainTimeout `pulumi:"onDrainTimeout,optional"`
-}
-
-// Annotate describes the rollout.
-func (r *Rollout) Annotate(a infer.Annotator) {
-	a.Describe(&r, "How disruptive an update may be. Control planes always go one at a time, and a node that was Ready must be Ready again before the next goes.")
-	a.Describe(&r.MaxUnavailableWorkers, "How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.")
-	a.SetDefault(&r.MaxUnavailableWorkers, 1)
-	a.Describe(&r.AllowReboot, "Whether an update may reboot nodes. If not, a config that needs a reboot is staged and reported as pending. "+
-		"Defaults to true. Changing it to true carries out the pending reboots.")
-	a.SetDefault(&r.AllowReboot, true)
-	a.Describe(&r.OnDrainTimeout, "What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.")
-	a.SetDefault(&r.OnDrainTimeout, "fail")
 }
 
 // Timeouts each bound one wait.

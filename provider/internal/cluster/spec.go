@@ -4,6 +4,7 @@
 package cluster
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -41,6 +42,9 @@ type Spec struct {
 	Adopt              Adopt
 	Backup             *Backup
 	Restore            *Restore
+	// Reinstall is the trigger that wipes every node in turn.
+	Reinstall      string `json:",omitzero"`
+	PruneManifests bool   `json:",omitzero"`
 }
 
 // Node is one declared machine.
@@ -60,6 +64,27 @@ type Node struct {
 	Taints      []Taint
 	Patches     []Patch
 	Paused      bool
+	// TalosVersion is zero unless it differs from the cluster's.
+	TalosVersion Version `json:",omitzero"`
+	// Reinstall is the trigger that wipes this node alone.
+	Reinstall string `json:",omitzero"`
+}
+
+// TalosOf is the Talos version that a node should run.
+func (s Spec) TalosOf(name string) Version {
+	return cmp.Or(s.Nodes[name].TalosVersion, s.TalosVersion)
+}
+
+// OldestTalos is the oldest Talos version that the cluster or any node declares.
+// All nodes share one config contract, which that version must understand.
+func (s Spec) OldestTalos() Version {
+	oldest := s.TalosVersion
+	for name := range s.Nodes {
+		if version := s.TalosOf(name); version.Compare(oldest) < 0 {
+			oldest = version
+		}
+	}
+	return oldest
 }
 
 // PeerHost is where the other nodes reach this one.
@@ -149,6 +174,24 @@ type Rollout struct {
 	AllowReboot           bool
 	// ProceedOnDrainTimeout goes on with pods left on the node.
 	ProceedOnDrainTimeout bool
+	// SkipDrain cordons nothing and evicts nothing.
+	SkipDrain bool `json:",omitzero"`
+	// PowerCycle reboots through the firmware, and not with kexec.
+	PowerCycle bool `json:",omitzero"`
+	// GroupBy is a label key. Workers that differ in it are never down together.
+	GroupBy string  `json:",omitzero"`
+	Checks  []Check `json:",omitzero"`
+}
+
+// Check is a condition on Kubernetes objects. It must hold for each that
+// matches, and one must match.
+type Check struct {
+	APIVersion, Kind               string
+	Name, Namespace, LabelSelector string
+	// Expr is CEL over `object`.
+	Expr string
+	// Timeout is zero where Timeouts.Health applies.
+	Timeout time.Duration
 }
 
 // DefaultRollout is the Rollout of a program that sets none.

@@ -48,7 +48,7 @@ func rollOut(s *state, out *findings) *rollout {
 		r.early = r.tasks(phaseMoveEndpoint, []pass{r.configPass(nil)})
 	}
 	// Talos goes first, unless it does not run every Kubernetes version that is in the cluster now.
-	if s.runsKubernetes(func(v cluster.Version) bool { return cluster.CheckPair(s.Spec.TalosVersion, v) != nil }) {
+	if s.kubernetesOutsideTalos() {
 		r.passes = r.tasks(phaseChange, append(r.configPasses(), r.talosPass()))
 	} else {
 		r.passes = r.tasks(phaseChange, append([]pass{r.talosPass()}, r.configPasses()...))
@@ -139,7 +139,7 @@ func (r *rollout) steps(c change) []Step {
 }
 
 func install(s *state, n *node) Step {
-	step := n.step(Install, fmt.Sprintf("install Talos %s on %s", s.Spec.TalosVersion, n.Name))
+	step := n.step(Install, fmt.Sprintf("install Talos %s on %s", s.Spec.TalosOf(n.Name), n.Name))
 	step.Image, step.Config, step.Mark = n.final.InstallerImage, n.Machine.Config, n.mark
 	// The mark stands for the run of one installer in the machine's present boot.
 	step.Mark.Install = cluster.Digest(n.Machine.BootID) + "/" + cluster.Digest(step.Image)

@@ -30,7 +30,7 @@ func renderAll(s *state, out *findings) {
 		if n.Blank() && !n.Spec.Paused && !s.progress.Offline {
 			chooseDisk(s, out, n)
 		}
-		n.changeID = cluster.Digest(n.final.Hash, s.Spec.TalosVersion.String())
+		n.changeID = cluster.Digest(n.final.Hash, s.Spec.TalosOf(n.Name).String())
 	}
 	const most = 20
 	faults := s.goal.Configs.Faults(errors.Join(errs...))
@@ -70,7 +70,7 @@ func (s *state) render(n *node, pins cluster.Pins, components cluster.Components
 	}
 	return s.goal.Configs.Render(cluster.Rendering{
 		Node: n.Name, ClusterName: pins.ClusterName, Contract: pins.Contract, Endpoint: pins.Endpoint, Issuer: pins.Issuer,
-		Components: components, InstallDisk: n.disk, InstallerImage: n.installer.Image(s.Spec.FactoryHost, s.Spec.TalosVersion),
+		Components: components, InstallDisk: n.disk, InstallerImage: n.installer.Image(s.Spec.FactoryHost, s.Spec.TalosOf(n.Name)),
 	})
 }
 
@@ -132,7 +132,7 @@ func (s *state) installer(n *node) cluster.Installer {
 	if pin == (cluster.Installer{}) || n.Blank() {
 		pin = s.runningInstaller(n.Machine)
 	}
-	if pin.Repository == retiredInstaller && s.Spec.TalosVersion.Series().Compare(cluster.Version{Major: 1, Minor: 14}) >= 0 {
+	if pin.Repository == retiredInstaller && s.Spec.TalosOf(n.Name).Series().Compare(cluster.Version{Major: 1, Minor: 14}) >= 0 {
 		pin.Repository = ""
 	}
 	return n.Spec.Installer.Over(s.Spec.Installer.Over(pin))

@@ -174,7 +174,7 @@ func (s *state) apiNeedsRepair(n *node) bool {
 		return false
 	}
 	// A Talos upgrade that is being taken back is the likelier cause, and goes first.
-	if n.Machine.Talos.Compare(s.Spec.TalosVersion) > 0 {
+	if n.Machine.Talos.Compare(s.Spec.TalosOf(n.Name)) > 0 {
 		return false
 	}
 	// The new config may be no better than the old, so one node at a time tries it.
@@ -231,7 +231,7 @@ func losesExtensions(n *node) bool {
 }
 
 func upgrade(s *state, n *node) change {
-	have, want := "Talos "+n.Machine.Talos.String(), s.Spec.TalosVersion.String()
+	have, want := "Talos "+n.Machine.Talos.String(), s.Spec.TalosOf(n.Name).String()
 	from := n.Machine.Installer.Schematic
 	if to := newSchematic(n.final.InstallerImage, from); to != "" {
 		have, want = fmt.Sprintf("%s with schematic %.12s", have, cmp.Or(from, "none")), fmt.Sprintf("%s with schematic %.12s", want, to)

@@ -23,10 +23,11 @@ func choosePins(s *state, out *findings) {
 	}
 	pins.ClusterName = cmp.Or(s.Spec.Name, pins.ClusterName, s.goal.DefaultName)
 
-	newest := slices.MinFunc([]cluster.Version{s.Spec.TalosVersion.Series(), cluster.NewestContract}, cluster.Version.Compare)
+	oldest := s.Spec.OldestTalos()
+	newest := slices.MinFunc([]cluster.Version{oldest.Series(), cluster.NewestContract}, cluster.Version.Compare)
 	if pins.Contract = cmp.Or(s.Spec.Contract, pins.Contract, newest); pins.Contract.Compare(newest) > 0 {
 		out.refuse("the cluster's configs follow the contract of Talos %s, which Talos %s may not understand. Set configContract to %s as well, or keep talosVersion.",
-			pins.Contract.Short(), s.Spec.TalosVersion, newest.Short())
+			pins.Contract.Short(), oldest, newest.Short())
 	}
 
 	later := s.chooseEndpoint(&pins)

@@ -60,7 +60,7 @@ func checkVersions(s *state, out *findings) {
 }
 
 func checkNodeVersions(s *state, out *findings, n *node) {
-	talos, target := s.Spec.TalosVersion, s.Spec.KubernetesVersion
+	talos, target := s.Spec.TalosOf(n.Name), s.Spec.KubernetesVersion
 	running, lowest := n.talos, n.kubernetes.Lowest()
 	skewed := n.ControlPlane() && lowest.Minor != target.Minor || target.Minor-lowest.Minor > kubeletSkew
 	switch {
@@ -81,7 +81,7 @@ func checkNodeVersions(s *state, out *findings, n *node) {
 }
 
 func checkJoiningVersion(s *state, out *findings, n *node) {
-	running, talos := n.Machine.Talos, s.Spec.TalosVersion
+	running, talos := n.Machine.Talos, s.Spec.TalosOf(n.Name)
 	if running.IsZero() {
 		return
 	}
@@ -125,6 +125,21 @@ func (s *state) runsKubernetes(such func(cluster.Version) bool) bool {
 	})
 }
 
+// kubernetesOutsideTalos reports whether some declared Talos version does not run
+// a Kubernetes version that is in the cluster now.
+func (s *state) kubernetesOutsideTalos() bool {
+	declared := map[cluster.Version]bool{}
+	for _, n := range s.nodes {
+		declared[s.Spec.TalosOf(n.Name)] = true
+	}
+	for talos := range declared {
+		if s.runsKubernetes(func(v cluster.Version) bool { return cluster.CheckPair(talos, v) != nil }) {
+			return true
+		}
+	}
+	return false
+}
+
 // needsUpgrade reports whether a node runs another Talos version or schematic
 // than its installer image holds.
 func (s *state) needsUpgrade(n *node) bool {
@@ -136,7 +151,7 @@ func (s *state) needsUpgrade(n *node) bool {
 		have = n.Machine.Installer.Schematic
 	}
 	known := have != "" || n.installer.Schematic != ""
-	return n.talos != s.Spec.TalosVersion || known && newSchematic(n.final.InstallerImage, have) != ""
+	return n.talos != s.Spec.TalosOf(n.Name) || known && newSchematic(n.final.InstallerImage, have) != ""
 }
 
 // newSchematic is the schematic of an image, unless that is the one given.

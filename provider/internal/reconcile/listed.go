@@ -154,7 +154,7 @@ func disruptionsOf(step plan.Step, spec cluster.Spec) []cluster.Disruption {
 		return found
 	}
 	add(cluster.Outage, step.Kind == plan.Drain || step.Kind.Reboots())
-	add(cluster.Downgrade, step.Kind == plan.Upgrade && step.Machine.Talos.Compare(spec.TalosVersion) > 0 || lowersKubernetes(step))
+	add(cluster.Downgrade, step.Kind == plan.Upgrade && step.Machine.Talos.Compare(spec.TalosOf(step.Who.Name)) > 0 || lowersKubernetes(step))
 	return found
 }
 

@@ -37,7 +37,10 @@ func withDefaults(r cluster.Rendering, spec cluster.Spec, node cluster.Node) clu
 	r.ClusterName = cmp.Or(r.ClusterName, spec.Name)
 	r.Endpoint = cmp.Or(r.Endpoint, spec.KubernetesEndpoint)
 	r.Issuer = cmp.Or(r.Issuer, r.Endpoint)
-	if r.Contract = cmp.Or(r.Contract, spec.Contract, spec.TalosVersion).Series(); r.Contract.IsZero() || r.Contract.Compare(cluster.NewestContract) > 0 {
+	if r.Contract = cmp.Or(r.Contract, spec.Contract); r.Contract.IsZero() {
+		r.Contract = spec.OldestTalos()
+	}
+	if r.Contract = r.Contract.Series(); r.Contract.IsZero() || r.Contract.Compare(cluster.NewestContract) > 0 {
 		r.Contract = cluster.NewestContract
 	}
 	for component, version := range r.Components {
@@ -50,6 +53,8 @@ func withDefaults(r cluster.Rendering, spec cluster.Spec, node cluster.Node) clu
 
 func (g generator) isControlPlane() bool { return g.node.Role == cluster.ControlPlane }
 
+func (g generator) talos() cluster.Version { return g.spec.TalosOf(g.Node) }
+
 func (g generator) input(field string) string { return nodePath(g.Node) + "." + field }
 
 func (g generator) render(patches []*patch) (*cluster.Config, error) {
@@ -57,7 +62,7 @@ func (g generator) render(patches []*patch) (*cluster.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	validator := validator{node: g.Node, path: nodePath(g.Node), talos: g.spec.TalosVersion, patches: patches, assemble: func(patches []*patch) (*draft, error) {
+	validator := validator{node: g.Node, path: nodePath(g.Node), talos: g.talos(), patches: patches, assemble: func(patches []*patch) (*draft, error) {
 		result, err := g.assemble(patches)
 		return result.draft, err
 	}}
@@ -112,7 +117,7 @@ func (g generator) generate(role cluster.Role) (*draft, error) {
 		generate.WithSecretsBundle(g.secrets.Bundle()),
 		generate.WithVersionContract(&config.VersionContract{Major: g.Contract.Major, Minor: g.Contract.Minor}),
 		generate.WithInstallDisk(cmp.Or(g.node.InstallDisk, PlaceholderDisk)),
-		generate.WithInstallImage(g.installer().At(g.spec.TalosVersion).String()),
+		generate.WithInstallImage(g.installer().At(g.talos()).String()),
 	)
 	if err != nil {
 		return nil, fmt.Errorf("generate the config of %s: %w", g.Node, err)

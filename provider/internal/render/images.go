@@ -37,7 +37,7 @@ var imagePlaces = [...]struct {
 // declaredInstaller is the image that the inputs ask for, and whether any does.
 func (g generator) declaredInstaller() (cluster.Image, bool) {
 	choice := g.node.Installer.Over(g.spec.Installer)
-	return cluster.ParseImage(choice.Image(g.spec.FactoryHost, g.spec.TalosVersion)), choice != cluster.Installer{}
+	return cluster.ParseImage(choice.Image(g.spec.FactoryHost, g.talos())), choice != cluster.Installer{}
 }
 
 func (g generator) installer() cluster.Image {
@@ -63,10 +63,10 @@ func (g generator) settleImages(d *draft) {
 		*reference = cluster.ParseImage(*reference).At(g.Components[component]).String()
 	}
 	install, ours := ensure(&d.main.MachineConfig.MachineInstall), g.installer()
-	if theirs := cluster.ParseImage(install.InstallImage); theirs.Repository == "" || theirs == ours.At(g.spec.TalosVersion) {
+	if theirs := cluster.ParseImage(install.InstallImage); theirs.Repository == "" || theirs == ours.At(g.talos()) {
 		install.InstallImage = ours.String()
 	} else {
-		install.InstallImage = theirs.At(cmp.Or(ours.Version(), g.spec.TalosVersion)).String()
+		install.InstallImage = theirs.At(cmp.Or(ours.Version(), g.talos())).String()
 	}
 }
 
@@ -96,7 +96,7 @@ func (g generator) objectToInstaller(value string, p *patch) string {
 		return fmt.Sprintf("it sets %s to %s, but schematic, platform, secureBoot and installerImage choose %q; set it in one place, or make the two agree",
 			field, p.quote(value), declared.Repository)
 	}
-	return objectToTag(field, value, p, "talosVersion", g.spec.TalosVersion)
+	return objectToTag(field, value, p, "talosVersion", g.talos())
 }
 
 func objectToTag(field, value string, p *patch, input string, version cluster.Version) string {
