@@ -45,6 +45,7 @@ linters:
             - "**/provider/internal/inventory/**"
             - "**/provider/internal/plan/**"
             - "**/provider/internal/quorum/**"
+            - "**/provider/internal/redact/**"
             - "**/provider/internal/render/**"
             - "!$test"
           deny:
