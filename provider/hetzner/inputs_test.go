@@ -41,6 +41,9 @@ func TestABadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		pool(`labels: {}`):                                                                                            "workerPools.a: give it either count or autoscale",
 		pool(`count: 2, exclude: [0]`):                                                                                "workerPools.a.exclude[0]: the pool has no such server",
 		pool(`autoscale: {min: 2, max: 1}`):                                                                           "its min is above its max",
+		pool(scaled + `talosVersion: v1.14.0`):                                                                        "workerPools.a.talosVersion: autoscaled servers boot the cluster's snapshot",
+		pool(scaled + `reinstall: now`):                                                                               "workerPools.a.reinstall: autoscaled servers are replaced",
+		pool(`count: 1, talosVersion: v1.9.0`):                                                                        "workerPools.a.talosVersion: this provider does not support",
 		pool(scaled + `floatingIp: true`):                                                                             "need numbered servers",
 		pool(`count: 1, patches: [{machine: {nodeLables: {}}}]`):                                                      "workerPools.a.patches[0]: ",
 		pool(scaled + `labels: {node-role.kubernetes.io/burst: ""}`):                                                  "workerPools.a: an autoscaled node sets its own labels, and Kubernetes forbids it node-role.kubernetes.io/burst",
@@ -88,6 +91,22 @@ func TestTheEndpointsFollowTheLoadBalancerAndTheAccess(t *testing.T) {
 		require.Equal(t, output(want[0]).AsString(), inputs.Get("kubeconfigEndpoint").AsString(), text)
 		require.Equal(t, output(want[1]).AsString(), inputs.Get("nodes").AsMap().Get(e.names("Server")[0]).AsMap().Get("address").AsString(), text)
 	}
+}
+
+func TestAPoolsOwnVersionAndTriggerReachOnlyItsNodesAndReplaceNoServer(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	require.NoError(t, e.up(snapshot, `workerPools: {a: {count: 1, serverType: cx23}}`))
+	held := cloud.Held()
+	require.NoError(t, e.up(snapshot, `workerPools: {a: {count: 1, serverType: cx23, talosVersion: v1.14.0, reinstall: now}}`))
+	require.Equal(t, held, cloud.Held())
+	own := map[string][]property.Value{}
+	for _, node := range e.all("ClusterNodes")[0].inputs.Get("nodes").AsMap().All {
+		fields := node.AsMap()
+		own[fields.Get("role").AsString()] = []property.Value{fields.Get("talosVersion"), fields.Get("reinstall")}
+	}
+	require.Equal(t, map[string][]property.Value{"controlplane": {{}, {}}, "worker": {property.New("v1.14.0"), property.New("now")}}, own)
 }
 
 func TestAnUpdateWhoseLayoutIsUnknownFailsAndDeletesNothing(t *testing.T) {

@@ -46,12 +46,15 @@ func TestBadInputNamesPathCauseAndRemedy(t *testing.T) {
 		`{installerImage: "registry.example:5000/installer", secureBoot: true}`:      `secureBoot: it chooses an Image Factory installer, but installerImage names another; remove one of the two`,
 		`patches: [7]`:                          `patches[0]: this is not a patch; give an object, or YAML as a string (for a file, its contents)`,
 		withNode(`address: " 192.0.2.1:50000"`): `nodes.w.address: 192.0.2.1 is also nodes.cp.address; give each node its own machine's address`,
-		withNode(`address: 192.0.2.2, maintenanceAddress: 192.0.2.1`):     `nodes.w.maintenanceAddress: 192.0.2.1 is also nodes.cp.address; give each node its own, and remove it from a node that is already configured`,
-		withNode(`address: "192.0.2.1:50001"`):                            `nodes.w.address: 192.0.2.1 is also nodes.cp.address; behind port forwarding, also give each node the privateAddress at which the others reach it`,
-		withNode(`address: 192.0.2.2, hostname: cp`):                      `nodes.w.hostname: cp is also nodes.cp; give each node its own hostname`,
-		withNode(`address: 192.0.2.2, installDisk: sda`):                  `nodes.w.installDisk: "sda" is not a disk; give its path under /dev, such as /dev/sda`,
-		withNode(`address: 192.0.2.2, labels: {tier: "a b"}`):             `nodes.w.labels.tier: "a b" is not a Kubernetes value; use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end`,
-		withNode(`address: 192.0.2.2, taints: [{key: a, effect: Never}]`): `nodes.w.taints[0].effect: "Never" is not a choice here; use one of NoSchedule, PreferNoSchedule, NoExecute`,
+		withNode(`address: 192.0.2.2, maintenanceAddress: 192.0.2.1`):                                                        `nodes.w.maintenanceAddress: 192.0.2.1 is also nodes.cp.address; give each node its own, and remove it from a node that is already configured`,
+		withNode(`address: "192.0.2.1:50001"`):                                                                               `nodes.w.address: 192.0.2.1 is also nodes.cp.address; behind port forwarding, also give each node the privateAddress at which the others reach it`,
+		withNode(`address: 192.0.2.2, talosVersion: v1.12.6`):                                                                `nodes.w.talosVersion: kubernetesVersion v1.36.3 is outside the range that Talos 1.12 runs, which is Kubernetes 1.30 to 1.35; choose a version in that range, or another talosVersion`,
+		`{talosVersion: v1.12.6, kubernetesVersion: v1.35.0, ` + withNode(`address: 192.0.2.2, talosVersion: v1.14.0`) + `}`: `nodes.w.talosVersion: v1.14.0 is more than one minor version from the cluster's v1.12.6; give a nearer release, or leave it out`,
+		`{configContract: v1.13, kubernetesVersion: v1.35.0, ` + withNode(`address: 192.0.2.2, talosVersion: v1.12.6`) + `}`: `nodes.w.talosVersion: v1.12.6 would reject a config of configContract 1.13; set that to v1.12, or give a newer release`,
+		withNode(`address: 192.0.2.2, hostname: cp`):                                                                         `nodes.w.hostname: cp is also nodes.cp; give each node its own hostname`,
+		withNode(`address: 192.0.2.2, installDisk: sda`):                                                                     `nodes.w.installDisk: "sda" is not a disk; give its path under /dev, such as /dev/sda`,
+		withNode(`address: 192.0.2.2, labels: {tier: "a b"}`):                                                                `nodes.w.labels.tier: "a b" is not a Kubernetes value; use at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end`,
+		withNode(`address: 192.0.2.2, taints: [{key: a, effect: Never}]`):                                                    `nodes.w.taints[0].effect: "Never" is not a choice here; use one of NoSchedule, PreferNoSchedule, NoExecute`,
 	} {
 		in := inputsOf(t, inputs)
 		readSpec(in, "")
@@ -68,6 +71,8 @@ func TestSpellingsOfOneMeaningHaveOneFingerprint(t *testing.T) {
 		`{timeouts: {boot: 600s}, adopt: never, deletionProtection: false}`:                                `{rollout: {allowReboot: true, onDrainTimeout: fail}, patches: []}`,
 		withNode(`address: 192.0.2.2, labels: {gpu: true}, macAddress: 52-54-00-AB-CD-EF`):                 `nodes: {cp: {role: controlplane, address: 192.0.2.1, labels: {}}, w: {role: worker, address: 192.0.2.2, labels: {gpu: "true"}, macAddress: "52:54:00:ab:cd:ef"}}`,
 		withNode(`address: 192.0.2.2, taints: [{key: a, effect: NoExecute}, {key: b, effect: NoExecute}]`): withNode(`address: 192.0.2.2, taints: [{key: b, effect: noexecute}, {key: a, effect: NoExecute}]`),
+		withNode(`address: 192.0.2.2, talosVersion: 1.13.9`):                                               withNode(`address: 192.0.2.2, reinstall: " "`),
+		`{rollout: {drain: true, powerCycle: false, checks: []}, pruneManifests: false}`:                   `{}`,
 		withNode(`address: 192.0.2.2, maintenanceAddress: 192.0.2.99`):                                     withNode(`address: 192.0.2.2`),
 	} {
 		a, b := inputsOf(t, one), inputsOf(t, other)

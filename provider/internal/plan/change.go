@@ -28,6 +28,8 @@ type rollout struct {
 	// listed holds the nodes that have a change in one of those passes.
 	listed map[*node]bool
 	tried  map[trial]bool
+	// releases holds the Talos versions that some node runs.
+	releases map[cluster.Version]bool
 	// from is the Kubernetes version at which an upgrade would begin.
 	from cluster.Version
 }
@@ -36,9 +38,10 @@ type rollout struct {
 func rollOut(s *state, out *findings) *rollout {
 	r := &rollout{
 		state: s, out: out, configs: map[*node]*cluster.Config{}, listed: map[*node]bool{},
-		tried: s.tried(), from: s.lowestKubernetes(s.controlPlanes),
+		tried: s.tried(), releases: map[cluster.Version]bool{}, from: s.lowestKubernetes(s.controlPlanes),
 	}
 	for _, n := range s.nodes {
+		r.releases[n.talos] = true
 		if n.Machine.Presence == cluster.Ours && n.Machine.Config != nil && n.Predecessor == nil && !n.Spec.Paused {
 			r.configs[n] = n.Machine.Config
 		}
@@ -111,8 +114,12 @@ func (s *state) priority(n *node) int {
 // of the health that the node must come back to.
 func (r *rollout) steps(c change) []Step {
 	n, step := c.node, c.step
-	// For a Talos upgrade the control planes have been the trial.
 	step.First = step.Kind != Upgrade && step.Kind != Install && !r.tried[trialOf(step)]
+	// A Talos release is on trial until some node runs it. That is a control plane,
+	// unless workers have a talosVersion of their own.
+	if step.Kind == Upgrade && !n.ControlPlane() {
+		step.First = !r.releases[r.Spec.TalosOf(n.Name)]
+	}
 	if !step.Change.Harmless && (step.Kind == Apply || step.Kind == Try) {
 		step.Settle = laterSettle
 	}

@@ -380,7 +380,7 @@ func (s *stack) unsettled() string {
 		}
 	}
 	for _, m := range s.machines {
-		if s.wanted(m) && !s.spec.Nodes[m.config.Mark.Node].Paused && s.spec.Rollout.AllowReboot && !m.nextTalos.IsZero() && m.nextTalos != s.spec.TalosVersion {
+		if s.wanted(m) && !s.spec.Nodes[m.config.Mark.Node].Paused && s.spec.Rollout.AllowReboot && !m.nextTalos.IsZero() && m.nextTalos != s.spec.TalosOf(m.config.Mark.Node) {
 			return m.name() + " would boot into Talos " + m.nextTalos.String()
 		}
 	}

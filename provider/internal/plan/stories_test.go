@@ -230,6 +230,10 @@ func (s *story) setOnNode(node *cluster.Node, field, value string) {
 		node.MAC = value
 	case "installDisk":
 		node.InstallDisk = value
+	case "talosVersion":
+		if node.TalosVersion = (cluster.Version{}); value != "none" {
+			node.TalosVersion = version(value)
+		}
 	case "paused":
 		node.Paused = value == "true"
 	case "patches":
