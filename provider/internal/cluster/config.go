@@ -45,6 +45,8 @@ type Config struct {
 	Hostname   string
 	Endpoint   string
 	Components Components
+	// Images holds the image of each of the Components.
+	Images [componentCount]string
 
 	// InstallDisk is empty if the config has a disk selector.
 	InstallDisk    string

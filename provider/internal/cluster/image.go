@@ -18,6 +18,13 @@ type Image struct {
 	Malformed bool
 }
 
+// NodeImage is an image that a node has to hold.
+type NodeImage struct {
+	Reference string
+	// ForPod is set if Kubernetes runs it. Talos keeps its own images apart from those.
+	ForPod bool
+}
+
 // ParseImage splits a reference. String gives the same text back.
 func ParseImage(text string) Image {
 	parts := reference.ReferenceRegexp.FindStringSubmatch(text)

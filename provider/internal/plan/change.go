@@ -2,9 +2,7 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -138,28 +136,9 @@ func (r *rollout) steps(c change) []Step {
 	}
 	steps := drainNode(r.state, n, step.Image, r.repairing(n))
 	if step.Kind == Upgrade && cluster.HasLifecycleAPI(n.Machine.Talos) {
-		if install := install(r.state, n); pendingInstall(n.Machine) != install.Installed {
-			steps = append(steps, install)
-		}
+		steps = append(steps, installs(r.state, n)...)
 	}
 	return append(steps, step)
-}
-
-func install(s *state, n *node) Step {
-	step := n.step(Install, fmt.Sprintf("install Talos %s on %s", s.Spec.TalosOf(n.Name), n.Name))
-	step.Image, step.Config, step.Mark = n.final.InstallerImage, n.Machine.Config, n.mark
-	// The mark stands for the run of one installer in the machine's present boot.
-	step.Mark.Install = cluster.Digest(n.Machine.BootID) + "/" + cluster.Digest(step.Image)
-	step.Installed = step.Mark.Install + "/installed"
-	return step
-}
-
-// pendingInstall is the mark of an install that the machine has yet to boot, if any.
-func pendingInstall(machine *cluster.Machine) string {
-	if config := machine.Config; config != nil && config.Mark.Install != "" && strings.HasPrefix(config.Mark.Install, cluster.Digest(machine.BootID)) {
-		return config.Mark.Install
-	}
-	return ""
 }
 
 func movesKubernetes(step Step) bool {

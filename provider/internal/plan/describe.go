@@ -47,6 +47,7 @@ func stepLines(work []Step) []string {
 			work = slices.Delete(work, i, i+1)
 		}
 	}
+	work = foldPulls(work)
 	for len(work) > 0 {
 		var others []string
 		for _, step := range work[1:] {
@@ -62,6 +63,21 @@ func stepLines(work []Step) []string {
 		}
 	}
 	return lines
+}
+
+// foldPulls makes one step of the pulls, which are listed together.
+func foldPulls(work []Step) []Step {
+	var names []string
+	for _, step := range work {
+		if step.Kind == Pull {
+			names = append(names, step.Who.Name)
+		}
+	}
+	first := slices.IndexFunc(work, func(step Step) bool { return step.Kind == Pull })
+	if first < 0 {
+		return work
+	}
+	return slices.Replace(work, first, first+len(names), Step{Kind: Pull, Text: pullText + health.List(names)})
 }
 
 func alike(a, b Step) bool {

@@ -202,6 +202,11 @@ func (s sketched) Render(r cluster.Rendering) (*cluster.Config, error) {
 			Components: r.Components, InstallDisk: cmp.Or(r.InstallDisk, "/dev/placeholder"), InstallerImage: r.InstallerImage, NeedsDisk: true,
 			Hash: cluster.Digest(fmt.Sprint(r), s.patch),
 		}
+		for i, version := range r.Components {
+			if !version.IsZero() {
+				config.Images[i] = fmt.Sprintf("%s:%s", cluster.Component(i), version)
+			}
+		}
 		if config.Role == cluster.ControlPlane {
 			config.Issuer, config.HasCNI, config.HasProxy, config.HasCoreDNS = r.Issuer, true, true, true
 			config.Manifests = r.Endpoint + r.Components[cluster.Proxy].String()

@@ -20,6 +20,8 @@ const (
 	// control plane that has left etcd, which Talos joins only when it boots.
 	Reboot Kind = "reboot"
 	Rejoin Kind = "rejoin"
+	// Pull fetches the images that a node's changes need, and changes nothing else.
+	Pull Kind = "pull"
 	// Install writes the Talos version that the next boot starts, and Upgrade
 	// boots it. On Talos 1.12 Upgrade does both.
 	Install       Kind = "install"
@@ -86,6 +88,7 @@ var kinds = map[Kind]traits{
 	Stage:          {etcd: keeps, rolls: true, retry: ReachTimeout},
 	Reboot:         {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
 	Rejoin:         {etcd: adds, rolls: true, reboots: true, retry: ReachTimeout},
+	Pull:           {etcd: keeps, retry: ReachTimeout},
 	Install:        {etcd: prepares, rolls: true, retry: ReachTimeout},
 	Upgrade:        {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
 	Drain:          {etcd: prepares, needsAPI: true, retry: HealthTimeout},

@@ -13,6 +13,9 @@ var errNoAPI = errors.New("the Kubernetes API is not ready")
 
 // act carries out a step, however harmful it is.
 func (c *model) act(step plan.Step) error {
+	if err := c.pull(step); err != nil {
+		return err
+	}
 	switch step.Kind {
 	case plan.Forget, plan.Backup, plan.VerifySnapshot, plan.SpendRestore:
 		return nil
@@ -55,7 +58,7 @@ func (c *model) act(step plan.Step) error {
 	case plan.WipeEtcd:
 		m.wipesEtcd = true
 		c.takeDown(m)
-	case plan.RestartKubelet:
+	case plan.RestartKubelet, plan.Pull:
 	case plan.Bootstrap, plan.Recover:
 		m.founding = true
 	case plan.LeaveEtcd, plan.RemoveMember:

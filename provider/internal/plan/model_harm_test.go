@@ -42,6 +42,8 @@ func (r *run) harm(step plan.Step) string {
 		return "it changes a paused node"
 	case s.split() && slices.Contains([]plan.Kind{plan.Configure, plan.Reboot, plan.Rejoin, plan.Upgrade, plan.LeaveEtcd, plan.Reset}, step.Kind):
 		return "it goes on while there are two etcd clusters"
+	case m.losesFallback(step):
+		return "it overwrites the version that the machine falls back on"
 	case step.Kind == plan.Recover:
 		return s.harmOfRecovery()
 	case step.Kind == plan.WipeEtcd, step.Kind == plan.Reset && r.saved(m):

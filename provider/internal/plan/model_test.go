@@ -23,8 +23,10 @@ type model struct {
 	manifests string
 	// byHand names the nodes that somebody else joined.
 	byHand []string
-	serial uint64
-	looks  int
+	// unpublished is in the name of every image that the registry lacks.
+	unpublished string
+	serial      uint64
+	looks       int
 	// lag gives the ticks that a machine spends in its next stage.
 	lag func() int
 }
@@ -68,6 +70,7 @@ type machine struct {
 	foreign, outsider bool
 	disks             []string
 	talos, nextTalos  cluster.Version
+	noRegistry        bool
 
 	stage stage
 	wait  int

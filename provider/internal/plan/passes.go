@@ -202,9 +202,7 @@ func (r *rollout) talosPass() (result pass) {
 		switch {
 		case n.Spec.Paused || n.Predecessor != nil:
 		case !r.needsUpgrade(n) && pendingInstall(n.Machine) != "":
-			step := install(r.state, n)
-			step.Text, step.Installed = step.Text+" again, so that it does not boot the upgrade that was taken back", ""
-			result.changes = append(result.changes, change{node: n, step: step})
+			result.changes = append(result.changes, change{node: n, step: takeBack(r.state, n)})
 		case !r.needsUpgrade(n):
 		case !r.Spec.Rollout.AllowReboot:
 			held = append(held, n.Name)

@@ -15,6 +15,7 @@ const (
 	phaseClaim
 	phaseRemoveDead
 	phaseRepairAPI
+	phasePull
 	phaseJoin
 	phaseBootstrap
 	phaseMoveEndpoint

@@ -20,6 +20,8 @@ var turnRules = []rule{
 	{nodeUp, changes},
 	{oneRepair, repairs},
 	{stopOnFailure, plannedChanges},
+	{fewPulls, imagePulls},
+	{imagesFirst, awaitsImages},
 	{phaseOrder, allButRepairs},
 	{removalsInTurn, removals},
 	{handover, plannedWork},
@@ -54,6 +56,7 @@ var (
 	changes        = func(t task) bool { return phases[t.phase].rollout }
 	plannedChanges = func(t task) bool { return changes(t) && !t.repair }
 	repairs        = func(t task) bool { return t.repair }
+	imagePulls     = func(t task) bool { return t.phase == phasePull }
 	removals       = func(t task) bool { return t.phase == phaseRemoveLive }
 )
 

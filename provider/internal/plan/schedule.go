@@ -60,7 +60,7 @@ type schedule struct {
 	steps []Step
 	// started holds the nodes that have a ready step, and awaited those with an Await.
 	started, awaited map[Who]bool
-	// active holds the steps of control planes that are running or ready.
+	// active holds the steps of control planes that are running or ready, pulls aside.
 	active []Step
 
 	// opener is the first task of the present pass, and ahead what that pass waits for.
@@ -79,11 +79,13 @@ type schedule struct {
 	inLine  int
 	// cordoned holds the nodes whose drain is due, so that our cordon stays.
 	cordoned map[*node]bool
+	pulls    pulls
 }
 
 func newSchedule(s *state) *schedule {
 	c := &schedule{
 		state: s, started: map[Who]bool{}, awaited: map[Who]bool{}, isTaken: map[*node]bool{}, leaving: map[Who]bool{}, cordoned: map[*node]bool{},
+		pulls: pulls{listed: map[Who]bool{}},
 	}
 	for _, step := range s.progress.Running {
 		c.note(step)
@@ -160,6 +162,7 @@ func (c *schedule) place(t task) {
 		c.cordoned[t.node] = true
 	}
 	c.list(t, blocker)
+	c.notePull(t)
 }
 
 // list adds a task's steps to the plan. The first is ready if nothing blocks it.
@@ -201,7 +204,9 @@ func (c *schedule) check(rules []rule, t task) *Blocker {
 }
 
 func (c *schedule) note(step Step) {
-	if step.Role == cluster.ControlPlane {
+	if step.Kind == Pull {
+		c.pulls.underWay++
+	} else if step.Role == cluster.ControlPlane {
 		c.active = append(c.active, step)
 	}
 }

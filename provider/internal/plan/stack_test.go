@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -311,7 +312,11 @@ func (r *run) await() {
 			flying = append(flying, f)
 			continue
 		}
-		if delete(r.progress.Running, f.step.Who); f.err != nil {
+		if delete(r.progress.Running, f.step.Who); errors.As(f.err, new(finalError)) {
+			r.progress.GiveUp(f.step, f.err.Error(), "")
+			continue
+		}
+		if f.err != nil {
 			r.deadlines.Failed(f.step, f.err.Error(), r.progress, r.now)
 			continue
 		}

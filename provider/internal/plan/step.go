@@ -46,9 +46,12 @@ type Step struct {
 	Settle time.Duration
 	// Image is the installer that Install or Upgrade runs, and that Drain pulls beforehand.
 	Image string
-	// Installed is what the mark says of an Install once it has succeeded.
-	Installed string
-	MemberID  uint64
+	// Images are what a Pull fetches.
+	Images []cluster.NodeImage
+	// Installed is what the mark says of an Install once it has succeeded, and
+	// InstallFailed once it has failed. Both are empty for the running version.
+	Installed, InstallFailed string
+	MemberID                 uint64
 	// Evict is false for a Drain that can only cordon, as the kubelet is dead.
 	Evict    bool
 	Graceful bool

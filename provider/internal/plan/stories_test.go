@@ -108,6 +108,8 @@ func (s *story) do(command string) (output string) {
 	case "machine":
 		place, event, _ := strings.Cut(rest, " ")
 		s.happen(place, event)
+	case "unpublish":
+		s.unpublished = rest
 	case "refresh":
 		s.refresh()
 	case "preview":
@@ -273,6 +275,8 @@ func (s *story) happen(place, event string) {
 		s.plug(place, s.spec.TalosVersion).foreign = true
 	case event == "is bootstrapped by hand":
 		s.bootstrapByHand(m)
+	case event == "finds no image":
+		m.noRegistry = true
 	case event == "is back":
 		s.revive(m)
 	case troubles[event] != none:

@@ -33,6 +33,8 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 		return e.try(ctx, step)
 	case plan.Stage, plan.Reboot, plan.Rejoin:
 		return e.stage(ctx, step)
+	case plan.Pull:
+		return e.pullAll(ctx, step)
 	case plan.Install:
 		return e.install(ctx, step)
 	case plan.Upgrade:
@@ -106,19 +108,6 @@ func (e *executor) api(act func(*kube.Client) error) error {
 		return err
 	}
 	return act(client)
-}
-
-// pull fetches the step's installer, so that a bad image costs no downtime.
-func (e *executor) pull(ctx context.Context, step plan.Step) error {
-	e.journal.note(step, "pulling "+step.Image)
-	defer e.journal.note(step, "")
-	err := e.callWithin(ctx, e.job.Spec.Timeouts.Boot, step.Machine, func(ctx context.Context, c *talos.Client) error {
-		return c.Pull(ctx, step.Machine.Talos, step.Image)
-	})
-	if rejected := new(talos.RejectedError); errors.As(err, &rejected) {
-		return &finalError{rejected.Reason, "Check that the image exists for this Talos version and schematic, and that the node can reach its registry."}
-	}
-	return err
 }
 
 // install marks the machine before the installer runs, so that a later run can

@@ -217,8 +217,10 @@ func (r *run) startReady(ctx context.Context) (unseen bool) {
 }
 
 func (r *run) start(ctx context.Context, step plan.Step) {
-	r.changed = true
-	r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
+	if step.Kind != plan.Pull {
+		r.changed = true
+		r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
+	}
 	if step.Begin != nil {
 		step.Begin(&r.record)
 	}

@@ -65,12 +65,13 @@ func TestAFailedUpgradeStopsTheRolloutAndRollsNothingBack(t *testing.T) {
 	w.spec.TalosVersion = version(t, "v1.14.0")
 
 	w.At(1).Inject(sim.ImagePullFails)
-	w.upFails("cannot drain w-1: cannot pull ", "Done:", "upgrade cp-1 from Talos v1.13.9 to v1.14.0")
+	w.upFails("cannot pull the new images on w-1: ", "not found", "Nothing was changed.")
 	require.False(t, w.node("w-1").Spec.Unschedulable, "the pull comes before the drain")
+	w.requireTalos("v1.13.9", "cp-1 w-1 w-2")
 	w.At(1).Clear(sim.ImagePullFails)
 
 	w.At(1).Inject(sim.UpgradeFails)
-	w.upFails("cannot install Talos v1.14.0 on w-1", "the installer exited with code")
+	w.upFails("cannot install Talos v1.14.0 on w-1", "the installer exited with code", "Done:", "upgrade cp-1 from Talos v1.13.9 to v1.14.0")
 	w.At(1).Clear(sim.UpgradeFails)
 
 	w.At(1).Inject(sim.UpgradeRollsBack)

@@ -44,7 +44,8 @@ func Inspect(data []byte) (*cluster.Config, error) {
 	}
 	for component, place := range imagePlaces {
 		if config.Role == cluster.ControlPlane || cluster.Component(component) == cluster.Kubelet {
-			config.Components[component] = cluster.ParseImage(cmp.Or(t.text(strings.Split(place.field, ".")...), t.text(place.kind, "image"))).Version()
+			config.Images[component] = cmp.Or(t.text(strings.Split(place.field, ".")...), t.text(place.kind, "image"))
+			config.Components[component] = cluster.ParseImage(config.Images[component]).Version()
 		}
 	}
 	return config, nil

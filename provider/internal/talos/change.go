@@ -45,7 +45,11 @@ func (c *Client) Apply(ctx context.Context, config []byte, mode Mode) error {
 
 // Reboot starts a reboot. It does not drain.
 func (c *Client) Reboot(ctx context.Context) error {
-	_, err := c.machine.Reboot(ctx, &machine.RebootRequest{})
+	request := &machine.RebootRequest{}
+	if c.powerCycle {
+		request.Mode = machine.RebootRequest_POWERCYCLE
+	}
+	_, err := c.machine.Reboot(ctx, request)
 	return verdict(err)
 }
 

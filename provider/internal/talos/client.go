@@ -24,8 +24,8 @@ type Client struct {
 	server  identity
 	raw     net.Conn
 	route   route
-	// versionOnly is the Connector's.
-	versionOnly bool
+	// versionOnly and powerCycle are the Connector's.
+	versionOnly, powerCycle bool
 
 	machine machine.MachineServiceClient
 	state   cosiapi.StateClient
@@ -55,7 +55,7 @@ func (c *Connector) newClient(conn net.Conn, address cluster.Address, server ide
 		conn.Close()
 		return nil, fmt.Errorf("set up gRPC: %w", err)
 	}
-	return Client{address: address, server: server, raw: conn, versionOnly: c.VersionOnly}.on(route{channel: channel}), nil
+	return Client{address: address, server: server, raw: conn, versionOnly: c.VersionOnly, powerCycle: c.PowerCycle}.on(route{channel: channel}), nil
 }
 
 func (c Client) on(r route) *Client {

@@ -31,6 +31,8 @@ type Connector struct {
 	// VersionOnly makes its clients read nothing else of a machine's Hardware.
 	// That is all that health needs, and spares a third of the calls.
 	VersionOnly bool
+	// PowerCycle makes its clients reboot and upgrade through the firmware, not by kexec.
+	PowerCycle bool
 
 	dial        dial.Func
 	roots       *x509.CertPool

@@ -11,39 +11,21 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-
-	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
 var systemImages = &common.ContainerdInstance{Driver: common.ContainerDriver_CRI, Namespace: common.ContainerdNamespace_NS_SYSTEM}
-
-// Pull fetches an installer image onto a machine that runs the given version.
-func (c *Client) Pull(ctx context.Context, running cluster.Version, image string) error {
-	var err error
-	if cluster.HasLifecycleAPI(running) {
-		var stream machine.ImageService_PullClient
-		stream, err = machine.NewImageServiceClient(c.route).Pull(ctx, &machine.ImageServicePullRequest{Containerd: systemImages, ImageRef: image})
-		for err == nil {
-			_, err = stream.Recv()
-		}
-	} else {
-		//nolint:staticcheck // Talos 1.12 has no other.
-		_, err = c.machine.ImagePull(ctx, &machine.ImagePullRequest{Namespace: common.ContainerdNamespace_NS_SYSTEM, Reference: image})
-	}
-	if err == nil || errors.Is(err, io.EOF) {
-		return nil
-	}
-	// Talos has already retried the registry, so only a lost connection is worth another try.
-	return final(ctx, err, "cannot pull "+image)
-}
 
 // Upgrade installs an image and reboots into it, on a Talos with no lifecycle
 // API. It does not check etcd: the caller has.
 func (c *Client) Upgrade(ctx context.Context, image string) error {
 	// Force skips Talos's own etcd check, which refuses every cluster of two
 	// members and every upgrade that would repair a broken one.
+	request := &machine.UpgradeRequest{Image: image, Force: true, Preserve: true}
+	if c.powerCycle {
+		request.RebootMode = machine.UpgradeRequest_POWERCYCLE
+	}
 	//nolint:staticcheck // Talos 1.12 has no other.
-	_, err := c.machine.Upgrade(ctx, &machine.UpgradeRequest{Image: image, Force: true, Preserve: true})
+	_, err := c.machine.Upgrade(ctx, request)
 	return final(ctx, err, "the upgrade was refused")
 }
 
