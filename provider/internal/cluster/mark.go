@@ -39,6 +39,8 @@ type Mark struct {
 	// Creating is set on a control plane from its first config until the create
 	// of its cluster has succeeded. Only then may Intent's Delete reset anything.
 	Creating string
+	// Reinstalled holds the triggers with which the machine joined.
+	Reinstalled Reinstalls
 }
 
 func (m *Mark) fields() map[string]*string {
@@ -46,6 +48,7 @@ func (m *Mark) fields() map[string]*string {
 		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool, "config": &m.Config,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
 		"install": &m.Install, "adopted": &m.Adopted, "creating": &m.Creating,
+		"reinstall": &m.Reinstalled.Cluster, "node-reinstall": &m.Reinstalled.Node,
 	}
 }
 

@@ -35,6 +35,9 @@ type Record struct {
 	Manifests string `json:"manifests,omitempty"`
 	// SpentRestores lists the digests of the restore IDs that can never fire again.
 	SpentRestores []string `json:"spentRestores,omitempty"`
+	// Reinstalled is the last Reinstalls.Cluster with which an update succeeded. A
+	// node that joins while the trigger is left out has carried that out too.
+	Reinstalled string `json:"reinstalled,omitempty"`
 	// Swept is the last Stray.DroppedIn for which an update has succeeded.
 	Swept int `json:"swept,omitempty"`
 	// FailedIn is the generation of the inputs with which the last update failed.
@@ -82,6 +85,11 @@ type NodeRecord struct {
 	// InstallDisk and Installer are pinned from what the machine runs.
 	InstallDisk string    `json:"installDisk,omitempty"`
 	Installer   Installer `json:"installer,omitzero"`
+
+	// Reinstalled holds the triggers with which the machine joined. Wiped is set from
+	// when a reinstall has taken the old machine out until the new has RequiredHealth.
+	Reinstalled Reinstalls `json:"reinstalled,omitzero"`
+	Wiped       bool       `json:"wiped,omitempty"`
 
 	Seen Seen `json:"seen,omitzero"`
 

@@ -44,6 +44,7 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	mark := cluster.Mark{
 		Owner: s.Record.Owner, IntentToken: s.Record.IntentToken, NodesToken: s.Record.NodesToken,
 		Node: n.Name, Contract: pins.Contract.String(), Restore: inventory.RestoreMark(n.Machine), Install: pendingInstall(n.Machine),
+		Reinstalled: s.reinstalled(n),
 	}
 	if n.ControlPlane() {
 		mark.KubeconfigEndpoint = s.Spec.KubeconfigEndpoint

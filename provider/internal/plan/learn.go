@@ -60,7 +60,7 @@ func (s *state) identify(n *node) cluster.NodeRecord {
 	if n.Machine.Address == n.Spec.Address && !n.Spec.Paused {
 		rec.InstanceID, rec.MaintenanceAddress, rec.PrivateAddress = n.Spec.InstanceID, n.Spec.MaintenanceAddress, n.Spec.PrivateAddress
 	}
-	rec.InstallDisk = pinnedDisk(n)
+	rec.InstallDisk, rec.Reinstalled = pinnedDisk(n), s.reinstalled(n)
 	// The pin follows an input once the machine runs it, so that leaving the
 	// input out again changes nothing.
 	if installer := s.installer(n); installer.Schematic == n.Machine.Installer.Schematic || installer.Repository != "" {
@@ -162,6 +162,7 @@ func Conclude(goal Goal, record cluster.Record) cluster.Record {
 	}
 	record.Unfinished, record.Adopting, record.UpgradingFrom = false, false, cluster.Version{}
 	record.Pins.Fallback = cluster.Fallback{}
+	record.Reinstalled = cmp.Or(goal.Spec.ReinstallsOf("").Cluster, record.Reinstalled)
 	return record
 }
 
