@@ -97,6 +97,7 @@ func (b *boot) applyConfig(ctx context.Context, request *machine.ApplyConfigurat
 		)}, err
 	}
 
+	b.console("apply config request: mode %s", strings.ToLower(request.GetMode().String()))
 	timeout := constants.ConfigTryTimeout
 	if request.GetTryModeTimeout() != nil {
 		timeout = request.GetTryModeTimeout().AsDuration()

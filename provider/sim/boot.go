@@ -37,6 +37,7 @@ type boot struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	tasks    sync.WaitGroup
+	logs     logBook
 
 	// Held by one call at a time; a second is refused.
 	applying, upgrading sync.Mutex
@@ -119,6 +120,7 @@ func (m *Machine) bootTalos() {
 	m.boot = b
 	m.boots++
 
+	b.console("machined logger initialized")
 	b.setConfig(m.disk.config)
 	b.network = b.planNetwork()
 	for _, id := range []string{"machined", "containerd", "udevd"} {

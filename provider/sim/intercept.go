@@ -105,7 +105,7 @@ func (s *hookedStream) RecvMsg(request any) error {
 }
 
 func (s *hookedStream) SendMsg(reply any) error {
-	endless := s.call.Method == "Events" || s.call.Method == "State.Watch"
+	endless := s.call.Method == "Events" || s.call.Method == "State.Watch" || s.call.Method == "Dmesg" || s.call.Method == "Logs"
 
 	switch {
 	case s.active.losesReply():
