@@ -163,6 +163,9 @@ const (
 	Downgrade DisruptionKind = "downgrade"
 	// Removal is a reset, or the deletion of a Node or an etcd member.
 	Removal DisruptionKind = "removal"
+	// Wipe is the loss of a declared node's data, and DiskWipe that of its whole disk.
+	Wipe     DisruptionKind = "wipe"
+	DiskWipe DisruptionKind = "disk wipe"
 )
 
 // Owns reports whether a mark was written by this cluster's resources. One token

@@ -48,7 +48,7 @@ func (inv *Inventory) OtherName(n *Node) string {
 // Unadopted reports whether writing to the node would be an adoption. A recorded
 // machine that has merely lost its mark has drifted, and needs none.
 func (inv *Inventory) Unadopted(n *Node) bool {
-	if n.Machine.Config == nil || n.Spec.Paused {
+	if n.Machine.Config == nil || n.Spec.Paused || inv.SelfConfigured(n) {
 		return false
 	}
 	mark, recorded := n.Machine.Config.Mark, n.Record.MachineID != "" && n.Record.MachineID == n.Machine.ID

@@ -45,7 +45,7 @@ func (s *state) absence(n *node) *Blocker {
 	case inventory.SilentAfterConfig:
 		blocker.Remedy += " A worker answers only once it can reach a control plane on port 50001."
 	case inventory.SilentAfterReboot:
-		blocker.Remedy += wayOn
+		blocker.Remedy += s.afterWipe(n) + wayOn
 	case inventory.Misplaced:
 		blocker.Timeout = ReachTimeout
 	case inventory.Unreachable:

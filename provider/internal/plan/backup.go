@@ -13,6 +13,8 @@ var etcdBackup = Who{Name: "(etcd)"}
 // A drain needs that of the step which it prepares.
 func occasionOf(steps []Step) string {
 	switch step := steps[0]; {
+	case step.Kind != Backup && step.Occasion != "":
+		return step.Occasion
 	case step.Kind == Drain:
 		return occasionOf(steps[1:])
 	case step.Kind == Upgrade || step.Installed != "":

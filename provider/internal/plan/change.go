@@ -19,8 +19,8 @@ const (
 // rollout is every change to the working nodes, by phase.
 type rollout struct {
 	*state
-	out                    *findings
-	repairs, early, passes []task
+	out                           *findings
+	repairs, early, wipes, passes []task
 	// configs holds the config that each node runs after the passes laid out so far.
 	configs map[*node]*cluster.Config
 	// listed holds the nodes that have a change in one of those passes.
@@ -44,8 +44,9 @@ func rollOut(s *state, out *findings) *rollout {
 			r.configs[n] = n.Machine.Config
 		}
 	}
+	r.wipes = r.reinstall()
 	r.repairs = r.tasks(phaseRepairAPI, []pass{r.repairAPIServers()})
-	if s.endpointMustMove() {
+	if s.endpointMustMove() || s.endpointIsWiped() {
 		r.early = r.tasks(phaseMoveEndpoint, []pass{r.configPass(nil)})
 	}
 	// Talos goes first, unless it does not run every Kubernetes version that is in the cluster now.

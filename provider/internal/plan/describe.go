@@ -82,7 +82,8 @@ func foldPulls(work []Step) []Step {
 
 func alike(a, b Step) bool {
 	sameVersions := a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components
-	return a.Kind == b.Kind && a.Role == b.Role && sameVersions
+	// Each node that loses its data is named, however many they are.
+	return a.Kind == b.Kind && a.Kind != Wipe && a.Role == b.Role && sameVersions
 }
 
 // changeGroups gives each distinct config change once, in order, and the nodes that share it.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -53,7 +52,7 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	if s.goal.Creating && n.ControlPlane() && (n.Machine.Config == nil || n.Machine.Config.Mark.Creating != "") {
 		mark.Creating = "true"
 	}
-	if n.Machine.Config != nil && (s.Unadopted(n.Node) || n.Machine.Config.Mark.Adopted != "") {
+	if n.Machine.Config != nil && (s.Unadopted(n.Node) || n.Machine.Config.Mark.Adopted != "") || n.Record.Wiped && s.Record.Adopted {
 		mark.Adopted = "true"
 	}
 	return mark
@@ -102,7 +101,7 @@ func chooseDisk(s *state, out *findings, n *node) {
 	var listing, eligible []string
 	found := n.final.InstallDisk == ""
 	for _, disk := range n.Machine.Disks {
-		found = found || disk.Path == n.final.InstallDisk || slices.Contains(disk.Links, n.final.InstallDisk)
+		found = found || goesBy(disk, n.final.InstallDisk)
 		if disk.Installable {
 			eligible = append(eligible, disk.Path)
 		}
@@ -130,7 +129,7 @@ func chooseDisk(s *state, out *findings, n *node) {
 // ran at first contact.
 func (s *state) installer(n *node) cluster.Installer {
 	pin := n.Record.Installer
-	if pin == (cluster.Installer{}) || n.Blank() {
+	if pin == (cluster.Installer{}) || n.Blank() && !n.Record.Wiped {
 		pin = s.runningInstaller(n.Machine)
 	}
 	if pin.Repository == retiredInstaller && s.Spec.TalosOf(n.Name).Series().Compare(cluster.Version{Major: 1, Minor: 14}) >= 0 {

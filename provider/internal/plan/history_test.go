@@ -48,7 +48,7 @@ func (h *history) spareAddress() string {
 
 // edit makes one change to the program, not always a sensible one.
 func (h *history) edit() {
-	switch pick(h, "declare", "drop", "declare", "drop", "patch", "talos", "kubernetes", "replace", "pause", "mix up", "rollout", "revert") {
+	switch pick(h, "declare", "drop", "declare", "drop", "patch", "talos", "kubernetes", "replace", "pause", "mix up", "rollout", "revert", "reinstall") {
 	case "declare":
 		if name := pick(h, "cp-1", "cp-2", "cp-3", "cp-4", "cp-5", "w-1", "w-2", "w-3"); h.spec.Nodes[name].Role == "" {
 			h.tell("declare %s", name)
@@ -83,6 +83,14 @@ func (h *history) edit() {
 	case "rollout":
 		h.spec.Rollout.MaxUnavailableWorkers, h.spec.Rollout.AllowReboot = pick(h, 1, 2), !h.sometimes(3)
 		h.tell("set rollout %+v", h.spec.Rollout)
+	case "reinstall":
+		if name, value := h.declared(), pick(h, "1", "2", ""); h.sometimes(2) {
+			h.tell("set %s.reinstall %s", name, value)
+			h.stack.edit(name, func(n *cluster.Node) { n.Reinstall = value })
+		} else {
+			h.tell("set reinstall %s", value)
+			h.spec.Reinstall = value
+		}
 	case "revert":
 		if h.last != nil {
 			h.tell("revert the program")

@@ -24,6 +24,10 @@ func claim(s *state) (tasks []task) {
 		if s.Unadopted(n.Node) {
 			step.Text = "adopt " + n.Name
 		}
+		if s.SelfConfigured(n.Node) {
+			step.Warning = n.Name + " was wiped, and came back with a config from its user data or from talos.config=. The program's is applied over " +
+				"that. What Talos settles at the first boot, such as encryption, follows that source: change or remove it there."
+		}
 		tasks = append(tasks, n.task(phaseClaim, step))
 	}
 	return tasks
@@ -101,6 +105,10 @@ func configure(s *state, n *node) Step {
 		InstanceID: n.Spec.InstanceID, InstallDisk: n.disk, Installer: n.installer,
 		RequiredHealth: s.joinedLevel(), ChangeID: joinID,
 	}
+	if n.Record.Wiped {
+		rec = s.wipedRecord(n.Node)
+		rec.InstallDisk, rec.Installer = n.disk, n.installer
+	}
 	step.Begin = func(r *cluster.Record) { r.Nodes[n.Name] = rec }
 	return step
 }
@@ -119,7 +127,7 @@ func (s *state) joinedLevel() cluster.Level { return max(s.waitLevel(), cluster.
 // leftEtcd reports whether a declared control plane was taken out of etcd, as by
 // a removal that was killed and then reverted.
 func (s *state) leftEtcd(n *node) bool {
-	return n.ControlPlane() && s.usable(n) && s.Etcd.HasQuorum() && n.Member == nil &&
+	return n.ControlPlane() && s.usable(n) && s.Etcd.HasQuorum() && n.Member == nil && !s.reinstalls(n) &&
 		n.Machine.Etcd.HasData == cluster.No && n.Machine.Services["etcd"].State == "Finished"
 }
 
@@ -144,7 +152,7 @@ func rejoin(s *state) (tasks []task) {
 // joining reports whether a node has yet to become a working member.
 func (s *state) joining(n *node) bool {
 	switch {
-	case n.Spec.Paused:
+	case n.Spec.Paused, s.reinstalls(n):
 		return false
 	case n.Blank() || n.Record.MachineID == "" && !n.Machine.Up() || s.leftEtcd(n):
 		return true

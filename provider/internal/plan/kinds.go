@@ -34,6 +34,8 @@ const (
 	RemoveMember  Kind = "remove member"
 	Reset         Kind = "reset"
 	DeleteNode    Kind = "delete Node"
+	// Wipe resets a declared node, which then joins again as a blank machine does.
+	Wipe Kind = "wipe"
 	// Forget drops a node that has left from the record.
 	Forget Kind = "forget"
 	// Backup saves etcd's data from the step's Machine.
@@ -98,6 +100,7 @@ var kinds = map[Kind]traits{
 	LeaveEtcd:      {etcd: removes, retry: HealthTimeout},
 	RemoveMember:   {etcd: removes, retry: HealthTimeout},
 	Reset:          {etcd: removes, retry: ReachTimeout},
+	Wipe:           {etcd: removes, rolls: true, reboots: true, retry: ReachTimeout},
 	DeleteNode:     {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	Forget:         {etcd: keeps, needsAPI: true, retry: HealthTimeout}, // Only the API shows that no Node is left.
 	Backup:         {etcd: keeps, retry: HealthTimeout},

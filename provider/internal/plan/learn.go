@@ -118,7 +118,7 @@ func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 		rec.RequiredHealth = max(rec.RequiredHealth, before.Level)
 	}
 	if seen.Level >= rec.RequiredHealth && !seen.Cordoned && !s.progress.busy(n.who()) {
-		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
+		rec.RequiredHealth, rec.ChangeID, rec.Wiped = cluster.LevelNone, "", false
 	}
 	rec.Seen = seen
 	return rec
@@ -170,7 +170,7 @@ func Conclude(goal Goal, record cluster.Record) cluster.Record {
 func atRest(record cluster.Record) cluster.Record {
 	record = record.Clone()
 	for name, rec := range record.Nodes {
-		rec.RequiredHealth, rec.ChangeID = cluster.LevelNone, ""
+		rec.RequiredHealth, rec.ChangeID, rec.Wiped = cluster.LevelNone, "", false
 		record.Nodes[name] = rec
 	}
 	return record

@@ -34,8 +34,7 @@ func (c *model) act(step plan.Step) error {
 	switch step.Kind {
 	case plan.Configure:
 		m.config = config
-		// A machine that booted from an ISO installs the version in its config.
-		m.nextTalos = tagOf(config.InstallerImage)
+		m.install(config)
 		c.enter(m, accepted)
 	case plan.Claim, plan.Apply, plan.Try:
 		m.config, m.staged = config, nil
@@ -52,8 +51,8 @@ func (c *model) act(step plan.Step) error {
 			m.nextTalos = tagOf(step.Image)
 		}
 		c.takeDown(m)
-	case plan.Reset:
-		m.wipes = true
+	case plan.Reset, plan.Wipe:
+		m.wipes, m.wipesDisk = true, step.WholeDisk
 		c.takeDown(m)
 	case plan.WipeEtcd:
 		m.wipesEtcd = true

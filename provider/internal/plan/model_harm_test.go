@@ -34,16 +34,20 @@ func (r *run) harm(step plan.Step) string {
 		return "it writes to a stranger"
 	case step.Kind == plan.Configure && (!itsPlace || m.stage > accepted || node.MAC != "" && node.MAC != m.mac):
 		return "it configures a machine that is not the node's"
-	case step.Config != nil && m.config != nil && (m.config.Role != step.Config.Role || !m.outsider && m.config.Mark.Node != step.Who.Name):
+	case step.Config != nil && m.config != nil && (m.config.Role != step.Config.Role || !m.outsider && m.config != m.userData && m.config.Mark.Node != step.Who.Name):
 		return "it sends " + m.name() + " the config of another node"
 	case destroy:
 		return ""
 	case node.Paused && itsPlace:
 		return "it changes a paused node"
-	case s.split() && slices.Contains([]plan.Kind{plan.Configure, plan.Reboot, plan.Rejoin, plan.Upgrade, plan.LeaveEtcd, plan.Reset}, step.Kind):
+	case s.split() && slices.Contains([]plan.Kind{plan.Configure, plan.Reboot, plan.Rejoin, plan.Upgrade, plan.LeaveEtcd, plan.Reset, plan.Wipe}, step.Kind):
 		return "it goes on while there are two etcd clusters"
 	case m.losesFallback(step):
 		return "it overwrites the version that the machine falls back on"
+	case step.Kind == plan.Wipe:
+		return r.harmOfReinstall(step, m)
+	case step.Config != nil && step.Rolls() && step.Kind != plan.Install && s.asked(m):
+		return "it changes in place a node that is to be wiped"
 	case step.Kind == plan.Recover:
 		return s.harmOfRecovery()
 	case step.Kind == plan.WipeEtcd, step.Kind == plan.Reset && r.saved(m):
@@ -52,7 +56,7 @@ func (r *run) harm(step plan.Step) string {
 		return "it renames a node undrained"
 	case step.Kind == plan.Bootstrap:
 		return s.harmOfBootstrap(m)
-	case (step.Kind == plan.Reset || step.Kind == plan.LeaveEtcd) && s.wanted(m):
+	case (step.Kind == plan.Reset || step.Kind == plan.LeaveEtcd && !s.asked(m)) && s.wanted(m):
 		return "it removes a machine that is declared"
 	case step.Kind == plan.LeaveEtcd:
 		return s.harmOfRemoval(m.member)
@@ -107,7 +111,7 @@ func (s *stack) harmOfRemoval(id uint64) string {
 	for _, m := range s.machines {
 		switch {
 		case m.member != id:
-		case m.outsider || s.wanted(m):
+		case m.outsider || s.wanted(m) && !s.asked(m):
 			return "it removes the member of " + m.name() + ", which is to stay"
 		case s.votes(m) && m.stage == running:
 			staying--
@@ -123,10 +127,11 @@ func (s *stack) harmOfStop(step plan.Step, m *machine) string {
 	voters, _, staying := s.census()
 	member := s.member(m.member)
 	// One or two members cannot keep a quorum through a reboot.
-	warned := voters <= 2 && step.Kind != plan.Reset && step.Warning != ""
+	wipes := step.Kind == plan.Reset || step.Kind == plan.Wipe
+	warned := voters <= 2 && !wipes && step.Warning != ""
 	switch {
 	case m.stage != running:
-	case step.Kind == plan.Reset && member != nil && !member.Learner && !s.quorum():
+	case wipes && member != nil && !member.Learner && !s.quorum():
 		return "it wipes etcd data while there is no quorum"
 	case s.votes(m) && 2*staying > voters && 2*(staying-1) <= voters && !warned:
 		return fmt.Sprintf("it costs the quorum: %d of %d members stay up", staying-1, voters)
@@ -170,7 +175,7 @@ func (r *run) harmOfDrain(step plan.Step) string {
 }
 
 func (r *run) lacksSnapshot(step plan.Step) bool {
-	risky := step.Kind == plan.Upgrade || step.Kind == plan.LeaveEtcd || step.Kind == plan.RemoveMember
+	risky := step.Kind == plan.Upgrade || step.Kind == plan.LeaveEtcd || step.Kind == plan.RemoveMember || step.Kind == plan.Wipe
 	taken := slices.ContainsFunc(r.log, func(line string) bool { return strings.Contains(line, "save a snapshot") })
 	return risky && r.spec.Backup != nil && r.record.Bootstrapped && !taken
 }

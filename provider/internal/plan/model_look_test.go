@@ -73,6 +73,7 @@ func (c *model) probe(target cluster.Target, gateway cluster.Address, last *clus
 	}
 	seen.Presence = cluster.Blank
 	seen.Hardware = cluster.Hardware{Talos: m.talos, MACs: []string{m.mac}, Installer: cluster.Installer{Schematic: cluster.PlainSchematic}}
+	seen.SystemDisk = m.systemDisk
 	for _, path := range m.disks {
 		seen.Disks = append(seen.Disks, cluster.Disk{Path: path, Summary: "40 GB", Installable: true})
 	}

@@ -70,6 +70,7 @@ type machine struct {
 	foreign, outsider bool
 	disks             []string
 	talos, nextTalos  cluster.Version
+	storage
 	noRegistry        bool
 
 	stage stage
@@ -284,8 +285,8 @@ func (c *model) boot(m *machine) {
 	if m.wipes || m.wipesEtcd {
 		m.member, m.alone, m.wipesEtcd = 0, false, false
 	}
-	if m.wipes {
-		m.stage, m.wipes, m.config, m.staged, m.id = maintenance, false, nil, nil, ""
+	if m.wipes && m.erase() {
+		m.stage = maintenance
 		return
 	}
 	if m.staged != nil {

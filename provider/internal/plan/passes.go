@@ -147,7 +147,7 @@ func renames(machine *cluster.Machine, have, want *cluster.Config) bool {
 // need the API, and would wait in vain.
 func (r *rollout) repairAPIServers() (result pass) {
 	for _, n := range r.controlPlanes {
-		if r.configs[n] == nil || !r.apiNeedsRepair(n) {
+		if r.configs[n] == nil || r.reinstalls(n) || !r.apiNeedsRepair(n) {
 			continue
 		}
 		components := r.configs[n].Components

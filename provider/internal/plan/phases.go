@@ -19,6 +19,7 @@ const (
 	phaseJoin
 	phaseBootstrap
 	phaseMoveEndpoint
+	phaseReinstall
 	phaseRemoveLive
 	phaseChange
 	phaseRecover
@@ -48,13 +49,10 @@ type phaseTraits struct {
 }
 
 var phases = map[phase]phaseTraits{
-	phaseMoveEndpoint: {rollout: true, waitsFor: func(s *state, step Step) bool {
-		// The successor of a healthy control plane can only join after this phase.
-		successor := func(n *node) bool { return n.who() == step.Who && s.waitsForLiveLeaver(n) }
-		return precedesChanges(s, step) && (step.Kind != Configure || !slices.ContainsFunc(s.controlPlanes, successor))
-	}},
-	phaseRepairAPI: {rollout: true, waitsFor: precedesChanges},
-	phaseChange:    {rollout: true, waitsFor: precedesChanges},
+	phaseMoveEndpoint: {rollout: true, waitsFor: precedesRemovals},
+	phaseReinstall:    {rollout: true, waitsFor: precedesRemovals},
+	phaseRepairAPI:    {rollout: true, waitsFor: precedesChanges},
+	phaseChange:       {rollout: true, waitsFor: precedesChanges},
 	phaseManifests: {waitsFor: func(_ *state, step Step) bool {
 		return step.Rolls() || step.Role == cluster.ControlPlane && step.Kind != Await
 	}},
@@ -87,4 +85,11 @@ func precedesChanges(s *state, step Step) bool {
 		return step.Role == cluster.ControlPlane
 	}
 	return step.Rolls() && !s.progress.busy(step.Who)
+}
+
+// precedesRemovals is precedesChanges for a phase ahead of the removal of working
+// nodes. The successor of a healthy control plane can only join after that.
+func precedesRemovals(s *state, step Step) bool {
+	successor := func(n *node) bool { return n.who() == step.Who && s.waitsForLiveLeaver(n) }
+	return precedesChanges(s, step) && (step.Kind != Configure || !slices.ContainsFunc(s.controlPlanes, successor))
 }

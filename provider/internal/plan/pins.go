@@ -82,7 +82,7 @@ func (s *state) chooseEndpoint(now *cluster.Pins) (later *node) {
 	}
 	var holder, serving, firstDeclared *node
 	for _, n := range slices.Backward(s.controlPlanes) {
-		if n.Name == now.EndpointNode && (n.Predecessor == nil || !s.bootstrapped) {
+		if n.Name == now.EndpointNode && (n.Predecessor == nil || !s.bootstrapped || s.Wiped(n.Node) && endpointOf(n) == now.Endpoint) {
 			holder = n
 		}
 		if !n.Spec.Paused || firstDeclared == nil {

@@ -98,7 +98,7 @@ func converge(s *state, out *findings) []Step {
 	restoring := s.restoring()
 	s.bootstrapped = s.bootstrapped && !restoring
 	// Each check relies on those before it, and reports all that it finds.
-	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkVersions, checkRemovals} {
+	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkVersions, checkRemovals, checkReinstalls} {
 		if check(s, out); len(out.refusals) > 0 {
 			return nil
 		}
@@ -115,7 +115,7 @@ func converge(s *state, out *findings) []Step {
 		return nil
 	}
 	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
-		rejoin(s), pullFirst(changes), join(s), bootstrap(s), changes.early, removeLive(s), changes.passes)
+		rejoin(s), pullFirst(changes), join(s), bootstrap(s), changes.early, changes.wipes, removeLive(s), changes.passes)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, changes.configs))
 	plan.snapshotFirst()
 	if len(plan.steps)+len(s.progress.Running) > 0 || s.Health.Status != health.True {

@@ -138,7 +138,9 @@ func forget(s *state, l *inventory.Leaver, live bool) Step {
 	step := leaverStep(l, Forget, "forget "+l.Title())
 	step.needs = s.awaitBlank(l)
 	wasReset := s.progress.has(step.Who, Reset)
+	wiped := l.Successor != nil && s.Wiped(l.Successor)
 	switch there := s.Snapshot.At(l.Address); {
+	case wiped && (there.Presence != cluster.Silent || s.backInMaintenance(l.Stray)):
 	case live || s.backInMaintenance(l.Stray) && (wasReset || there.Presence == cluster.Blank):
 	case wasReset:
 		step.Warning = fmt.Sprintf("%s was reset, but has not been seen in maintenance mode at %s. Check that it was wiped.", l.Title(), l.Address)
@@ -151,6 +153,9 @@ func forget(s *state, l *inventory.Leaver, live bool) Step {
 	step.Finish = func(r *cluster.Record) {
 		if l.Recorded {
 			delete(r.Nodes, l.Name)
+		}
+		if wiped {
+			r.Nodes[l.Name] = s.wipedRecord(l.Successor)
 		}
 		r.Strays = slices.DeleteFunc(r.Strays, func(stray cluster.Stray) bool { return stray.Name == l.Name && stray.Address == l.Address })
 	}

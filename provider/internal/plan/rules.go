@@ -18,6 +18,7 @@ type rule struct {
 // turnRules say whose turn it is. The first blocker wins.
 var turnRules = []rule{
 	{nodeUp, changes},
+	{noChangeInPlace, changes},
 	{oneRepair, repairs},
 	{stopOnFailure, plannedChanges},
 	{fewPulls, imagePulls},
@@ -39,6 +40,7 @@ var safetyRules = []rule{
 	{oneControlPlane, allButTeardown},
 	{oneEtcd, allButTeardown},
 	{keepQuorum, allButTeardown},
+	{canReturn, wipes},
 	{keepAPIServer, allButTeardown},
 	{apiReady, allButTeardown},
 	{stepReady, all},
@@ -57,6 +59,7 @@ var (
 	plannedChanges = func(t task) bool { return changes(t) && !t.repair }
 	repairs        = func(t task) bool { return t.repair }
 	imagePulls     = func(t task) bool { return t.phase == phasePull }
+	wipes          = func(t task) bool { return t.phase == phaseReinstall }
 	removals       = func(t task) bool { return t.phase == phaseRemoveLive }
 )
 
@@ -136,9 +139,10 @@ func controlPlanesFirst(c *schedule, t task) *Blocker {
 }
 
 // recoveredFirst puts no second change on a node that the first has left unwell,
-// or a revert would have 2 to tell apart. Under our cordon it is still the same one.
+// or a revert would have 2 to tell apart. Under our cordon it is still the same one,
+// and a wipe leaves nothing of the first.
 func recoveredFirst(c *schedule, t task) *Blocker {
-	return queuedIf(c.recovering(t.node) && !t.node.cordoned(), t.node.Name+" must recover from its last change first")
+	return queuedIf(c.recovering(t.node) && !t.node.cordoned() && !wipes(t), t.node.Name+" must recover from its last change first")
 }
 
 // canary sends each control plane alone, and the first worker that takes a
@@ -171,7 +175,7 @@ func budget(c *schedule, t task) *Blocker {
 
 // drainHasBegun lets a drained node finish whatever the limits. If 2 are found
 // cordoned under a limit of 1, each would otherwise wait for the other.
-func (t task) drainHasBegun() bool { return drains(*t.goal()) && t.node.cordoned() }
+func (t task) drainHasBegun() bool { return (drains(*t.goal()) || wipes(t)) && t.node.cordoned() }
 
 // nodeIdle gives a node 1 step at a time, and none once the run has given up on it.
 func nodeIdle(c *schedule, t task) *Blocker {

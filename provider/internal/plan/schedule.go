@@ -99,7 +99,7 @@ func newSchedule(s *state) *schedule {
 			c.take(n)
 		}
 		failed, ok := s.progress.Failed[n.who()]
-		if ok && c.stopped == nil && (failed.Rolls() || failed.Kind == Drain || s.onTrial(n)) {
+		if ok && c.stopped == nil && (failed.Rolls() || failed.Kind == Drain || s.onTrial(n) || s.Wiped(n.Node)) {
 			c.stopped = queued("the rollout stopped at " + n.Name)
 		}
 	}

@@ -278,7 +278,9 @@ func (r *run) start(step plan.Step) {
 	if step.Begin != nil {
 		step.Begin(&r.record)
 	}
-	r.progress.Start(step)
+	if r.progress.Start(step); step.Kind == plan.Configure || step.Kind == plan.Wipe {
+		r.noteTriggers(step)
+	}
 	f := flight{step: step, err: r.act(step), left: max(r.lag()-1, int(step.Settle/tick)-1)}
 	if step.Kind == plan.Install {
 		f.left += installTicks
@@ -377,6 +379,8 @@ func (s *stack) unsettled() string {
 			return name + " is not a working member"
 		case s.nodes[m.name()].Cordon.State != "":
 			return name + " is still cordoned"
+		case s.asked(m):
+			return name + " was not reinstalled"
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {

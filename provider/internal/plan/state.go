@@ -119,6 +119,8 @@ func (s *state) recovering(n *node) bool {
 func (s *state) tookChange(n *node) bool {
 	recorded := n.Record.ChangeID
 	switch {
+	case n.Record.Wiped:
+		return !n.Machine.Up() || s.progress.has(n.who(), Configure) || s.runsDesired(n)
 	case n.cordoned() && recorded != "" && recorded != n.changeID && n.Machine.Up():
 		// The drain for a repair is not the repair itself.
 		return n.Kube.Cordon.ChangeID == n.changeID && !s.needsUpgrade(n) && s.runsDesired(n)
@@ -151,7 +153,7 @@ func (s *state) unavailable(n *node) bool {
 	switch running := s.progress.Running[n.who()]; {
 	case n.Spec.Paused:
 		return false
-	case running.Rolls() || running.Kind == Drain:
+	case running.Rolls() || running.Kind == Drain || s.Wiped(n.Node):
 		return true
 	case n.cordoned() && (n.Machine.Up() || n.Kube.Cordon.ChangeID == n.changeID):
 		return true

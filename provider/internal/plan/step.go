@@ -55,9 +55,12 @@ type Step struct {
 	// Evict is false for a Drain that can only cordon, as the kubelet is dead.
 	Evict    bool
 	Graceful bool
+	// WholeDisk makes a Wipe erase Talos itself.
+	WholeDisk bool
 	// ChangeID identifies the change of which the step is a part.
 	ChangeID string
-	// Occasion says what a Backup is for, as in "before the Talos upgrade".
+	// Occasion says what a Backup is for, as in "before the Talos upgrade". On
+	// any other step it names the Backup that the step needs.
 	Occasion string
 
 	// Begin notes in the record what must be known even if the step is cut

@@ -207,6 +207,8 @@ func (s *story) set(input, value string) {
 		spec.DeletionProtection = value == "true"
 	case "adopt":
 		spec.Adopt = cluster.Adopt(value)
+	case "reinstall":
+		spec.Reinstall = value
 	case "backup.to":
 		spec.Backup = &cluster.Backup{To: value}
 	case "restore.id":
@@ -236,6 +238,10 @@ func (s *story) setOnNode(node *cluster.Node, field, value string) {
 		if node.TalosVersion = (cluster.Version{}); value != "none" {
 			node.TalosVersion = version(value)
 		}
+	case "reinstall":
+		node.Reinstall = value
+	case "maintenanceAddress":
+		node.MaintenanceAddress.Host = value
 	case "paused":
 		node.Paused = value == "true"
 	case "patches":
@@ -277,6 +283,8 @@ func (s *story) happen(place, event string) {
 		s.bootstrapByHand(m)
 	case event == "finds no image":
 		m.noRegistry = true
+	case event == "has its config as user data":
+		m.keepAsUserData()
 	case event == "is back":
 		s.revive(m)
 	case troubles[event] != none:

@@ -49,7 +49,9 @@ func (l *listing) veto(current plan.Plan, snapshot cluster.Snapshot, progress pl
 	var lines []string
 	for _, step := range current.Steps {
 		for _, disruption := range disruptionsOf(step, l.job.Spec) {
-			if !l.begunByUs(step, progress) && !l.lists(step, disruption) {
+			// No cordon and no kill stands in for the preview of a wipe.
+			excused := disruption.Kind != cluster.Wipe && disruption.Kind != cluster.DiskWipe && l.begunByUs(step, progress)
+			if !excused && !l.lists(step, disruption) {
 				l.unlisted, lines = append(l.unlisted, disruption), append(lines, step.Text)
 			}
 		}
@@ -129,7 +131,7 @@ func allowancesOf(forecast plan.Plan, spec cluster.Spec) allowances {
 			listed[name] = append(listed[name], disruption.Kind)
 		}
 		switch {
-		case step.Kind == plan.Forget:
+		case step.Kind == plan.Forget, step.Kind == plan.Wipe:
 			listed[name] = append(listed[name], cluster.Removal)
 		case step.Kind == plan.Configure:
 			// A machine that has yet to be seen may have booted another Talos.
@@ -153,6 +155,8 @@ func disruptionsOf(step plan.Step, spec cluster.Spec) []cluster.Disruption {
 		add(cluster.Removal, slices.Contains([]plan.Kind{plan.Drain, plan.LeaveEtcd, plan.RemoveMember, plan.Reset, plan.DeleteNode}, step.Kind))
 		return found
 	}
+	add(cluster.Wipe, step.Kind == plan.Wipe)
+	add(cluster.DiskWipe, step.WholeDisk)
 	add(cluster.Outage, step.Kind == plan.Drain || step.Kind.Reboots())
 	add(cluster.Downgrade, step.Kind == plan.Upgrade && step.Machine.Talos.Compare(spec.TalosOf(step.Who.Name)) > 0 || lowersKubernetes(step))
 	return found

@@ -61,6 +61,13 @@ func (c *Client) Reset(ctx context.Context, graceful bool) error {
 	return c.wipe(ctx, graceful, constants.StatePartitionLabel, constants.EphemeralPartitionLabel)
 }
 
+// WipeSystemDisk starts wiping the disk that Talos is on, and the one that holds
+// EPHEMERAL if that is another. The machine then boots whatever else it can.
+func (c *Client) WipeSystemDisk(ctx context.Context, graceful bool) error {
+	_, err := c.machine.Reset(ctx, &machine.ResetRequest{Graceful: graceful, Reboot: true, Mode: machine.ResetRequest_SYSTEM_DISK})
+	return verdict(err)
+}
+
 // WipeEtcd starts wiping EPHEMERAL. The machine then reboots with its config and
 // its identity.
 func (c *Client) WipeEtcd(ctx context.Context) error {
