@@ -156,7 +156,7 @@ func (b *boot) takeConfig(cfg *machineConfig, mode applyMode, tryFor time.Durati
 		b.setConfig(cfg)
 	case applyReboot:
 		b.rebootsToUse = true
-		b.beginReboot(byForce)
+		b.beginReboot(byForce, true)
 	}
 }
 

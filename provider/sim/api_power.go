@@ -12,15 +12,15 @@ import (
 
 // These calls answer at once. An OK says only that a sequence was asked for.
 
-func (a machineAPI) Reboot(context.Context, *machine.RebootRequest) (*machine.RebootResponse, error) {
+func (a machineAPI) Reboot(_ context.Context, request *machine.RebootRequest) (*machine.RebootResponse, error) {
 	reply := &machine.Reboot{}
-	a.update(func() { reply.ActorId = a.beginReboot(politely) })
+	a.update(func() { reply.ActorId = a.beginReboot(politely, request.GetMode() == machine.RebootRequest_DEFAULT) })
 	return &machine.RebootResponse{Messages: []*machine.Reboot{reply}}, nil
 }
 
-func (b *boot) beginReboot(urgency urgency) string {
+func (b *boot) beginReboot(urgency urgency, kexec bool) string {
 	return b.begin(sequenceReboot, urgency, func(ctx context.Context, _ *sequence) error {
-		return b.shutDown(ctx, ending{cause: disruption{verb: "rebooted"}, reboot: true})
+		return b.shutDown(ctx, ending{cause: disruption{verb: "rebooted"}, reboot: true, kexec: kexec})
 	})
 }
 

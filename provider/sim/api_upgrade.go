@@ -4,52 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
-	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
 
-// The services that Talos 1.13 added.
-type (
-	imageAPI struct {
-		machine.UnimplementedImageServiceServer
-		*boot
-	}
-	lifecycleAPI struct {
-		machine.UnimplementedLifecycleServiceServer
-		*boot
-	}
-)
-
-func (a machineAPI) ImagePull(ctx context.Context, request *machine.ImagePullRequest) (*machine.ImagePullResponse, error) {
-	return &machine.ImagePullResponse{Messages: []*machine.ImagePull{{}}}, a.pull(ctx, request.GetReference())
-}
-
-func (a imageAPI) Pull(request *machine.ImageServicePullRequest, stream grpc.ServerStreamingServer[machine.ImageServicePullResponse]) error {
-	if err := a.pull(stream.Context(), request.GetImageRef()); err != nil {
-		return err
-	}
-	return stream.Send(&machine.ImageServicePullResponse{Response: &machine.ImageServicePullResponse_Name{Name: request.GetImageRef()}})
-}
-
-func (b *boot) pull(ctx context.Context, reference string) error {
-	if !sleep(ctx, b.delays.ImagePull) {
-		return ctx.Err()
-	}
-	if read(b.m.sim, func() bool { return b.m.faults[ImagePullFails] }) {
-		return status.Errorf(codes.NotFound, "error pulling image: failed to pull image %q: not found", reference)
-	}
-	if strings.Contains(reference, "installer") {
-		if _, err := b.pullInstaller(reference); err != nil {
-			return status.Errorf(codes.NotFound, "error pulling image: %s", err)
-		}
-	}
-	b.update(func() { b.pulled[reference] = true })
-	return nil
+// lifecycleAPI is the service that Talos 1.13 added.
+type lifecycleAPI struct {
+	machine.UnimplementedLifecycleServiceServer
+	*boot
 }
 
 // Upgrade is the legacy call, which pulls, checks etcd, drains and reboots.
@@ -57,9 +22,11 @@ func (a machineAPI) Upgrade(ctx context.Context, request *machine.UpgradeRequest
 	if a.m.Status().SystemDisk == "" {
 		return nil, status.Error(codes.FailedPrecondition, "Talos is not installed")
 	}
-	next, err := a.pullInstaller(request.GetImage())
+	// The pull calls fill another store, so they do not spare this pull.
+	var next image
+	err := a.pull(ctx, inSystemContainerd(request.GetImage()), 1, func(int64) {})
 	if err == nil {
-		err = a.pull(ctx, request.GetImage())
+		next, err = a.installedBy(request.GetImage())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("error validating installer image %q: %s", request.GetImage(), status.Convert(err).Message())
@@ -71,12 +38,12 @@ func (a machineAPI) Upgrade(ctx context.Context, request *machine.UpgradeRequest
 		}
 	}
 
-	reply := &machine.Upgrade{Ack: "Upgrade request received"}
+	reply, kexec := &machine.Upgrade{Ack: "Upgrade request received"}, request.GetRebootMode() == machine.UpgradeRequest_DEFAULT
 	a.update(func() {
 		if request.GetStage() {
 			a.m.disk.staged = &next
 			reply.ActorId = a.begin(sequenceStageUpgrade, politely, func(ctx context.Context, _ *sequence) error {
-				return a.shutDown(ctx, ending{cause: disruption{verb: "upgraded"}, reboot: true})
+				return a.shutDown(ctx, ending{cause: disruption{verb: "upgraded"}, reboot: true, kexec: kexec})
 			})
 			return
 		}
@@ -87,7 +54,7 @@ func (a machineAPI) Upgrade(ctx context.Context, request *machine.UpgradeRequest
 			if err := a.stopServices(ctx, disruption{verb: "upgraded", talosDrained: true}); err != nil {
 				return err
 			}
-			return a.installUpgradeAndReboot(ctx, next)
+			return a.installUpgradeAndReboot(ctx, next, kexec)
 		})
 	})
 	return &machine.UpgradeResponse{Messages: []*machine.Upgrade{reply}}, nil
@@ -123,25 +90,28 @@ func (a lifecycleAPI) Upgrade(request *machine.LifecycleServiceUpgradeRequest, s
 	if !a.upgrading.TryLock() {
 		return status.Error(codes.FailedPrecondition, "another installation/upgrade is already in progress")
 	}
-	defer a.upgrading.Unlock()
-
-	reference := request.GetSource().GetImageName()
-	switch {
-	case a.m.Status().SystemDisk == "":
-		return status.Error(codes.FailedPrecondition, "machine is not installed")
-	case reference == "":
-		return status.Error(codes.InvalidArgument, "installer image name is required")
-	case !read(a.m.sim, func() bool { return a.pulled[reference] }):
-		return status.Errorf(codes.Internal, "upgrade failed: installer image %q not found in containerd store", reference)
-	}
-
-	next, err := a.pullInstaller(reference)
-	if err == nil {
-		err = a.runInstaller(stream.Context(), next)
-	}
-	message, exitCode := "installation of "+next.version.tag+" complete", int32(0)
+	next, err := a.prepareInstaller(request)
 	if err != nil {
-		message, exitCode = "Error: "+err.Error(), 1
+		a.upgrading.Unlock()
+		return err
+	}
+
+	// The installer outlives the stream, and holds the lock until it has ended.
+	message, exitCode, ended := "installation of "+next.version.tag+" complete", int32(0), make(chan struct{})
+	a.update(func() {
+		a.tasks.Go(func() {
+			defer close(ended)
+			defer a.upgrading.Unlock()
+			if err := a.runInstaller(a.ctx, next); err != nil {
+				message, exitCode = "Error: "+err.Error(), 1
+			}
+			a.logUpgradeEnd(exitCode)
+		})
+	})
+	select {
+	case <-ended:
+	case <-stream.Context().Done():
+		return stream.Context().Err()
 	}
 
 	for _, progress := range []*machine.LifecycleServiceInstallProgress{
@@ -155,33 +125,20 @@ func (a lifecycleAPI) Upgrade(request *machine.LifecycleServiceUpgradeRequest, s
 	return nil
 }
 
-func (b *boot) runInstaller(ctx context.Context, next image) error {
-	if !sleep(ctx, b.delays.Install) {
-		return ctx.Err()
+// prepareInstaller checks a request, and works out what it installs.
+func (b *boot) prepareInstaller(request *machine.LifecycleServiceUpgradeRequest) (image, error) {
+	reference, disk := request.GetSource().GetImageName(), b.m.Status().SystemDisk
+	switch {
+	case disk == "":
+		return image{}, status.Error(codes.FailedPrecondition, "machine is not installed")
+	case reference == "":
+		return image{}, status.Error(codes.InvalidArgument, "installer image name is required")
 	}
-	if host := b.image.version; host.minor > next.version.minor+1 {
-		return fmt.Errorf("host version %s is too new to downgrade to Talos %s", host.tag[1:], next.version.tag[1:])
+	b.logUpgradeStart(reference, disk)
+	if !b.holds(storedImage{request.GetContainerd().GetDriver(), request.GetContainerd().GetNamespace(), reference}) {
+		return image{}, status.Errorf(codes.Internal, "upgrade failed: installer image %q not found in containerd store", reference)
 	}
-	if read(b.m.sim, func() bool { return b.m.faults[UpgradeFails] }) {
-		return errors.New("failed to install bootloader: input/output error")
-	}
-
-	b.update(func() {
-		if b.upgraded { // the running version stays the fallback
-			b.m.disk.image = b.image
-		}
-		b.m.disk.upgradeTo(next)
-		b.upgraded = true
-	})
-	return nil
-}
-
-func (b *boot) installUpgradeAndReboot(ctx context.Context, next image) error {
-	if err := b.runInstaller(ctx, next); err != nil {
-		return err
-	}
-	b.update(func() { b.setStage(runtime.MachineStageRebooting) })
-	return b.shutDown(ctx, ending{reboot: true})
+	return b.installedBy(reference)
 }
 
 func (a machineAPI) Rollback(context.Context, *machine.RollbackRequest) (*machine.RollbackResponse, error) {
@@ -189,7 +146,7 @@ func (a machineAPI) Rollback(context.Context, *machine.RollbackRequest) (*machin
 	a.update(func() {
 		if a.m.disk.previous != nil {
 			a.m.disk.revert()
-			a.beginReboot(byForce)
+			a.beginReboot(byForce, true)
 			err = nil
 		}
 	})

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -55,8 +54,8 @@ type boot struct {
 	controlPlane bool           // by the first config; a later change of type takes a reboot
 	mounted      bool           // EPHEMERAL is, so services may run
 	stopped      stopLevel
-	upgraded     bool // the installer has run
-	pulled       map[string]bool
+	upgraded     bool                 // the installer has run
+	pulled       map[storedImage]bool // in the system containerd
 
 	network, wantedNetwork networkState
 	domain                 string
@@ -114,7 +113,7 @@ func (m *Machine) bootTalos() {
 
 	b := &boot{
 		m: m, delays: m.sim.delays, id: uuid.NewString(), hardware: m.hardware, image: m.image, store: store.New(),
-		services: map[string]*service{}, pulled: map[string]bool{}, pods: map[string]kube.StaticPod{},
+		services: map[string]*service{}, pulled: map[storedImage]bool{}, pods: map[string]kube.StaticPod{},
 	}
 	b.ctx, b.cancel = context.WithCancel(m.sim.ctx)
 	m.boot = b
@@ -151,7 +150,7 @@ func (b *boot) persist(cfg *machineConfig) {
 func (b *boot) runBoot(ctx context.Context, run *sequence) error {
 	if staged := read(b.m.sim, func() *image { return b.m.disk.staged }); staged != nil {
 		b.update(func() { b.m.disk.staged = nil })
-		return b.installUpgradeAndReboot(ctx, *staged)
+		return b.installUpgradeAndReboot(ctx, *staged, true)
 	}
 
 	if !b.acquireConfig(ctx) {
@@ -215,23 +214,9 @@ func (b *boot) install(ctx context.Context, run *sequence) error {
 		cfg, run.name = b.config, sequenceInstall
 		b.setStage(runtime.MachineStageInstalling)
 	})
-	if !sleep(ctx, b.delays.Install) {
-		return ctx.Err()
-	}
-
-	device, err := b.selectDisk(ctx, cfg)
+	device, installed, err := b.installToDisk(ctx, cfg)
 	if err != nil {
 		return err
-	}
-	if !slices.ContainsFunc(b.hardware.Disks, func(d Disk) bool { return d.path() == device && d.writable() }) {
-		return fmt.Errorf("task install: failed: lstat %s: no such file or directory", device)
-	}
-
-	installed := image{version: b.image.version, platform: b.image.platform}
-	if reference := cfg.Machine().Install().Image(); reference != "" {
-		if installed, err = b.pullInstaller(reference); err != nil {
-			return err
-		}
 	}
 
 	b.update(func() {

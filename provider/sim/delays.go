@@ -9,7 +9,7 @@ type Delays struct {
 	Boot      time.Duration // from power-on until Talos runs
 	Install   time.Duration // one run of the installer, also in an upgrade
 	Shutdown  time.Duration // stopping pods and services
-	ImagePull time.Duration
+	ImagePull time.Duration // of one image that the machine does not hold
 	Etcd      time.Duration // before the etcd service bootstraps, joins or starts
 	Kubelet   time.Duration // from the kubelet's start until it is healthy
 	APIServer time.Duration // from the start of an API server pod until it answers

@@ -26,6 +26,7 @@ type systemDisk struct {
 	// EPHEMERAL, besides the files in Machine.dir.
 	etcd   *etcdData
 	hasCNI bool
+	images map[storedImage]bool
 }
 
 // A Wipe is what one Reset call erased.
@@ -78,7 +79,7 @@ func (m *Machine) apply(wipe Wipe) {
 func (m *Machine) wipeState() { m.disk.config, m.disk.identity = nil, "" }
 
 func (m *Machine) wipeEphemeral() {
-	m.disk.etcd, m.disk.hasCNI = nil, false
+	m.disk.etcd, m.disk.hasCNI, m.disk.images = nil, false, nil
 	if err := os.RemoveAll(m.path("/var")); err != nil {
 		m.sim.addProblem(err)
 	}

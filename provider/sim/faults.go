@@ -38,8 +38,20 @@ const (
 	// KubeletNeverRegisters leaves the kubelet healthy, but away from the API.
 	KubeletNeverRegisters Fault = "kubelet-never-registers"
 
-	// ImagePullFails fails every pull asked for through the Talos API.
+	// ImagePullFails has every registry answer that there is no such image. Like
+	// the next three, it spares the images that the machine holds.
 	ImagePullFails Fault = "image-pull-fails"
+	// RegistryDenies has every registry answer 401.
+	RegistryDenies Fault = "registry-denies"
+	// RegistryUnreachable keeps the name of every registry from resolving.
+	RegistryUnreachable Fault = "registry-unreachable"
+	// ImagePullStalls holds every pull halfway.
+	ImagePullStalls Fault = "image-pull-stalls"
+	// InstallFails makes the installer exit with an error during a first install,
+	// after which the machine is back in maintenance mode.
+	InstallFails Fault = "install-fails"
+	// KexecHangs freezes the machine at a reboot or an upgrade that skips the firmware.
+	KexecHangs Fault = "kexec-hangs"
 	// UpgradeFails makes the installer exit with an error during an upgrade.
 	UpgradeFails Fault = "upgrade-fails"
 	// UpgradeRollsBack lets an upgrade install, but the new version fails to

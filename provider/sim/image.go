@@ -65,10 +65,10 @@ func splitImage(reference string) (repository, tag string) {
 	return reference, "latest"
 }
 
-// pullInstaller works out what an installer would install, from its reference
+// installedBy works out what an installer would install, from its reference
 // alone. Every registry has every image, except that the fake Image Factory has
 // only the schematics that were posted to it.
-func (b *boot) pullInstaller(reference string) (image, error) {
+func (b *boot) installedBy(reference string) (image, error) {
 	repository, tag := splitImage(reference)
 	version, err := parseTalosVersion(tag)
 	if err != nil {

@@ -143,6 +143,7 @@ func (c *Call) describe(request any) {
 		c.Image = r.GetImage()
 	case *machine.LifecycleServiceUpgradeRequest:
 		c.Image = r.GetSource().GetImageName()
+		c.Changing = c.Image != ""
 	case *machine.ImagePullRequest:
 		c.Image = r.GetReference()
 	case *machine.ImageServicePullRequest:

@@ -40,7 +40,7 @@ func (b *boot) superviseKubelet(ctx context.Context) {
 			return
 		}
 		b.enter(serviceKubelet, statePreparing, "Running pre state")
-		if !sleep(ctx, b.delays.Kubelet) {
+		if !b.pullKubelet(ctx) || !sleep(ctx, b.delays.Kubelet) {
 			return
 		}
 		b.update(func() {

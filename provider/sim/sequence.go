@@ -165,6 +165,7 @@ func (b *boot) stopServices(ctx context.Context, cause disruption) error {
 type ending struct {
 	cause  disruption
 	reboot bool // or else power off
+	kexec  bool // the reboot skips the firmware
 	wipe   *Wipe
 }
 
@@ -194,7 +195,9 @@ func (b *boot) shutDown(ctx context.Context, end ending) error {
 		if end.wipe != nil {
 			m.erase(func() { m.apply(*end.wipe) })
 		}
-		if end.reboot {
+		if end.kexec && read(m.sim, func() bool { return m.faults[KexecHangs] }) {
+			m.halt(freeze)
+		} else if end.reboot {
 			m.start(b.delays.Boot)
 		} else {
 			m.halt(powerCut)

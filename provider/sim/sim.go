@@ -54,6 +54,7 @@ type Simulator struct {
 	balancers     []*LoadBalancer
 	names         map[string]netip.Addr
 	nextAddress   netip.Addr
+	unpublished   []string
 	violations    []violation
 	problems      []error
 	cloud         func() map[string][]string

@@ -157,6 +157,9 @@ func (b *boot) reportPod(spec podSpec, waiting, message string) {
 // runStaticPod returns why the pod crashes, if it does.
 func (b *boot) runStaticPod(ctx context.Context, spec podSpec, broken bool) error {
 	options := b.m.sim.options
+	if !b.pullForPod(ctx, spec) {
+		return nil
+	}
 	if broken {
 		return errors.New("back-off restarting failed container")
 	}

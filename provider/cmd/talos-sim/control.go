@@ -35,6 +35,22 @@ var actions = map[string]func(*sim.Machine){
 	"wipe":      (*sim.Machine).Wipe,
 	"swap":      (*sim.Machine).Swap,
 	"reboot":    (*sim.Machine).Reboot,
+
+	"fail-pulls":    inject(sim.ImagePullFails),
+	"deny-pulls":    inject(sim.RegistryDenies),
+	"cut-registry":  inject(sim.RegistryUnreachable),
+	"stall-pulls":   inject(sim.ImagePullStalls),
+	"allow-pulls":   lift(sim.ImagePullFails, sim.RegistryDenies, sim.RegistryUnreachable, sim.ImagePullStalls),
+	"fail-install":  inject(sim.InstallFails, sim.UpgradeFails),
+	"allow-install": lift(sim.InstallFails, sim.UpgradeFails),
+}
+
+func inject(faults ...sim.Fault) func(*sim.Machine) {
+	return func(m *sim.Machine) { m.Inject(faults...) }
+}
+
+func lift(faults ...sim.Fault) func(*sim.Machine) {
+	return func(m *sim.Machine) { m.Clear(faults...) }
 }
 
 func serveControl(ctx context.Context, simulator *sim.Simulator, host string) (baseURL string, stop func(), err error) {

@@ -18,6 +18,7 @@ const usage = `talos-sim runs simulated Talos machines on loopback addresses.
                    [--hetzner [--autoscaler-speed N]]
   talos-sim status --dir D
   talos-sim do     --dir D power-off|power-on|hang|wipe|swap|reboot ADDRESS
+  talos-sim do     --dir D fail-pulls|deny-pulls|cut-registry|stall-pulls|allow-pulls|fail-install|allow-install ADDRESS
 
 serve stays in the foreground, and creates D/ready once the machines answer.
 With --hetzner it also runs a fake Hetzner Cloud: export the lines of D/env.

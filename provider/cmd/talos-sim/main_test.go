@@ -118,6 +118,10 @@ func TestServeStatusAndDo(t *testing.T) {
 	require.Subset(t, do("wipe"), map[string]any{"stage": "maintenance", "boots": 3.0})
 	require.Subset(t, do("swap"), map[string]any{"stage": "maintenance", "boots": 1.0, "address": s.first})
 
+	for _, action := range []string{"fail-pulls", "deny-pulls", "cut-registry", "stall-pulls", "allow-pulls", "fail-install", "allow-install"} {
+		require.Subset(t, do(action), map[string]any{"stage": "maintenance", "boots": 1.0}, action)
+	}
+
 	fails(t, `unknown action "kick"`, "do", "--dir", s.dir, "kick", s.first)
 	fails(t, `no machine has the address "cp-9"`, "do", "--dir", s.dir, "hang", "cp-9")
 	fails(t, "a simulator already runs in", "serve", "--dir", s.dir, "--first-address", s.first)
