@@ -63,6 +63,7 @@ type Machine struct {
 	// Certificate identifies the server certificate. It is all that tells one
 	// blank machine from another, and it lasts until the next boot at most.
 	Certificate string
+	Install     FirstInstall
 
 	Hardware
 

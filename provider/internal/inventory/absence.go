@@ -22,6 +22,9 @@ type Expected struct {
 	Configured   *cluster.Machine
 	ConfiguredAt time.Time
 	Installer    string
+	// AtHome is what was seen of an install at the machine's own address, which it
+	// may have only for as long as it has its config.
+	AtHome cluster.FirstInstall
 	// Sent is set if it was sent a config and has yet to answer with it.
 	Sent bool
 	// Rebooted is set if it was told to reboot, and SameBoot if it has yet to.
@@ -59,10 +62,10 @@ func Diagnose(machine *cluster.Machine, expected Expected, now time.Time) Absenc
 	switch {
 	case blank && expected.Configured == nil:
 		return Absence{}
-	case blank && machine.Certificate != expected.Configured.Certificate && now.Sub(expected.ConfiguredAt) > leaveMaintenance:
-		// Maintenance mode makes a new certificate at each boot.
-		return Absence{InstallFailed, "it accepted its config and came back in maintenance mode, so the installation failed",
-			"Look at its console, and check its disk, its boot order and that it can pull " + expected.Installer + "."}
+	case blank && cameBackBlank(machine, expected, now):
+		return failedInstall(machine, expected)
+	case machine.Stage == "installing":
+		return installing(machine, expected)
 	case blank:
 		return Absence{Busy, "it accepted its config and is still in maintenance mode", AtConsole}
 	case silent && expected.Sent:
@@ -81,4 +84,35 @@ func Diagnose(machine *cluster.Machine, expected Expected, now time.Time) Absenc
 			"Correct address, or add a patch that gives the machine that address."}
 	}
 	return Absence{}
+}
+
+// cameBackBlank reports whether a machine that took its config is in maintenance
+// mode in a later boot. That mode makes a new certificate at each boot.
+func cameBackBlank(machine *cluster.Machine, expected Expected, now time.Time) bool {
+	sawInstall := machine.Install.BootID != expected.Configured.Install.BootID
+	return machine.Certificate != expected.Configured.Certificate && (sawInstall || now.Sub(expected.ConfiguredAt) > leaveMaintenance)
+}
+
+func failedInstall(machine *cluster.Machine, expected Expected) Absence {
+	absence := Absence{InstallFailed, "it accepted its config and came back in maintenance mode, so the installation failed",
+		"Look at its console, and check its disk, its boot order and that it can pull " + expected.Installer + "."}
+	if install := cmp.Or(machine.Install, expected.AtHome); install.Said != "" && install.BootID != expected.Configured.Install.BootID {
+		absence.Reason += ". Its last words: " + install.Said
+	}
+	return absence
+}
+
+// installing gives up only on an install that this run began. That of an earlier run
+// may have an installer that the program has since corrected: Talos ends it by
+// itself, and the machine is then configured anew.
+func installing(machine *cluster.Machine, expected Expected) Absence {
+	switch install := machine.Install; {
+	case install.Incurable && expected.Configured != nil:
+		return Absence{InstallFailed, "it cannot pull its installer: " + install.Said,
+			"Correct the installer's version or schematic, or the registry's credentials, and run `pulumi up` again. " +
+				"Talos returns to maintenance mode when it has given up, after up to 20 minutes; to be quicker, reboot the machine."}
+	case install.Said != "":
+		return Absence{Busy, "it is installing: " + install.Said, "Check its disk, and that it can reach the registry of its installer."}
+	}
+	return Absence{Busy, "it is installing", AtConsole}
 }

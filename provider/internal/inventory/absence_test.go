@@ -16,6 +16,9 @@ func TestWhyAMachineIsAbsent(t *testing.T) {
 	blankAgain := &cluster.Machine{Presence: cluster.Blank, Certificate: "second boot"}
 	up := &cluster.Machine{Presence: cluster.Ours, ID: "id", Config: &cluster.Config{}, Stage: "running", Address: home}
 	longAgo := inventory.Expected{Configured: blank, ConfiguredAt: now.Add(-time.Minute)}
+	denied := cluster.FirstInstall{BootID: "boot", Said: "401 Unauthorized", Incurable: true}
+	refused := &cluster.Machine{Presence: cluster.Ours, Stage: "installing", Install: denied}
+	fellBack := &cluster.Machine{Presence: cluster.Blank, Certificate: "third boot", Install: denied}
 	for name, c := range map[string]struct {
 		machine  *cluster.Machine
 		expected inventory.Expected
@@ -29,6 +32,10 @@ func TestWhyAMachineIsAbsent(t *testing.T) {
 		"silent after its config":              {&cluster.Machine{}, inventory.Expected{Sent: true}, inventory.SilentAfterConfig},
 		"silent after a reboot":                {&cluster.Machine{}, inventory.Expected{Rebooted: true}, inventory.SilentAfterReboot},
 		"installing":                           {&cluster.Machine{Presence: cluster.Ours, Stage: "installing"}, inventory.Expected{}, inventory.Busy},
+		"refused its installer":                {refused, longAgo, inventory.InstallFailed},
+		"refused that of an earlier run":       {refused, inventory.Expected{}, inventory.Busy},
+		"blank after that of an earlier run":   {fellBack, inventory.Expected{}, inventory.Present},
+		"blank right after it was installing":  {fellBack, inventory.Expected{Configured: blank, ConfiguredAt: now}, inventory.InstallFailed},
 		"yet to go down":                       {up, inventory.Expected{Rebooted: true, SameBoot: true}, inventory.Busy},
 		"back":                                 {up, inventory.Expected{Rebooted: true, Address: home}, inventory.Present},
 		"at another address":                   {up, inventory.Expected{Address: cluster.Address{Host: "192.0.2.2"}}, inventory.Misplaced},

@@ -84,7 +84,7 @@ func (r *run) next(snapshot cluster.Snapshot) move {
 		r.learn(machine)
 	}
 	settled := r.record.holds(r.spec) && !r.mayBeOnTrial
-	switch absence := r.diagnose(machine, settled, snapshot.Now); {
+	switch absence := r.diagnose(machine, settled, snapshot); {
 	case absence.Cause == inventory.InstallFailed:
 		return move{verb: refuse, text: fmt.Sprintf("the machine at %s: %s. %s", machine.Address, absence.Reason, strings.TrimSuffix(absence.Remedy, "."))}
 	case absence.Cause != inventory.Present:
@@ -112,15 +112,15 @@ func (r *run) learn(machine *cluster.Machine) {
 
 // diagnose says why the machine cannot be worked on. Only once it has settled on
 // its config must it have the address that a patch may give it.
-func (r *run) diagnose(machine *cluster.Machine, settled bool, now time.Time) inventory.Absence {
+func (r *run) diagnose(machine *cluster.Machine, settled bool, snapshot cluster.Snapshot) inventory.Absence {
 	expected := inventory.Expected{
-		Configured: r.configured, ConfiguredAt: r.sentAt, Installer: "its installer image",
+		Configured: r.configured, ConfiguredAt: r.sentAt, Installer: "its installer image", AtHome: snapshot.At(r.spec.Address).Install,
 		Sent: r.sent != nil, SameBoot: machine.Up() && machine.BootID == r.rebooted,
 	}
 	if settled {
 		expected.Address = r.spec.Address
 	}
-	absence := inventory.Diagnose(machine, expected, now)
+	absence := inventory.Diagnose(machine, expected, snapshot.Now)
 	configuredBefore := r.sent != nil || r.record.Unfinished
 	if machine.Presence == cluster.Silent && r.spec.Config.Role == cluster.Worker && configuredBefore {
 		absence.Remedy += " A configured worker answers only once it can reach a control plane on port 50001, so apply the control planes first."

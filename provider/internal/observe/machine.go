@@ -27,6 +27,7 @@ type machineProbe struct {
 	direct *cluster.Machine
 	// dialling is set until the direct attempt of the current probe has ended.
 	dialling bool
+	install  *installWatch
 }
 
 func (o *Observer) startMachine(target cluster.Target) *machineProbe {
@@ -55,6 +56,7 @@ func (o *Observer) publish(probe *machineProbe, seen *cluster.Machine) {
 	if result.Presence == cluster.Silent && probe.last != nil && probe.last.Presence == cluster.Silent {
 		result.SilentSince = probe.last.SilentSince
 	}
+	result.Install = o.watchInstall(probe, result)
 	probe.last, probe.dialling = &result, false
 }
 

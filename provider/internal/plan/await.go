@@ -30,6 +30,7 @@ func (s *state) absence(n *node) *Blocker {
 	expected.Rebooted = expected.Rebooted || n.Kube.Cordon.ChangeID == n.changeID
 	if done, ok := s.progress.Done[n.who()][Configure]; ok {
 		expected.Configured, expected.ConfiguredAt, expected.Installer = done.Machine, done.At, done.Config.InstallerImage
+		expected.AtHome = s.Snapshot.At(n.Spec.Address).Install
 	}
 	// Until it has its config, a node may not have the address that a patch gives it.
 	if n.Machine.Up() && n.Machine.Config.Hash == n.final.Hash {
@@ -44,6 +45,9 @@ func (s *state) absence(n *node) *Blocker {
 		blocker.Timeout = Fatal
 	case inventory.SilentAfterConfig:
 		blocker.Remedy += " A worker answers only once it can reach a control plane on port 50001."
+		if !n.ControlPlane() && s.noControlPlaneInstalled() {
+			return queued("no control plane could be installed")
+		}
 	case inventory.SilentAfterReboot:
 		blocker.Remedy += s.afterWipe(n) + wayOn
 	case inventory.Misplaced:

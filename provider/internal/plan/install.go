@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -49,6 +50,8 @@ func installStep(n *node, image, text string) Step {
 	step := n.step(Install, text)
 	step.Image, step.Config, step.Mark = image, n.Machine.Config, n.mark
 	step.Mark.Install = installMark(n, image)
+	pending := pendingInstall(n.Machine)
+	step.InstallBegun = pending != "" && !strings.HasSuffix(pending, installSucceeded) && !strings.HasSuffix(pending, installFailed)
 	return step
 }
 
@@ -63,4 +66,12 @@ func pendingInstall(machine *cluster.Machine) string {
 		return config.Mark.Install
 	}
 	return ""
+}
+
+// noControlPlaneInstalled reports whether the run has given up for good on the
+// install of every control plane, so that no worker can come to answer.
+func (s *state) noControlPlaneInstalled() bool {
+	return !s.bootstrapped && !slices.ContainsFunc(s.controlPlanes, func(n *node) bool {
+		return n.Machine.Up() || s.progress.Failed[n.who()].Blocked.Timeout != Fatal
+	})
 }

@@ -71,7 +71,7 @@ type machine struct {
 	disks             []string
 	talos, nextTalos  cluster.Version
 	storage
-	noRegistry        bool
+	noRegistry bool
 
 	stage stage
 	wait  int

@@ -32,7 +32,7 @@ func pullFirst(r *rollout) (tasks []task) {
 		if !r.usable(n) || n.cordoned() || slices.ContainsFunc(changes[n], repairs) {
 			continue
 		}
-		images, pulled := newImages(n, changes[n]), r.progress.Done[n.who()][Pull].Images
+		images, pulled := newImages(n, changes[n]), r.pulled(n)
 		if slices.ContainsFunc(images, func(image cluster.NodeImage) bool { return !slices.Contains(pulled, image) }) {
 			step := n.step(Pull, pullText+n.Name)
 			step.Images = images
@@ -40,6 +40,14 @@ func pullFirst(r *rollout) (tasks []task) {
 		}
 	}
 	return tasks
+}
+
+// pulled lists what this run has fetched onto a node's machine. One that was wiped since has another ID.
+func (s *state) pulled(n *node) []cluster.NodeImage {
+	if done, ok := s.progress.Done[n.who()][Pull]; ok && done.Machine.ID == n.Machine.ID {
+		return done.Images
+	}
+	return nil
 }
 
 // newImages lists what a node's changes will run, and it does not run now. The

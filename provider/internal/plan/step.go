@@ -51,7 +51,9 @@ type Step struct {
 	// Installed is what the mark says of an Install once it has succeeded, and
 	// InstallFailed once it has failed. Both are empty for the running version.
 	Installed, InstallFailed string
-	MemberID                 uint64
+	// InstallBegun is set if the mark shows an installer whose end nobody has seen.
+	InstallBegun bool
+	MemberID     uint64
 	// Evict is false for a Drain that can only cordon, as the kubelet is dead.
 	Evict    bool
 	Graceful bool

@@ -117,44 +117,6 @@ func (e *executor) api(act func(*kube.Client) error) error {
 	return act(client)
 }
 
-// install marks the machine before the installer runs, so that a later run can
-// take the upgrade back, and again afterwards, so that none installs it twice: a
-// second run would overwrite the version that Talos falls back on.
-func (e *executor) install(ctx context.Context, step plan.Step) error {
-	mark := func(install string) error {
-		marked := step
-		marked.Mark.Install = install
-		return e.apply(ctx, marked)
-	}
-	if err := e.pull(ctx, step); err != nil {
-		return err
-	}
-	if err := mark(step.Mark.Install); err != nil {
-		return err
-	}
-	err := e.callWithin(ctx, e.job.Spec.Timeouts.Boot, step.Machine, func(ctx context.Context, c *talos.Client) error {
-		return c.Install(ctx, step.Image)
-	})
-	if err != nil {
-		return err
-	}
-	return mark(step.Installed)
-}
-
-// upgrade boots what install has written. Talos 1.12 has one call for both, which
-// takes the node down first and installs afterwards.
-func (e *executor) upgrade(ctx context.Context, step plan.Step) error {
-	if cluster.HasLifecycleAPI(step.Machine.Talos) {
-		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.Reboot(ctx) })
-	}
-	if err := e.pull(ctx, step); err != nil {
-		return err
-	}
-	return e.callWithin(ctx, e.job.Spec.Timeouts.Boot, step.Machine, func(ctx context.Context, c *talos.Client) error {
-		return c.Upgrade(ctx, step.Image)
-	})
-}
-
 func (e *executor) syncManifests(ctx context.Context, step plan.Step) error {
 	if step.Machine.Config.Manifests != step.Config.Manifests {
 		return errors.New("the control plane does not run the new config yet")

@@ -65,6 +65,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal, veto veto) 
 		return Result{Record: job.Record}, err
 	}
 	defer observer.Close()
+	connector.PowerCycle = job.Spec.Rollout.PowerCycle
 	journal := newJournal(env.Report)
 	r := &run{
 		view: view{observer: observer, goal: goal}, env: env, journal: journal, veto: veto,

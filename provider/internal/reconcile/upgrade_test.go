@@ -15,8 +15,8 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
-// upgrading matches the call of either upgrade API.
-func upgrading(call sim.Call) bool { return strings.HasSuffix(call.Method, "Upgrade") }
+// upgrading matches the call of either upgrade API that runs an installer.
+func upgrading(call sim.Call) bool { return strings.HasSuffix(call.Method, "Upgrade") && call.Changing }
 
 // onTalos is a world whose machines boot the version that it declares.
 func onTalos(t *testing.T, talos string, controlPlanes, workers, spare int) *world {

@@ -29,5 +29,5 @@ func (c *Client) followConsole(ctx context.Context, request *machine.DmesgReques
 // pullError reads the line with which Talos notes, once, an error that it goes on to retry.
 func pullError(line string) (text string, ok bool) {
 	text, ok = strings.CutPrefix(line, "[talos] retrying error: ")
-	return text, ok && strings.Contains(text, "image")
+	return padding.ReplaceAllString(text, ""), ok && strings.Contains(text, "image")
 }

@@ -22,6 +22,9 @@ import (
 var incurable = regexp.MustCompile(`: not found\b|\b401 Unauthorized|\b403 Forbidden|pull access denied|` +
 	`certificate signed by unknown authority|failed to parse image reference|image verification failed|verification denied`)
 
+// padding is what Talos and containerd wrap around the cause of a failed pull, and says nothing.
+var padding = regexp.MustCompile(`^error pulling image: |1 error\(s\) occurred:\s*|failed to resolve reference "[^"]*": `)
+
 // Pull fetches an image onto a machine that runs the given version, unless it is
 // there already. It tells report, from several goroutines, how the pull is going.
 // Neither that text nor the error is redacted.
@@ -49,7 +52,7 @@ func (c *Client) Pull(ctx context.Context, running cluster.Version, image cluste
 	case errors.As(cause, new(*RejectedError)):
 		return cause
 	case status.Code(err) == codes.NotFound, incurable.MatchString(Explain(err)):
-		return &RejectedError{Reason: status.Convert(err).Message()}
+		return &RejectedError{Reason: padding.ReplaceAllString(status.Convert(err).Message(), "")}
 	}
 	return verdict(err)
 }
