@@ -102,7 +102,7 @@ fuzz: ## Run Go's fuzzer on each parser for FUZZTIME, such as 5m or 10000x; FUZZ
 fixtures: build ## Export the stack of each example that has no fixture yet
 	$(GO_TEST) -tags slow ./provider/e2e -run '^Test(AStackOfAnEarlierVersion|The.*SDK|TheAutomationExample)' -write-fixtures
 
-bench: build ## Measure the speed targets, and print the ratios (about 10 minutes)
+bench: build ## Measure the speed targets, and print the ratios (about 15 minutes)
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 2h -tags bench -run '^TestSpeed' $(TESTFLAGS)
 
 # The linter's cache holds findings by absolute path. One that checkouts shared

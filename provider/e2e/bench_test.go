@@ -56,9 +56,13 @@ func median(work func()) time.Duration {
 }
 
 func fleet(t *testing.T, count int, delays sim.Delays) *simtest.Sim {
+	return fleetOn(t, benchTalos, count, delays)
+}
+
+func fleetOn(t *testing.T, talos string, count int, delays sim.Delays) *simtest.Sim {
 	machines := simtest.Machines(count)
 	for i := range machines {
-		machines[i].TalosVersion = benchTalos
+		machines[i].TalosVersion = talos
 	}
 	return simtest.Start(t, sim.Options{Machines: machines, Delays: delays})
 }
@@ -153,6 +157,24 @@ func TestSpeedOfAnUpgrade(t *testing.T) {
 	s.machines.RequireNoViolations()
 	const waves = 3 + 20/5
 	compare("Upgrade 3+20 nodes, 5 workers at a time", took, "critical path", waves*(delays.ImagePull+delays.Shutdown+delays.Install+delays.Boot+delays.Kubelet), 1.15)
+}
+
+// This needs Talos 1.13: the upgrade call of 1.12 pulls the installer again, into another store.
+func TestSpeedOfAnUpgradeWithSlowPulls(t *testing.T) {
+	delays := sim.Fast()
+	delays.Install, delays.Boot, delays.ImagePull = 18*time.Second, 12*time.Second, 12*time.Second
+	s := newStack(t, fleetOn(t, "v1.13.9", 23, delays))
+	declareFleet(s, "v1.13.9")
+	s.up().succeeds()
+
+	declareFleet(s, "v1.13.10", "rollout: {maxUnavailableWorkers: 5}")
+	took := timed(func() { s.up().succeeds() })
+	s.machines.RequireNoViolations()
+	for _, machine := range s.machines.Machines() {
+		require.Equal(t, "v1.13.10", machine.Status().TalosVersion)
+	}
+	const waves = 3 + 20/5
+	compare("Upgrade 3+20 nodes, with pulls of 12 s", took, "critical path, one pull", delays.ImagePull+waves*(delays.Install+delays.Shutdown+delays.Boot+delays.Kubelet), 1.15)
 }
 
 func TestSpeedOfAHealthVerdict(t *testing.T) {
