@@ -26,7 +26,7 @@ func (b *boot) localEtcd(ctx context.Context, api string) (*clientv3.Client, err
 		return nil, err
 	}
 	var member *etcd.Member
-	if !b.m.await(ctx, func() bool { member = b.member; return member != nil }) {
+	if !b.m.await(ctx, func() bool { member = b.member; return member != nil && !b.m.faults[EtcdSlow] }) {
 		return nil, ctx.Err()
 	}
 	return member.Client, nil

@@ -111,10 +111,10 @@ func (l *logBook) stream(ctx context.Context, ring *logRing, tail int, follow bo
 	}
 }
 
-// Logs serves the log of a service.
+// Logs serves the log of a service or of a control plane pod.
 func (a machineAPI) Logs(request *machine.LogsRequest, stream machine.MachineService_LogsServer) error {
 	if request.GetNamespace() != constants.SystemContainerdNamespace && request.GetId() != serviceKubelet {
-		return fmt.Errorf("container %q not found", request.GetId())
+		return a.containerLog(request, stream)
 	}
 	a.logs.mu.Lock()
 	ring := a.logs.byID[request.GetId()]

@@ -78,6 +78,7 @@ type boot struct {
 	podSpecs     map[string]podSpec
 	fetchedPods  map[string]podSpec // podSpecs as the kubelet last saw them
 	pods         map[string]kube.StaticPod
+	polledPods   map[string]kube.StaticPod // pods as Talos last saw them
 	kubeAPI      *wire.Port
 	manifests    []manifests.Manifest
 	manifestsFor *machineConfig
@@ -89,6 +90,7 @@ type stopLevel int
 const (
 	podsStopped stopLevel = iota + 1
 	servicesStopped
+	machinedStopped
 	apidStopped
 )
 
@@ -240,7 +242,7 @@ func (b *boot) startServices() {
 	tasks := []func(context.Context){b.superviseKubelet, b.superviseNode}
 	if b.controlPlane {
 		b.makeEtcdDirectory()
-		tasks = append(tasks, b.superviseTrustd, b.superviseEtcd, b.superviseManifests)
+		tasks = append(tasks, b.superviseTrustd, b.superviseEtcd, b.pollPods, b.superviseManifests)
 		for _, component := range components(b.config) {
 			tasks = append(tasks, func(ctx context.Context) { b.superviseStaticPod(ctx, component.name) })
 		}

@@ -15,6 +15,13 @@ type Delays struct {
 	APIServer time.Duration // from the start of an API server pod until it answers
 	Pod       time.Duration // for any other pod to start, or to stop
 
+	// PodStatus is how late Talos learns of a change to a static pod. Talos: up to
+	// 15 s, and a minute after the first start.
+	PodStatus time.Duration
+	// Linger is how long apid outlives machined at a shutdown, and fails every call.
+	// Talos: seconds.
+	Linger time.Duration
+
 	// Retry is the pause between Talos's attempts to join etcd, to be promoted
 	// and to restart a crashed service. Talos: 3 to 15 s.
 	Retry time.Duration
@@ -40,6 +47,7 @@ func Fast() Delays {
 		Kubelet:    100 * time.Millisecond,
 		APIServer:  100 * time.Millisecond,
 		Pod:        100 * time.Millisecond,
+		PodStatus:  200 * time.Millisecond,
 		Retry:      200 * time.Millisecond,
 		EtcdHealth: time.Second,
 		Drain:      20 * time.Second,
@@ -59,6 +67,8 @@ func Visible() Delays {
 		Kubelet:    time.Second,
 		APIServer:  time.Second,
 		Pod:        time.Second,
+		PodStatus:  3 * time.Second,
+		Linger:     500 * time.Millisecond,
 		Retry:      500 * time.Millisecond,
 		EtcdHealth: 2 * time.Second,
 		Drain:      time.Minute,

@@ -111,9 +111,8 @@ func (b *boot) runEtcd(ctx context.Context, run etcdRun) error {
 
 func (b *boot) reportEtcdCrash() {
 	b.update(func() {
-		service := b.service(serviceEtcd)
-		service.enter(stateWaiting, `Error running Containerd(etcd), going to restart forever: task "etcd" failed: exit code 1`)
-		service.health = &machine.ServiceHealth{LastMessage: context.DeadlineExceeded.Error()}
+		b.crash(serviceEtcd, `{"level":"fatal","caller":"etcdmain/etcd.go:1","msg":"failed to start etcd","error":"the member cannot run"}`)
+		b.service(serviceEtcd).health = &machine.ServiceHealth{LastMessage: context.DeadlineExceeded.Error()}
 	})
 }
 

@@ -23,6 +23,9 @@ const (
 	// EtcdCrashLoop stops the member, and fails each restart. Its API server
 	// goes down with it.
 	EtcdCrashLoop Fault = "etcd-crash-loop"
+	// EtcdSlow holds every call that Talos makes to its own member for a client,
+	// as when that is starved of CPU. The member keeps its leader.
+	EtcdSlow Fault = "etcd-slow"
 
 	// APIServerDown crashes this control plane's API server pod, which closes
 	// its port.

@@ -23,8 +23,9 @@ var changingMethods = []string{
 }
 
 var (
-	errReplyLost = status.Error(codes.Unavailable, "error reading from server: connection reset by peer")
-	errStopping  = status.Error(codes.Unavailable, "the machine is shutting down")
+	errReplyLost  = status.Error(codes.Unavailable, "error reading from server: connection reset by peer")
+	errStopping   = status.Error(codes.Unavailable, "the machine is shutting down")
+	errNoMachined = status.Error(codes.Unavailable, `connection error: desc = "transport: Error while dialing: dial unix /system/run/machined/machine.sock: connect: no such file or directory"`)
 )
 
 // intercept records a call, runs the hooks and checks the caller's rights. The
@@ -97,6 +98,9 @@ func (s *hookedStream) RecvMsg(request any) error {
 	}
 	if b.ctx.Err() != nil {
 		return errStopping // a hook has just stopped the machine
+	}
+	if b.delays.Linger > 0 && read(b.m.sim, func() bool { return b.stopped >= machinedStopped }) {
+		return errNoMachined
 	}
 	if s.call.Maintenance && b.image.version.minor < 13 {
 		return oldMaintenanceAPI(s.call.Method)

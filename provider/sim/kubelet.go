@@ -44,6 +44,11 @@ func (b *boot) superviseKubelet(ctx context.Context) {
 			return
 		}
 		b.update(func() {
+			if lastLine := b.kubeletError(); lastLine != "" {
+				b.crash(serviceKubelet, lastLine)
+				return
+			}
+			b.log(serviceKubelet, `{"caller":"app/server.go:1","msg":"Started kubelet","v":0}`)
 			runs++
 			b.kubeletRun, b.kubeletConfig = runs, b.config
 			b.service(serviceKubelet).up()

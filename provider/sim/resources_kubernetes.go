@@ -34,13 +34,7 @@ func (b *boot) listKubernetes(list *resourceList) {
 	for name, spec := range b.podSpecs {
 		add(list, k8s.NewStaticPod(k8s.NamespaceName, name), k8s.StaticPodSpec{Pod: kube.AsMap(spec.pod.Definition())})
 	}
-	// Talos learns the pods' status from the kubelet, and drops it with the kubelet.
-	if b.healthy(serviceKubelet) {
-		for name, pod := range b.pods {
-			status := pod.Status(kube.Node{Addresses: b.nodeIPs()})
-			add(list, k8s.NewStaticPodStatus(k8s.NamespaceName, b.staticPodID(name)), k8s.StaticPodStatusSpec{PodStatus: kube.AsMap(&status)})
-		}
-	}
+	b.listPodStatus(list)
 }
 
 func (b *boot) listComponents(list *resourceList) {

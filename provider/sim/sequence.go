@@ -179,6 +179,10 @@ func (b *boot) shutDown(ctx context.Context, end ending) error {
 			return err
 		}
 	}
+	if b.delays.Linger > 0 {
+		b.update(func() { b.stopped = max(b.stopped, machinedStopped) })
+		sleep(ctx, b.delays.Linger)
+	}
 	b.update(func() { b.stopped = apidStopped })
 	if !m.await(ctx, func() bool { return b.services[serviceAPID] == nil || b.services[serviceAPID].state != stateRunning }) {
 		return ctx.Err()

@@ -136,8 +136,8 @@ func (b *boot) unmetConditions() []runtime.UnmetCondition {
 	}
 	add("services", services...)
 
-	for _, component := range slices.Sorted(maps.Keys(b.pods)) {
-		if b.pods[component].Waiting != "" {
+	for _, component := range slices.Sorted(maps.Keys(b.polledPods)) {
+		if b.polledPods[component].Waiting != "" {
 			pods = append(pods, b.staticPodID(component)+" not ready")
 		}
 	}

@@ -161,7 +161,7 @@ func (b *boot) runStaticPod(ctx context.Context, spec podSpec, broken bool) erro
 		return nil
 	}
 	if broken {
-		return errors.New("back-off restarting failed container")
+		return errors.New("the API server cannot run")
 	}
 
 	programs := map[string]string{k8s.APIServerID: options.KubeAPIServer, k8s.ControllerManagerID: options.KubeControllerManager}

@@ -82,6 +82,9 @@ type Machine struct {
 	Services   map[string]Service
 	StaticPods map[Component]StaticPod
 	Etcd       EtcdView
+
+	BootFailure BootFailure
+	Diagnostics []Diagnostic
 }
 
 // Up reports whether the machine is ours and is neither installing nor going down.
@@ -115,17 +118,28 @@ type Disk struct {
 type Service struct {
 	State   string
 	Healthy bool
-	// Detail is its last event or failed health check.
+	// Detail is its last event, failed health check or last words, without secrets.
 	Detail string
+	// Crashed is set from a crash until it is healthy again, and Refuses if that was
+	// over a flag which the config still gives it.
+	Crashed, Refuses bool
 }
 
 // Running reports whether the service's process runs, healthy or not.
 func (s Service) Running() bool { return s.State == "Running" }
 
-// StaticPod is a control plane pod as its own machine reports it.
+// StaticPod is a control plane pod as its machine's container runtime shows it.
 type StaticPod struct {
-	Ready  bool
+	// Ready is set if its container runs, which a crashing one does at times:
+	// health.PodWorks says whether it works. Exited is set if the container has
+	// ended, and Unread if the runtime did not answer. With none, it has yet to start.
+	Ready, Exited, Unread bool
+	// Refuses is set if it exited over a flag which the config still gives it.
+	Refuses bool
+	// Detail is its last words or why it does not start, without secrets.
 	Detail string
+	// UID changes whenever the pod is replaced.
+	UID string
 	// ConfigVersion is what the pod's annotation reads once it has restarted
 	// with the current config.
 	ConfigVersion string
@@ -162,6 +176,8 @@ type EtcdView struct {
 	Alarms  []string
 	// Problem says why Members is not set though the service runs.
 	Problem string
+	// Unread is set if that is for want of an answer, which says nothing of the quorum.
+	Unread bool
 }
 
 // Member is one entry of etcd's member list.
@@ -191,9 +207,11 @@ type Kubernetes struct {
 	Endpoint        string
 	EndpointReady   bool
 	EndpointProblem string
-	// Lapsed says, by URL, why a control plane's own API server that was ready
-	// at an earlier look is not now. One that never was may just be out of reach.
-	Lapsed map[string]string
+	// Lapsed says, by URL, why a control plane's own API server is not ready, if it
+	// has ever answered. One that never did may just be out of reach. Serving holds
+	// those that were ready in this look.
+	Lapsed  map[string]string
+	Serving map[string]bool
 
 	Nodes map[string]KubeNode
 	// Manifests is the Config.Manifests of the last sync, if there was one.
@@ -232,6 +250,15 @@ type Pod struct {
 	Ready         bool
 	ConfigVersion string
 	FilesVersion  string
+	// Waiting is why its container does not run, such as CrashLoopBackOff.
+	Waiting string
+	// MirrorOf is the UID of the static pod that it stands for.
+	MirrorOf string
+}
+
+// Describes is false if the mirror pod is known to be that of an earlier pod.
+func (p Pod) Describes(static StaticPod) bool {
+	return p.MirrorOf == "" || static.UID == "" || p.MirrorOf == static.UID
 }
 
 // Cordon is our own cordon of a Node. It is zero for anybody else's.

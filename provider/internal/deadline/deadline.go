@@ -16,7 +16,7 @@ import (
 const (
 	// SecondLook is how long a refusal that may be a passing state, such as an
 	// election, is looked at again before it stands.
-	SecondLook = 10 * time.Second
+	SecondLook = plan.SecondLook
 	// mostRepeats bounds how often one step may succeed and be needed again.
 	mostRepeats    = 5
 	longestBackoff = 8 * time.Second

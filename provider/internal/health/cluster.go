@@ -7,6 +7,8 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
+const reasonNoAPI = "APINotReady"
+
 // clusterClaims are the cluster's conditions that count for a level.
 // KubeProxyReady is not one: each node answers for its own pod.
 var clusterClaims = []struct {
@@ -50,7 +52,7 @@ func (e evaluator) api() Condition {
 	case api.Listed:
 		return fails("EndpointNotReady", fmt.Sprintf("the Kubernetes API is ready on a control plane, but not at %s (%s)", api.Endpoint, api.EndpointProblem))
 	}
-	return fails("APINotReady", fmt.Sprintf("the Kubernetes API is not ready at %s (%s)", api.Endpoint, api.EndpointProblem))
+	return fails(reasonNoAPI, fmt.Sprintf("the Kubernetes API is not ready at %s (%s)", api.Endpoint, api.EndpointProblem))
 }
 
 // coreDNS needs one ready pod, so that a dead node outside the check fails nothing.

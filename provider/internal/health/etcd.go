@@ -9,7 +9,10 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
-const reasonNoQuorum = "NoQuorum"
+const (
+	reasonNoQuorum = "NoQuorum"
+	reasonNoAnswer = "NoAnswer"
+)
 
 // Etcd is etcd as all the control planes that answered see it.
 type Etcd struct {
@@ -23,6 +26,12 @@ type Etcd struct {
 	// Answering counts the control planes that answered, and Running those of
 	// them on which etcd runs.
 	Answering, Running int
+	// Unread counts the members that run and gave no answer. Led is set if one of
+	// them names a leader, or has passed Talos's last check of its quorum.
+	Unread int
+	Led    bool
+	// Starting counts the control planes whose etcd is on its way up, or has no data to start with.
+	Starting int
 	// Split is set if two members each have a quorum without the other.
 	Split bool
 }
@@ -41,10 +50,16 @@ func EtcdOf(snapshot cluster.Snapshot) Etcd {
 
 	for _, machine := range machines {
 		etcd.Answering++
-		if machine.Services["etcd"].Running() {
+		if service := machine.Services["etcd"]; service.Running() {
 			etcd.Running++
+		} else if !service.Crashed && slices.Contains([]string{"Waiting", "Preparing", "Starting"}, service.State) || machine.Etcd.HasData == cluster.No {
+			etcd.Starting++
 		}
 		view := machine.Etcd
+		if view.Unread {
+			etcd.Unread++
+			etcd.Led = etcd.Led || view.Leader != 0 || machine.Services["etcd"].Healthy
+		}
 		if !view.Voting() {
 			continue
 		}
@@ -84,6 +99,11 @@ func (e Etcd) QuorumCondition(controlPlanes int) Condition {
 		return holds("HasLeader")
 	case e.Answering == 0:
 		return unseen("NoControlPlaneAnswers", "etcd cannot be seen: no control plane answers")
+	case e.Unread > 0:
+		return unseen(reasonNoAnswer, fmt.Sprintf("etcd's quorum cannot be seen: it runs on %d of %s, and gave no answer on %d",
+			e.Running, Count(max(controlPlanes, e.Answering), "control plane"), e.Unread))
+	case e.Starting >= max(controlPlanes, e.Answering):
+		return fails("NotStarted", "etcd has yet to start on any control plane")
 	case e.Running == 0 && e.Answering < controlPlanes && controlPlanes-e.Answering >= Quorum(controlPlanes):
 		return unseen("NoMemberAnswers", "etcd cannot be seen: it runs on none of the control planes that answer")
 	}
@@ -93,6 +113,8 @@ func (e Etcd) QuorumCondition(controlPlanes int) Condition {
 
 func (e Etcd) alarmCondition() Condition {
 	switch {
+	case !e.HasQuorum() && (e.Unread > 0 || e.Running == 0):
+		return unseen(reasonNoAnswer, "etcd's alarms cannot be read")
 	case !e.HasQuorum():
 		return unseen(reasonNoQuorum, "etcd's alarms cannot be read without quorum")
 	case len(e.Alarms) > 0:
@@ -109,12 +131,16 @@ func (e Etcd) memberCondition(machine *cluster.Machine) Condition {
 	switch {
 	case learner:
 		return fails("Learner", "its etcd member is a learner, not yet a voter")
+	case service.Crashed && !view.Voting(), !service.Running() && BootCondition(machine).Status == False:
+		return ServiceCondition("etcd", machine)
 	case !service.Running():
 		return fails("EtcdNotRunning", describeService("etcd", service))
 	case view.Voting() && !service.Healthy:
 		return fails("EtcdUnhealthy", describeService("etcd", service))
 	case view.Voting():
 		return holds("HealthyVoter")
+	case view.Unread && (view.MemberID == 0 || !e.HasQuorum() || e.Has(view.MemberID)):
+		return unseen(reasonNoAnswer, "its etcd member runs, but cannot be read ("+view.Problem+")")
 	case !e.HasQuorum():
 		return fails(reasonNoQuorum, "its etcd member is without quorum: "+view.Problem)
 	case view.MemberID != 0 && !e.Has(view.MemberID):

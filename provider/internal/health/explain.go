@@ -30,10 +30,17 @@ var remedies = map[string]string{
 	"NoControlPlaneAnswers": "Bring back a majority of the control planes.",
 	"SplitCluster":          "Compare `talosctl etcd members` on each control plane, and reset those of the wrong cluster.",
 	"Alarm":                 "Clear the cause (`talosctl etcd defrag` frees space), then run `talosctl etcd alarm disarm`.",
-	"APINotReady":           "Read the kube-apiserver logs with `talosctl logs -k`. If a config change caused this, revert it.",
+	"APINotReady":           "Check that the endpoint leads to the control planes, and that its port is open to you. If a config change caused this, revert it.",
 	"EndpointNotReady":      "Check the load balancer, DNS name or virtual IP behind that endpoint.",
 	"ServiceNotRunning":     "Read `talosctl service` and `talosctl logs` for that service.",
 	"ServiceUnhealthy":      "Read `talosctl logs` for that service.",
+	"ServiceCrashed":        "`talosctl logs` for that service has more. If a config change caused this, revert it.",
+	"BootStopped":           "Correct or revert the config that it names. The node boots only after a reboot with the corrected config.",
+	"VolumeFailed":          "Read `talosctl get volumestatus` on that node. If a config change caused this, revert it.",
+	"PodExited":             "`talosctl containers -k` names the container, and `talosctl logs -k` has more. If a config change caused this, revert it.",
+	"PodMissing":            "Read `talosctl logs kubelet` on that node, and check that it can pull the pod's image.",
+	"NotReported":           "Read `talosctl logs kubelet` on that node.",
+	reasonNoAnswer:          "Read `talosctl logs etcd` on the control planes. A member that is short of disk speed or CPU answers late; one that cannot reach a majority on port 2380 not at all.",
 	"PodNotReady":           "Read the pod's logs. If a config change caused this, revert it.",
 	"NotRegistered":         "Read `talosctl logs kubelet` on that node, and check that it can reach kubernetesEndpoint.",
 	"StaleLease":            "Check that the node can reach kubernetesEndpoint.",
@@ -58,6 +65,9 @@ func (r Report) Evidence() string {
 			break
 		}
 		fmt.Fprintf(&text, "  %s\n", finding)
+	}
+	for _, warning := range r.Diagnostics() {
+		fmt.Fprintf(&text, "  %s\n", warning)
 	}
 	return text.String() + "\n" + r.Table()
 }

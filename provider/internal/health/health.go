@@ -25,6 +25,8 @@ type Condition struct {
 	Status  Status
 	Reason  string
 	Message string
+	// Lasting is set if it is False, and no wait can change that.
+	Lasting bool
 }
 
 func holds(reason string) Condition { return Condition{Status: True, Reason: reason} }
@@ -87,6 +89,8 @@ type NodeReport struct {
 	// Level is the highest that the node meets for its own part.
 	Level      cluster.Level
 	Conditions map[string]Condition
+	// Diagnostics are Talos's own warnings.
+	Diagnostics []cluster.Diagnostic
 
 	// Lacks is why the node is not at the next level, if there is one.
 	Lacks Finding
@@ -143,6 +147,9 @@ func Evaluate(subjects []Subject, snapshot cluster.Snapshot, level cluster.Level
 		if condition, ok := report.Conditions[claim.name]; ok && condition.Status != True {
 			findings = append(findings, Finding{Level: claim.level, Condition: condition})
 		}
+	}
+	if report.Conditions[KubernetesAPIReady].Reason == reasonNoAPI {
+		findings = blameControlPlanes(findings, subjects, report)
 	}
 	report.Findings = slices.DeleteFunc(findings, func(f Finding) bool { return f.Level > level })
 	slices.SortStableFunc(report.Findings, func(a, b Finding) int {

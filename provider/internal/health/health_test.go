@@ -47,7 +47,7 @@ func healthy() *sight {
 func (s *sight) machine(name string) *cluster.Machine { return s.At(cluster.Address{Host: name}) }
 
 func (s *sight) silence(name string) {
-	*s.machine(name) = cluster.Machine{Problem: "connection refused"}
+	*s.machine(name) = cluster.Machine{Problem: "the port is closed"}
 }
 
 func (s *sight) node(name string, change func(*cluster.KubeNode)) {
@@ -66,7 +66,7 @@ func TestEachFaultStopsHealthAtItsOwnLevel(t *testing.T) {
 		reaches cluster.Level
 		status  health.Status
 	}{
-		"w-1: Talos does not answer at w-1 (connection refused)": {func(s *sight) { s.silence("w-1") }, cluster.LevelNone, health.False},
+		"w-1: Talos does not answer at w-1 (the port is closed)": {func(s *sight) { s.silence("w-1") }, cluster.LevelNone, health.False},
 		"w-1: the machine at w-1 is blank, in maintenance mode": {
 			func(s *sight) { *s.machine("w-1") = cluster.Machine{Presence: cluster.Blank} }, cluster.LevelNone, health.False},
 		"w-1: another machine of this cluster, w-9, answers at w-1": {
@@ -118,8 +118,8 @@ func TestNothingIsTrueOfANodeThatCannotBeSeen(t *testing.T) {
 	s.Kubernetes = cluster.Kubernetes{Endpoint: "https://api:6443", EndpointProblem: "its etcd check fails"}
 
 	report := s.at(cluster.LevelReady)
-	require.Equal(t, `  cp-2: Talos does not answer at cp-2 (connection refused)
-  cp-3: Talos does not answer at cp-3 (connection refused)
+	require.Equal(t, `  cp-2: Talos does not answer at cp-2 (the port is closed)
+  cp-3: Talos does not answer at cp-3 (the port is closed)
   etcd has no quorum: it runs on 1 of 3 control planes, and none of them has a leader
   etcd's alarms cannot be read without quorum
   cp-1: its etcd member is without quorum: it has no leader
@@ -131,7 +131,7 @@ func TestNothingIsTrueOfANodeThatCannotBeSeen(t *testing.T) {
   NAME  TALOS  ETCD     MEMBER   KUBELET  APISERVER  CONTROLLERS  SCHEDULER  NODE
   cp-2  False  Unknown  Unknown  Unknown  Unknown    Unknown      Unknown    Unknown
   cp-3  False  Unknown  Unknown  Unknown  Unknown    Unknown      Unknown    Unknown
-  cp-1  True   True     False    True     True       True         True       Unknown
+  cp-1  True   True     False    True     Unknown    Unknown      Unknown    Unknown
   w-1   True   -        -        True     -          -            -          Unknown
   w-2   True   -        -        True     -          -            -          Unknown
 

@@ -3,14 +3,9 @@ package health
 import (
 	"cmp"
 	"fmt"
-	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
-
-var podConditions = map[cluster.Component]string{
-	cluster.APIServer: APIServerPodHealthy, cluster.ControllerManager: ControllerManagerPodHealthy, cluster.Scheduler: SchedulerPodHealthy,
-}
 
 // evaluator holds what the conditions of one snapshot share.
 type evaluator struct {
@@ -45,6 +40,7 @@ func (e evaluator) node(subject Subject) NodeReport {
 		report.Role, report.MachineID, report.NodeName = machine.Config.Role, machine.ID, machine.NodeName
 		report.ConfigHash, report.RebootPending = machine.Config.Hash, machine.StagedHash != ""
 		report.TalosVersion, report.KubernetesVersion = machine.Talos, e.snapshot.Kubernetes.Nodes[machine.NodeName].Kubelet
+		report.Diagnostics = machine.Diagnostics
 		requirements = e.examine(machine, report.Conditions)
 	} else {
 		// Even a Ready Node with a lease that has yet to run out is no proof of life.
@@ -79,9 +75,9 @@ func (e evaluator) examine(machine *cluster.Machine, conditions map[string]Condi
 	controlPlane := machine.Config.Role == cluster.ControlPlane
 	if controlPlane {
 		climb(cluster.LevelEtcd, EtcdMemberHealthy, e.etcd.memberCondition(machine))
-		climb(cluster.LevelEtcd, EtcdPodHealthy, serviceCondition("etcd", machine))
+		climb(cluster.LevelEtcd, EtcdPodHealthy, ServiceCondition("etcd", machine))
 	}
-	climb(cluster.LevelRegistered, KubeletHealthy, serviceCondition("kubelet", machine))
+	climb(cluster.LevelRegistered, KubeletHealthy, ServiceCondition("kubelet", machine))
 	if controlPlane {
 		for _, component := range []cluster.Component{cluster.APIServer, cluster.ControllerManager, cluster.Scheduler} {
 			climb(cluster.LevelRegistered, podConditions[component], e.staticPod(machine, component))
@@ -121,58 +117,6 @@ func reachability(subject Subject, machine *cluster.Machine) Condition {
 		return fails("WrongMachine", fmt.Sprintf("another machine of this cluster, %s, answers at %s", cmp.Or(mark.Node, machine.Hostname), subject.Address))
 	}
 	return holds("Answered")
-}
-
-func serviceCondition(name string, machine *cluster.Machine) Condition {
-	service := machine.Services[name]
-	switch {
-	case service.Healthy:
-		return holds("Healthy")
-	case service.Running():
-		return fails("ServiceUnhealthy", describeService(name, service))
-	}
-	return fails("ServiceNotRunning", describeService(name, service))
-}
-
-func describeService(name string, service cluster.Service) string {
-	state := strings.ToLower(service.State)
-	switch {
-	case state == "":
-		return fmt.Sprintf("its %s service has not started", name)
-	case service.Running():
-		state = "running but not healthy"
-	case state == "failed" || state == "finished":
-		state = "stopped"
-	}
-	if service.Detail == "" {
-		return fmt.Sprintf("its %s service is %s", name, state)
-	}
-	return fmt.Sprintf("its %s service is %s (%s)", name, state, service.Detail)
-}
-
-func (e evaluator) staticPod(machine *cluster.Machine, component cluster.Component) Condition {
-	pod, exists := machine.StaticPods[component]
-	switch {
-	case pod.Disabled:
-		return holds("Disabled")
-	case !machine.Services["kubelet"].Healthy:
-		// Talos has the pods' state from the kubelet, so what it holds now is old.
-		return unseen("KubeletUnhealthy", "")
-	case !exists:
-		return fails("PodMissing", fmt.Sprintf("its %s pod has not started", component))
-	case !pod.Ready:
-		return fails("PodNotReady", fmt.Sprintf("its %s pod is not ready (%s)", component, pod.Detail))
-	}
-	node, registered := e.snapshot.Kubernetes.Nodes[machine.NodeName]
-	// The kubelet looks for a new pod only every 20 seconds, and until then the old one is Ready.
-	if current := (cluster.Pod{Ready: true, ConfigVersion: pod.ConfigVersion, FilesVersion: pod.FilesVersion}); registered && node.Pods[component.String()] != current {
-		return fails("PodOutdated", fmt.Sprintf("its %s pod has not yet restarted with the current config", component))
-	}
-	// The API server has no probe, so its pod is Ready even while it starts or is about to crash.
-	if problem := e.snapshot.Kubernetes.Lapsed[cluster.Endpoint(machine.Address.Host, machine.Config.APIPort)]; component == cluster.APIServer && problem != "" {
-		return fails("PodNotReady", fmt.Sprintf("its %s pod runs, but does not serve (%s)", component, problem))
-	}
-	return holds("PodReady")
 }
 
 // liveness holds if the machine has a Node that its kubelet keeps up now.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 )
 
 // leaveMaintenance is how long a machine may still look blank after it has
@@ -59,7 +60,7 @@ type Absence struct {
 // Diagnose says why a machine cannot be worked on now.
 func Diagnose(machine *cluster.Machine, expected Expected, now time.Time) Absence {
 	blank, silent := machine.Presence == cluster.Blank, machine.Presence == cluster.Silent
-	switch {
+	switch boot := health.BootCondition(machine); {
 	case blank && expected.Configured == nil:
 		return Absence{}
 	case blank && cameBackBlank(machine, expected, now):
@@ -77,6 +78,8 @@ func Diagnose(machine *cluster.Machine, expected Expected, now time.Time) Absenc
 			"Check the address, the machine's power and that port 50000 is open."}
 	case expected.SameBoot:
 		return Absence{Busy, "it was told to reboot and has not gone down", AtConsole}
+	case !machine.Up() && boot.Status == health.False:
+		return Absence{Busy, boot.Message, health.Finding{Condition: boot}.Remedy()}
 	case !machine.Up():
 		return Absence{Busy, "it is " + cmp.Or(machine.Stage, "starting"), AtConsole}
 	case !expected.Address.IsZero() && machine.Address != expected.Address:

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 )
 
 // Mismatch says why a config of the given role must not be sent to the machine
@@ -80,6 +81,8 @@ func BootstrapBlocker(machine *cluster.Machine) string {
 		return "it has not finished booting"
 	case machine.Etcd.HasData == cluster.Yes:
 		return "it holds etcd data"
+	case machine.Etcd.HasData == cluster.Unknown && health.BootCondition(machine).Status == health.False:
+		return health.BootCondition(machine).Message
 	case machine.Etcd.HasData == cluster.Unknown:
 		return "its etcd directory cannot be read yet"
 	}

@@ -91,6 +91,11 @@ func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
 // Close ends the client's connections.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
+// UnreadyError is an API server's own answer that it is not ready.
+type UnreadyError struct{ Check string }
+
+func (e *UnreadyError) Error() string { return fmt.Sprintf("its %s check fails", e.Check) }
+
 // Ready reports why the API server is not ready, or nil if it is.
 func (c *Client) Ready(ctx context.Context) error {
 	body, err := c.api.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
@@ -105,7 +110,7 @@ func (c *Client) Ready(ctx context.Context) error {
 		}
 	}
 	if len(failed) > 0 {
-		return fmt.Errorf("its %s check fails", failed[0])
+		return &UnreadyError{Check: failed[0]}
 	}
 	return err
 }
@@ -117,9 +122,9 @@ func Explain(err error) string {
 	case errors.Is(err, context.DeadlineExceeded), errors.As(err, &request) && request.Timeout():
 		return "no answer in time"
 	case request != nil:
-		return request.Err.Error()
+		return dial.Explain(request.Err)
 	}
-	return err.Error()
+	return dial.Explain(err)
 }
 
 // Rejected reports whether the API server would refuse the same call again.

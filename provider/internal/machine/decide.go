@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
@@ -42,10 +43,12 @@ type move struct {
 	text string
 	// remedy goes into the error of a wait that outlasts the deadline.
 	remedy string
+	// kind is the text of a wait without its details, which may change at each look.
+	kind string
 }
 
 func waitFor(remedy, format string, args ...any) move {
-	return move{verb: await, text: fmt.Sprintf(format, args...), remedy: remedy}
+	return move{verb: await, text: fmt.Sprintf(format, args...), remedy: remedy, kind: format + remedy}
 }
 
 // run is one attempt to bring the machine to the spec.
@@ -94,6 +97,9 @@ func (r *run) next(snapshot cluster.Snapshot) move {
 		return move{verb: configure, machine: machine, mode: talos.Auto, text: "send its first config"}
 	case !settled:
 		return r.change(machine, snapshot.Now)
+	case r.record.OwesEtcd && health.ServiceCondition("etcd", machine).Lasting:
+		etcd := health.ServiceCondition("etcd", machine)
+		return move{verb: refuse, text: fmt.Sprintf("the machine at %s was a voter of etcd before the change, and %s. Correct or revert the config", machine.Address, etcd.Message)}
 	case r.record.OwesEtcd && !machine.Etcd.Voting():
 		return waitFor("Read `talosctl logs etcd` on that machine. If the config caused this, revert it.",
 			"it was a voter of etcd before the change, and is not one again yet (%s)", etcdProblem(machine))
@@ -199,5 +205,5 @@ func (r *run) did(m move, now time.Time) {
 }
 
 func etcdProblem(machine *cluster.Machine) string {
-	return cmp.Or(machine.Etcd.Problem, machine.Problem, machine.Services["etcd"].Detail, "etcd does not run")
+	return cmp.Or(machine.Etcd.Problem, machine.Problem, health.ServiceCondition("etcd", machine).Message, "it is not a voter")
 }

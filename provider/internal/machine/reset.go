@@ -8,7 +8,6 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -40,7 +39,7 @@ func Reset(ctx context.Context, env Env, spec Spec, record Record) error {
 	var told string
 	var sent bool
 	wait := waitFor(inventory.AtConsole, "Talos does not answer at %s", record.Address)
-	for ; ; _ = pause.For(ctx, tick) {
+	for ; ; s.rest(ctx, wait) {
 		snapshot := s.look(places(spec, record))
 		if ctx.Err() != nil {
 			return gaveUp(ctx, name, spec.Timeout, wait)

@@ -9,12 +9,13 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
 const (
-	// tick is the pause between two looks.
+	// tick is the shortest pause between two looks.
 	tick = 500 * time.Millisecond
 	// callDeadline bounds one changing call, with its connection.
 	callDeadline = 30 * time.Second
@@ -39,6 +40,7 @@ type session struct {
 	connector *talos.Connector
 	observer  *observe.Observer
 	shown     string
+	pace      pause.Pace
 }
 
 func open(ctx context.Context, env Env, spec Spec) (*session, error) {
@@ -94,6 +96,11 @@ func (s *session) call(ctx context.Context, machine *cluster.Machine, change fun
 	}
 	defer client.Close()
 	return change(ctx, client)
+}
+
+// rest pauses between two looks. The next one notices an interruption.
+func (s *session) rest(ctx context.Context, wait move) {
+	_ = pause.For(ctx, s.pace.Next(time.Now(), tick, wait.kind))
 }
 
 // show puts a new state of affairs on the status line, with the time it began.

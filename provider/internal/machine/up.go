@@ -8,7 +8,6 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -49,7 +48,7 @@ func Up(ctx context.Context, env Env, spec Spec, record Record) (Result, error) 
 func (s *session) drive(ctx context.Context, r *run) (changed bool, err error) {
 	name := nameOf(r.spec)
 	wait := waitFor("Check the address, the machine's power and that port 50000 is open.", "Talos does not answer at %s", r.spec.Address)
-	for ; ; _ = pause.For(ctx, tick) {
+	for ; ; s.rest(ctx, wait) {
 		next, ok := s.decide(ctx, r)
 		switch {
 		case !ok:

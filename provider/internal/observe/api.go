@@ -21,7 +21,7 @@ type apiProbe struct {
 	last    cluster.Kubernetes
 	failed  bool
 	working *kube.Client
-	// served holds the latest check to end of each server that was ever ready.
+	// served holds the latest check to end of each server that has ever answered.
 	served map[kube.Server]*check
 
 	clients     map[kube.Server]*kube.Client
@@ -99,7 +99,7 @@ func (o *Observer) probeAPI(request Request) (cluster.Kubernetes, *kube.Client) 
 	} else if seen.EndpointReady = atEndpoint.err == nil; !seen.EndpointReady {
 		seen.EndpointProblem = kube.Explain(atEndpoint.err)
 	}
-	seen.Lapsed = o.lapsed(checks[1:])
+	seen.Lapsed, seen.Serving = o.lapsed(checks[1:]), serving(checks[1:])
 	return seen, working
 }
 
@@ -118,11 +118,21 @@ func (o *Observer) lapsed(checks []*check) map[string]string {
 	return problems
 }
 
+// serving says which of the servers have been found ready by these very checks.
+func serving(checks []*check) map[string]bool {
+	ready := map[string]bool{}
+	for _, c := range checks {
+		ready[c.server.URL] = !running(c.done) && c.err == nil
+	}
+	return ready
+}
+
 // noteCheck keeps a check that has ended, unless a later one was faster.
 func (o *Observer) noteCheck(c *check) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if last := o.api.served[c.server]; last == nil && c.err == nil || last != nil && c.began.After(last.began) {
+	answered := c.err == nil || errors.As(c.err, new(*kube.UnreadyError))
+	if last := o.api.served[c.server]; last == nil && answered || last != nil && c.began.After(last.began) {
 		o.api.served[c.server] = c
 	}
 }

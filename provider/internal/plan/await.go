@@ -57,7 +57,7 @@ func (s *state) absence(n *node) *Blocker {
 		switch waiting := s.Snapshot.At(n.Spec.MaintenanceAddress); {
 		case waiting.Presence == cluster.Blank:
 			blocker.Remedy = fmt.Sprintf("A blank machine with another MAC address answers at %s. If it is meant to replace %s, set macAddress or change instanceId.", waiting.Address, n.Name)
-		case n.ControlPlane() && s.bootstrapped && !s.Etcd.HasQuorum():
+		case n.ControlPlane() && s.lostFor(min(SecondLook, s.Spec.Timeouts.Reach/2)):
 			blocker.Remedy += " If a majority of the control planes is lost for good, " + s.wayBack() + "."
 		default:
 			blocker.Remedy += wayOn
@@ -102,7 +102,7 @@ func recoverNodes(s *state, rolling bool, keep map[*node]bool) (tasks []task) {
 		reboot := s.progress.Done[n.who()][Reboot]
 		var needs *Blocker
 		if s.level(n) < required && s.tookChange(n) && !aboutToReboot {
-			tasks = append(tasks, waitFor(n.step(Await, "wait for "+n.Name+" to recover"), unhealthy(n)))
+			tasks = append(tasks, waitFor(n.step(Await, "wait for "+n.Name+" to recover"), s.unrecovered(n)))
 			needs = queued(n.Name + " must recover first")
 		} else if rolling && s.Snapshot.Now.Sub(s.progress.Recovered[n.Name]) < reboot.Settle {
 			needs = delay("it went first, and has to stay healthy for a moment")
@@ -116,11 +116,25 @@ func recoverNodes(s *state, rolling bool, keep map[*node]bool) (tasks []task) {
 
 func awaitHealth(s *state) []task {
 	step := Step{Kind: AwaitHealth, Text: fmt.Sprintf("wait for health level %s", s.waitLevel())}
-	return []task{{phase: phaseHealth, steps: []Step{step}, needs: &Blocker{Timeout: HealthTimeout, Reason: s.Health.Summary}}}
+	needs := &Blocker{Timeout: HealthTimeout, Reason: s.Health.Summary}
+	if finding := s.Health.Incurable(); finding != nil {
+		needs = &Blocker{Fatal, finding.String(), finding.Remedy()}
+	}
+	return []task{{phase: phaseHealth, steps: []Step{step}, needs: needs}}
 }
 
 func (s *state) waitLevel() cluster.Level {
 	return cmp.Or(s.Spec.WaitFor, inventory.DefaultLevel(s.nodes[0].final))
+}
+
+// unrecovered gives up at once on a node that the present config has broken for good.
+// While a step runs on the node, or another config is due, that may be the cure.
+func (s *state) unrecovered(n *node) *Blocker {
+	blocker := unhealthy(n)
+	if n.Report.Lacks.Lasting && !s.progress.busy(n.who()) && s.runsDesired(n) {
+		blocker.Timeout = Fatal
+	}
+	return blocker
 }
 
 func unhealthy(n *node) *Blocker {

@@ -43,6 +43,8 @@ func (s *state) bootstrapProof(founder *node) *Blocker {
 	for _, n := range s.controlPlanes {
 		switch reason := inventory.BootstrapBlocker(n.Machine); {
 		case n.Spec.Paused && n.Blank():
+		case reason != "" && s.usable(n) && n.Report.Lacks.Lasting && s.runsDesired(n):
+			return &Blocker{Fatal, n.Report.Lacks.String(), n.Report.Lacks.Remedy()}
 		case reason != "" && (n.Machine.Up() || n.Spec.Paused):
 			return &Blocker{BootTimeout, fmt.Sprintf("%s is no proof that etcd is new: %s", n.Name, reason), "Every control plane must answer before the first bootstrap."}
 		case reason != "", n.Predecessor != nil, s.needsClaim(n), s.rebooting(n), n != founder && s.progress.busy(n.who()):

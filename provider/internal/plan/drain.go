@@ -24,7 +24,9 @@ func (s *state) drainable(n *node) bool {
 	case s.Snapshot.Kubernetes.Listed:
 		return n.Kube.Name != ""
 	case n.ControlPlane():
-		return s.Voter(n.Machine) && n.Machine.StaticPods[cluster.APIServer].Ready && !s.repairing(n)
+		// An API server that runs, or may, is waited for even if it does not serve yet.
+		api := n.Machine.StaticPods[cluster.APIServer]
+		return s.Voter(n.Machine) && (api.Ready || api.Unread) && !s.repairing(n)
 	case !s.bootstrapped:
 		return false
 	}

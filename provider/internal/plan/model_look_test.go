@@ -11,7 +11,7 @@ import (
 
 const (
 	leaseLife = 40 * time.Second
-	refused   = "connection refused"
+	refused   = "the port is closed"
 )
 
 // look observes the model at the addresses that the planner asks for. last is
@@ -91,7 +91,7 @@ var (
 	withEtcd   = map[bool]map[string]cluster.Service{true: {"kubelet": healthy, "etcd": healthy}, false: {"kubelet": healthy, "etcd": {State: "Running"}}}
 	staticPods = map[bool]map[cluster.Component]cluster.StaticPod{
 		true:  {cluster.APIServer: {Ready: true}, cluster.ControllerManager: {Ready: true}, cluster.Scheduler: {Ready: true}},
-		false: {cluster.APIServer: {Detail: "CrashLoopBackOff"}, cluster.ControllerManager: {Ready: true}, cluster.Scheduler: {Ready: true}},
+		false: {cluster.APIServer: {Exited: true}, cluster.ControllerManager: {Ready: true}, cluster.Scheduler: {Ready: true}},
 	}
 )
 

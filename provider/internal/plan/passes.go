@@ -99,9 +99,9 @@ func (s *state) reconfigure(n *node, have, want *cluster.Config) Step {
 		return step
 	case have.Data == nil && drift != nil && drift.From == want.Hash:
 		step.Change = cluster.Change{Lines: drift.Paths, Reboot: drift.Reboot, Network: drift.Network}
-		verb, what = "restore", what+" (changed outside this program)"
+		verb, what = "restore", what+" ("+s.whoseChange()+")"
 	case have.Data == nil:
-		step.Text = "restore the config of " + n.Name + ", which was changed outside this program; that may need a reboot"
+		step.Text = "restore the config of " + n.Name + ", which was " + s.whoseChange() + "; that may need a reboot"
 		return step
 	default:
 		if step.Change = s.goal.Configs.Diff(have, want); have.Pending {
@@ -129,6 +129,15 @@ func (s *state) reconfigure(n *node, have, want *cluster.Config) Step {
 		step.Text += "; its hostname changes, so its Node is deleted and registered anew"
 	}
 	return step
+}
+
+// whoseChange words a config that neither the saved inputs nor the present ones
+// give. An update that failed or was killed leaves such a one: Pulumi drops its inputs.
+func (s *state) whoseChange() string {
+	if s.Record.Unfinished || s.goal.AfterKill {
+		return "changed since the last update that finished"
+	}
+	return "changed outside this program"
 }
 
 // renames reports whether a config gives the machine another Node name: its
@@ -170,7 +179,7 @@ func (r *rollout) repairAPIServers() (result pass) {
 // have hurt the node, or the cluster has no other.
 func (s *state) apiNeedsRepair(n *node) bool {
 	pod, exists := n.Machine.StaticPods[cluster.APIServer]
-	if !exists || pod.Ready || !s.usable(n) || !s.Voter(n.Machine) || !n.Machine.Services["kubelet"].Healthy {
+	if !exists || pod.Ready || pod.Unread || !s.usable(n) || !s.Voter(n.Machine) || !n.Machine.Services["kubelet"].Healthy {
 		return false
 	}
 	// A Talos upgrade that is being taken back is the likelier cause, and goes first.

@@ -36,6 +36,8 @@ type Goal struct {
 	Former []cluster.Stray
 	// Creating is set until the cluster's first update has done all else.
 	Creating bool
+	// AfterKill is set if an update with other inputs began, and never returned.
+	AfterKill bool
 	// Destroy asks for no nodes at all. It needs no Configs.
 	Destroy bool
 }

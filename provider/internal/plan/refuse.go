@@ -122,8 +122,7 @@ func forecastRemovals(s *state) string {
 	}
 	etcd := s.etcd().Voters()
 	if !s.Etcd.HasQuorum() {
-		return fmt.Sprintf("cannot remove %s: %s. Bring back a majority of the control planes; if they are lost for good, %s. The cluster is never bootstrapped a second time.",
-			leaving[0].Title(), etcd.Problem, s.wayBack())
+		return s.removalWithoutQuorum(leaving[0])
 	}
 	if s.Etcd.Split {
 		return fmt.Sprintf("cannot remove %s: %s, and it is not clear which holds your data. %s", leaving[0].Title(), etcd.Problem, health.Finding{Condition: s.Etcd.QuorumCondition(0)}.Remedy())
@@ -155,7 +154,7 @@ func forecastRemovals(s *state) string {
 
 // forecastLoss says why etcd cannot regain its quorum, where the machines prove it.
 func forecastLoss(s *state) string {
-	if !s.bootstrapped || s.Etcd.HasQuorum() || s.progress.Offline {
+	if !s.showsLoss() || s.progress.Offline {
 		return ""
 	}
 	var emptied []string
@@ -164,12 +163,16 @@ func forecastLoss(s *state) string {
 		if n.Record.Seen.MemberID == 0 && inventory.RestoreMark(n.Machine) == "" {
 			continue
 		}
-		if members++; n.Machine.Up() && n.Machine.Etcd.HasData == cluster.No {
+		// An etcd that has just been started has yet to write its data.
+		if members++; n.Machine.Up() && n.Machine.Etcd.HasData == cluster.No && !n.Machine.Services["etcd"].Running() {
 			emptied = append(emptied, n.Name)
 		}
 	}
 	if members == 0 || members-len(emptied) >= health.Quorum(members) {
 		return ""
+	}
+	if !s.lossStands() {
+		return fmt.Sprintf("etcd has not started on %s.", health.List(emptied))
 	}
 	return fmt.Sprintf("etcd has no quorum, and its data is gone from %s. The cluster is never bootstrapped a second time: %s.", health.List(emptied), s.wayBack())
 }

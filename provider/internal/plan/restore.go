@@ -168,6 +168,9 @@ func verify(s *state) []Step {
 	case s.Snapshot.Kubernetes.Answered:
 		step.needs = &Blocker{ReachTimeout, "the Kubernetes API is ready, so etcd has a quorum on machines that do not answer or are not declared",
 			"A restore never replaces a working etcd. Declare those control planes, or power them off."}
+	case s.mayRegainQuorum() && s.Etcd.Led:
+		step.needs = &Blocker{HealthTimeout, "etcd does not answer in time, but it still has a leader",
+			"A restore never replaces a working etcd. Read `talosctl logs etcd` for why it is slow."}
 	case s.mayRegainQuorum() && s.Snapshot.Now.Sub(verified.At) < quorumDoubt:
 		step.needs = delay("enough members are left to form one")
 	default:

@@ -253,12 +253,22 @@ func keepQuorum(c *schedule, t task) *Blocker {
 // keepAPIServer never removes the 1 API server that works. The removal itself
 // needs the API, to delete the Node.
 func keepAPIServer(c *schedule, t task) *Blocker {
-	serves := func(m *cluster.Machine) bool { return c.Voter(m) && m.StaticPods[cluster.APIServer].Ready }
-	if t.effect() != removes || t.goal().Kind == RemoveMember || !serves(t.goal().Machine) {
+	if t.effect() != removes || t.goal().Kind == RemoveMember {
+		return nil
+	}
+	works := func(m *cluster.Machine) health.Status {
+		if !c.Voter(m) {
+			return health.False
+		}
+		return health.PodWorks(c.Snapshot, m, cluster.APIServer)
+	}
+	// The one that leaves may work unless it is seen not to. One that stays must be
+	// seen to work, while there is an API through which to see it.
+	if works(t.goal().Machine) == health.False {
 		return nil
 	}
 	for id, machine := range c.Ours {
-		if id != t.goal().Machine.ID && serves(machine) {
+		if status := works(machine); id != t.goal().Machine.ID && (status == health.True || status == health.Unknown && !c.Snapshot.Kubernetes.Listed) {
 			return nil
 		}
 	}

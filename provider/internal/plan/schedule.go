@@ -242,7 +242,7 @@ func (c *schedule) behindJoin(n *node) *Blocker {
 	}
 	if n.Machine.Up() && !c.awaited[n.who()] {
 		bootstrap := c.behind(func(step Step) bool { return step.Kind == Bootstrap })
-		wait := waitFor(n.step(Await, "wait for "+n.Name+" to join"), cmp.Or(bootstrap, unhealthy(n)))
+		wait := waitFor(n.step(Await, "wait for "+n.Name+" to join"), cmp.Or(bootstrap, c.unrecovered(n)))
 		c.list(wait, c.check(safetyRules, wait))
 	}
 	return queued(n.Name + " must join first")

@@ -164,14 +164,7 @@ func (s *state) unavailable(n *node) bool {
 // etcd is the member list for the quorum package. A member that this run is
 // taking down counts as down, since Talos replies before it acts.
 func (s *state) etcd() quorum.State {
-	// Unlike health, this counts the control planes that leave.
-	expected := len(s.controlPlanes)
-	for _, l := range s.LeavingControlPlanes() {
-		if l.Successor == nil {
-			expected++
-		}
-	}
-	etcd := quorum.State{Split: s.Etcd.Split, Problem: s.Etcd.QuorumCondition(expected).Message, Declared: len(s.controlPlanes), Answering: s.Etcd.Answering}
+	etcd := quorum.State{Split: s.Etcd.Split, Problem: s.Etcd.QuorumCondition(s.expectedMembers()).Message, Declared: len(s.controlPlanes), Answering: s.Etcd.Answering}
 	for _, member := range s.Etcd.Members {
 		stopping := slices.ContainsFunc(s.controlPlanes, func(n *node) bool {
 			return n.Member != nil && n.Member.ID == member.ID && (s.rebooting(n) || kinds[s.progress.Running[n.who()].Kind].etcd == stops)

@@ -128,6 +128,8 @@ type Progress struct {
 	Recovered map[string]time.Time
 	// KubeletDown is since when each look has found a node's kubelet unhealthy.
 	KubeletDown map[string]time.Time
+	// Outage is since when etcd has been without its quorum.
+	Outage *Outage
 }
 
 // NewProgress is the Progress of a run that has yet to begin.
@@ -135,6 +137,7 @@ func NewProgress() Progress {
 	return Progress{
 		Running: map[Who]Step{}, Sent: map[Who]bool{}, Done: map[Who]map[Kind]Finished{}, Failed: map[Who]Step{},
 		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{}, KubeletDown: map[string]time.Time{},
+		Outage: &Outage{},
 	}
 }
 

@@ -47,6 +47,7 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 	}
 	defer watch.observer.Close()
 	began, journal := time.Now(), newJournal(env.Report)
+	var pace pause.Pace
 	for {
 		latest := watch.look()
 		if ctx.Err() != nil {
@@ -58,8 +59,12 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 		if time.Since(began) >= check.Timeout {
 			return report, fmt.Errorf("health level %s was not reached in %s:\n%s", check.Level, check.Timeout, report.Explain())
 		}
+		if report.Incurable() != nil {
+			return report, fmt.Errorf("health level %s cannot be reached by waiting:\n%s", check.Level, report.Explain())
+		}
 		journal.show(statusLine([]entry{{fmt.Sprintf("wait for health level %s: %s", check.Level, report.Summary), began}}))
-		_ = pause.For(ctx, time.Second) // The next look notices an interruption.
+		tick := pace.Next(time.Now(), time.Second, statesOf(report)...)
+		_ = pause.For(ctx, min(tick, max(time.Second, check.Timeout-time.Since(began)))) // The next look notices an interruption.
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
@@ -69,7 +70,7 @@ type Result struct {
 
 // goal is the job's goal, without the means to render configs.
 func (j Job) goal() plan.Goal {
-	return plan.Goal{Spec: j.Spec, DefaultName: j.DefaultName, Former: j.Former, Creating: j.Creating}
+	return plan.Goal{Spec: j.Spec, DefaultName: j.DefaultName, Former: j.Former, Creating: j.Creating, AfterKill: j.AfterKill}
 }
 
 // renderingGoal is the job's goal. Placeholders stand in for missing secrets.
@@ -85,7 +86,8 @@ func (j Job) renderingGoal() (plan.Goal, error) {
 }
 
 // connect mints fresh credentials, so no stored certificate can be too old.
-func connect(ctx context.Context, env Env, secrets *pki.Secrets) (*talos.Connector, *observe.Observer, error) {
+func connect(ctx context.Context, env Env, job Job) (*talos.Connector, *observe.Observer, error) {
+	secrets := job.Secrets
 	forTalos, err := secrets.TalosClient("", time.Now(), credentialLife)
 	if err != nil {
 		return nil, nil, err
@@ -98,5 +100,6 @@ func connect(ctx context.Context, env Env, secrets *pki.Secrets) (*talos.Connect
 	if err != nil {
 		return nil, nil, err
 	}
+	connector.Secrets = redact.Of(&job.Spec, job.Previous)
 	return connector, observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector, Kubernetes: &forKubernetes}), nil
 }

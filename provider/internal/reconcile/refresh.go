@@ -15,7 +15,7 @@ import (
 // Refresh takes one look, records it, and warns of what it found. It never
 // fails for bad health.
 func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
-	_, observer, err := connect(ctx, env, job.Secrets)
+	_, observer, err := connect(ctx, env, job)
 	if err != nil {
 		return Result{Record: job.Record}, err
 	}
@@ -33,7 +33,7 @@ func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
 	if report.Status != health.True {
 		env.Report.Warn("The cluster is not healthy: " + report.Summary + "\n\n" + report.Table())
 	}
-	for _, warning := range drift(job.Record, record) {
+	for _, warning := range append(report.Diagnostics(), drift(job.Record, record)...) {
 		env.Report.Warn(warning)
 	}
 	return Result{Record: record, Health: report}, nil
@@ -42,6 +42,11 @@ func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
 // drift words what has changed between two records of one cluster.
 func drift(before, after cluster.Record) []string {
 	found := map[string][]string{}
+	// An update that fails saves what it last read, which may be from before its own change.
+	whose, caveat := "outside this program", " An update that was killed looks the same."
+	if before.Unfinished {
+		whose, caveat = "since the last update that finished", ""
+	}
 	for _, name := range slices.Sorted(maps.Keys(after.Nodes)) {
 		was, is := before.Nodes[name].Seen, after.Nodes[name].Seen
 		note := func(differs bool, format string, args ...any) {
@@ -51,15 +56,15 @@ func drift(before, after cluster.Record) []string {
 			}
 		}
 		note(is.Blank, "Another machine stands in the place of")
-		note(is.ConfigHash != was.ConfigHash && is.ConfigHash != was.StagedHash, "The machine config was changed outside this program on")
-		note(is.StagedHash != was.StagedHash && is.StagedHash != "", "A config was staged outside this program on")
-		note(is.Talos != was.Talos, "Talos went from %s to %s outside this program on", was.Talos, is.Talos)
-		note(is.Schematic != was.Schematic, "The schematic was changed outside this program on")
-		note(is.Extras != was.Extras, "Labels or taints were changed outside this program on")
+		note(is.ConfigHash != was.ConfigHash && is.ConfigHash != was.StagedHash, "The machine config was changed %s on", whose)
+		note(is.StagedHash != was.StagedHash && is.StagedHash != "", "A config was staged %s on", whose)
+		note(is.Talos != was.Talos, "Talos went from %s to %s %s on", was.Talos, is.Talos, whose)
+		note(is.Schematic != was.Schematic, "The schematic was changed %s on", whose)
+		note(is.Extras != was.Extras, "Labels or taints were changed %s on", whose)
 	}
 	var warnings []string
 	for _, finding := range slices.Sorted(maps.Keys(found)) {
-		warnings = append(warnings, fmt.Sprintf("%s %s. `pulumi preview` shows what `pulumi up` will do about it.", finding, health.List(found[finding])))
+		warnings = append(warnings, fmt.Sprintf("%s %s.%s `pulumi preview` shows what `pulumi up` will do about it.", finding, health.List(found[finding]), caveat))
 	}
 	if len(after.Strays) > 0 {
 		var names []string

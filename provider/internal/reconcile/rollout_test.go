@@ -114,9 +114,7 @@ func TestAPatchThatCrashesTheAPIServerStopsAtTheFirstNodeAndIsReverted(t *testin
 	t.Parallel()
 	w := running(t, 3, 0, 0)
 	w.spec.ControlPlanePatches = patches("cluster: {apiServer: {extraArgs: {no-such-flag: x}}}")
-	restore := impatient(&w.spec.Timeouts.Health, 3*time.Second)
-	w.upFails("its kube-apiserver pod is not ready", "Not done:")
-	restore()
+	require.NotContains(t, w.upFails("its kube-apiserver has exited (Error: unknown flag: --no-such-flag)", "Not done:"), "Waited")
 	hurt := w.callers(sim.Method("ApplyConfiguration"))
 	require.Len(t, hurt, 1)
 
@@ -127,7 +125,7 @@ func TestAPatchThatCrashesTheAPIServerStopsAtTheFirstNodeAndIsReverted(t *testin
 		}
 	}
 	w.WaitFor("the API to go", func() bool {
-		return !slices.ContainsFunc(w.Status().Machines, func(m sim.MachineStatus) bool { return m.Ready })
+		return !slices.ContainsFunc(w.Machines(), w.servesAPI)
 	})
 	w.spec.ControlPlanePatches = nil
 	w.mustUp()

@@ -9,12 +9,14 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/deadline"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
 // The pause between looks while no step ends. It follows how long a look
-// takes, so that a large cluster is not kept busy answering.
+// takes, so that a large cluster is not kept busy answering. A long wait has
+// longer ones: see pause.Pace.
 const (
 	shortestTick = 400 * time.Millisecond
 	longestTick  = 2 * time.Second
@@ -46,6 +48,7 @@ type run struct {
 	touched   map[plan.Who]bool
 	deadlines *deadline.Tracker
 	journal   *journal
+	pace      pause.Pace
 }
 
 // veto gives the reasons why a plan, which is sound, must not be carried out.
@@ -60,12 +63,14 @@ type outcome struct {
 func converge(ctx context.Context, env Env, job Job, goal plan.Goal, veto veto) (result Result, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	connector, observer, err := connect(ctx, env, job.Secrets)
+	connector, observer, err := connect(ctx, env, job)
 	if err != nil {
 		return Result{Record: job.Record}, err
 	}
 	defer observer.Close()
 	connector.PowerCycle = job.Spec.Rollout.PowerCycle
+	// Pulumi drops the inputs of an update that did not finish, and a node may still run them.
+	connector.KnowsPatches = !job.Record.Unfinished && !job.AfterKill
 	journal := newJournal(env.Report)
 	r := &run{
 		view: view{observer: observer, goal: goal}, env: env, journal: journal, veto: veto,
@@ -84,6 +89,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal, veto veto) 
 	return result, safely.Call(func() error {
 		err := r.loop(ctx)
 		if journal.warn(r.plan.Warnings...); err == nil {
+			journal.warn(r.plan.Health.Diagnostics()...)
 			journal.conclude()
 		}
 		return err
@@ -133,7 +139,7 @@ func (r *run) loop(ctx context.Context) error {
 		}
 		r.journal.status(r.plan, r.progress, r.deadlines)
 
-		tick := min(max(shortestTick, time.Since(began)), longestTick)
+		tick := r.pace.Next(time.Now(), min(max(shortestTick, time.Since(began)), longestTick), r.states()...)
 		if again {
 			tick = 0
 		}
@@ -267,6 +273,7 @@ func (r *run) collect(result outcome) {
 	if step.Finish != nil {
 		step.Finish(&r.record)
 	}
+	r.pace.Reset()
 	r.progress.Succeed(step, now)
 	r.deadlines.Succeeded(step, now)
 }

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
 )
 
 // Client talks to one machine over one TLS connection.
@@ -26,6 +27,9 @@ type Client struct {
 	route   route
 	// versionOnly and powerCycle are the Connector's.
 	versionOnly, powerCycle bool
+	// So are these.
+	secrets      redact.Secrets
+	knowsPatches bool
 
 	machine machine.MachineServiceClient
 	state   cosiapi.StateClient
@@ -55,7 +59,7 @@ func (c *Connector) newClient(conn net.Conn, address cluster.Address, server ide
 		conn.Close()
 		return nil, fmt.Errorf("set up gRPC: %w", err)
 	}
-	return Client{address: address, server: server, raw: conn, versionOnly: c.VersionOnly, powerCycle: c.PowerCycle}.on(route{channel: channel}), nil
+	return Client{address: address, server: server, raw: conn, versionOnly: c.VersionOnly, secrets: c.Secrets, knowsPatches: c.KnowsPatches, powerCycle: c.PowerCycle}.on(route{channel: channel}), nil
 }
 
 func (c Client) on(r route) *Client {

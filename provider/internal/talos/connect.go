@@ -20,6 +20,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
 )
 
 // clockTolerance is how far a node's clock may be from ours. A node's server
@@ -31,6 +32,11 @@ type Connector struct {
 	// VersionOnly makes its clients read nothing else of a machine's Hardware.
 	// That is all that health needs, and spares a third of the calls.
 	VersionOnly bool
+	// Secrets are the program's, which are kept out of a node's words. So is every
+	// value of the node's config, unless KnowsPatches says that Secrets covers all
+	// the secret patches from which that can have been made.
+	Secrets      redact.Secrets
+	KnowsPatches bool
 	// PowerCycle makes its clients reboot and upgrade through the firmware, not by kexec.
 	PowerCycle bool
 

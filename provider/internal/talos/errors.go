@@ -5,14 +5,16 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 )
 
 // RejectedError is a machine's final answer: the same call would fail again.
@@ -23,16 +25,31 @@ func (e *RejectedError) Error() string { return e.Reason }
 // Explain words an error of this package for an operator.
 func Explain(err error) string {
 	var rpc interface{ GRPCStatus() *status.Status }
-	var network *net.OpError
 	switch {
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, os.ErrDeadlineExceeded), status.Code(err) == codes.DeadlineExceeded:
 		return "no answer in time"
 	case errors.As(err, &rpc):
-		return rpc.GRPCStatus().Message()
-	case errors.As(err, &network) && err.Error() == network.Error() && network.Op == "dial":
-		return strings.TrimPrefix(network.Err.Error(), "connect: ")
+		return explainReply(rpc.GRPCStatus().Message())
 	}
-	return err.Error()
+	return dial.Explain(err)
+}
+
+// transportError matches what gRPC says of a connection: ours, or that of the
+// control plane which passes a call on. Talos's own errors may quote a socket too,
+// such as a registry's, and must stay whole.
+var transportError = regexp.MustCompile(`^(?:connection error: |last connection error: |error reading from server: |closing transport due to: |transport|grpc: the client connection is closing|stream terminated by |write tcp |read tcp |the connection is draining|unexpected EOF$|EOF$)`)
+
+func explainReply(message string) string {
+	switch {
+	case strings.Contains(message, "machine.sock"), strings.Contains(message, "read unix @"):
+		// apid starts before machined, and outlives it by seconds.
+		return "Talos is starting or shutting down"
+	case !transportError.MatchString(message):
+		return message
+	case dial.Meaning(message) == message:
+		return "the connection failed: " + strings.Trim(message[strings.LastIndex(message, ": ")+1:], ` "`)
+	}
+	return dial.Meaning(message)
 }
 
 // Talos follows these words with parts of the config, secrets and all.

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 )
 
 // etcdDeadline bounds the etcd calls of one look. They hang while etcd is
@@ -31,26 +32,42 @@ func (c *Client) etcd(ctx context.Context, services map[string]cluster.Service) 
 	}
 	if services["etcd"].Running() {
 		if err := c.readMember(ctx, &view); err != nil {
-			view.Problem = Explain(err)
+			// Only etcd's own answer shows that it has no quorum. A starved one is slow, and keeps its leader.
+			view.Unread = !errors.Is(err, errLearner) && !strings.Contains(err.Error(), "no leader")
+			view.Problem = dial.Meaning(Explain(err))
 		}
+	}
+	// A member that answers has data, though it may have written it since the directory was read.
+	if view.MemberID != 0 {
+		view.HasData = cluster.Yes
 	}
 	return view
 }
 
 func (c *Client) hasEtcdData(ctx context.Context) cluster.Fact {
 	stream, err := c.machine.List(ctx, &machine.ListRequest{Root: constants.EtcdDataPath})
+	listed := false
 	for err == nil {
 		var entry *machine.FileInfo
 		if entry, err = stream.Recv(); err == nil && path.Base(entry.GetName()) == "member" {
 			return cluster.Yes
 		}
+		listed = listed || err == nil
 	}
-	// Talos reports a missing directory only in words.
-	if errors.Is(err, io.EOF) || strings.Contains(err.Error(), "no such file or directory") {
+	// A listing begins with the directory itself, and one that was cut short ends as
+	// if all were well. Talos reports a missing directory only in words.
+	if errors.Is(err, io.EOF) && listed || missingDirectory(err) {
 		return cluster.No
 	}
 	return cluster.Unknown
 }
+
+// missingDirectory is false for the missing socket of a machined that has stopped.
+func missingDirectory(err error) bool {
+	return strings.Contains(err.Error(), constants.EtcdDataPath+": no such file or directory")
+}
+
+var errLearner = errors.New("it is a learner, not yet a voter")
 
 func (c *Client) readMember(ctx context.Context, view *cluster.EtcdView) error {
 	reply, err := c.machine.EtcdStatus(ctx, &emptypb.Empty{})
@@ -61,7 +78,7 @@ func (c *Client) readMember(ctx context.Context, view *cluster.EtcdView) error {
 		member := message.GetMemberStatus()
 		view.MemberID, view.Leader = member.GetMemberId(), member.GetLeader()
 		if member.GetIsLearner() {
-			return errors.New("it is a learner, not yet a voter")
+			return errLearner
 		}
 	}
 	if view.Leader == 0 {

@@ -51,12 +51,18 @@ func (c *Client) Read(ctx context.Context, last *cluster.Machine, inspect Inspec
 	group.Go(func() error { return c.readNames(together, seen) })
 	group.Go(func() error { return c.readConfigs(together, seen, last.Config, inspect) })
 	group.Go(func() (err error) { seen.Services, err = c.services(together); return err })
+	// Diagnostics are rare, and come half a minute after their cause.
+	if last.BootID == "" || last.Stage != "running" || len(last.Diagnostics) > 0 {
+		group.Go(func() error { seen.Diagnostics = c.diagnostics(together); return nil })
+	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	quote := c.quoterFor(seen.Config)
+	c.explainTrouble(ctx, seen, last, quote)
 	if seen.Config != nil && seen.Config.Role == cluster.ControlPlane {
 		group, together := safely.WithContext(ctx)
-		group.Go(func() (err error) { seen.StaticPods, err = c.staticPods(together, seen.NodeName); return err })
+		group.Go(func() (err error) { seen.StaticPods, err = c.staticPods(together, seen, quote); return err })
 		seen.Etcd = c.etcd(together, seen.Services)
 		err = group.Wait()
 	}
@@ -172,15 +178,7 @@ func (c *Client) services(ctx context.Context) (map[string]cluster.Service, erro
 	services := map[string]cluster.Service{}
 	for _, message := range reply.GetMessages() {
 		for _, info := range message.GetServices() {
-			service := cluster.Service{State: info.GetState()}
-			service.Healthy = service.Running() && info.GetHealth().GetHealthy()
-			if events := info.GetEvents().GetEvents(); len(events) > 0 {
-				service.Detail = events[len(events)-1].GetMsg()
-			}
-			if failure := info.GetHealth().GetLastMessage(); service.Running() && failure != "" {
-				service.Detail = failure
-			}
-			services[info.GetId()] = service
+			services[info.GetId()] = service(info)
 		}
 	}
 	return services, nil

@@ -25,7 +25,7 @@ var ErrNotAuthorized = status.Error(codes.PermissionDenied, "not authorized")
 // Who besides an administrator may call what, by Name.
 var (
 	readerMethods = []string{
-		"Dmesg", "EtcdAlarmList", "EtcdMemberList", "EtcdStatus", "Events", "Hostname", "List", "Logs", "Memory", "ServiceList",
+		"Containers", "Dmesg", "EtcdAlarmList", "EtcdMemberList", "EtcdStatus", "Events", "Hostname", "List", "Logs", "Memory", "ServiceList",
 		"Version", "State.Get", "State.List", "State.Watch", "StorageService.Disks",
 	}
 	grants = map[role.Role][]string{
