@@ -9,7 +9,6 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -58,5 +57,5 @@ func (e *executor) pullImage(ctx context.Context, step plan.Step, image cluster.
 
 // quoting makes what the step's machine says fit for a message.
 func (e *executor) quoting(step plan.Step) func(string) string {
-	return redact.Of(&e.job.Spec, e.job.Previous).With(step.Machine.Config).Line
+	return e.connector.Secrets.With(step.Machine.Config).Line
 }

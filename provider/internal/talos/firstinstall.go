@@ -7,14 +7,13 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
 )
 
 // FollowInstall reports how a first install is going, until the context or the
 // connection ends. Only the console tells, and a failed install reboots within
 // seconds, so a poll would miss the cause.
 func (c *Client) FollowInstall(ctx context.Context, installing *cluster.Machine, report func(cluster.FirstInstall)) {
-	quote := redact.Secrets{}.With(installing.Config).Line
+	quote := c.quoterFor(installing.Config)
 	var progress installProgress
 	c.followConsole(ctx, &machine.DmesgRequest{Follow: true}, func(line string) {
 		if next := progress.read(line); next != progress {
