@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -11,6 +12,14 @@ import (
 
 // finalError ends a step that the executor would not try again.
 type finalError struct{ error }
+
+func (r *run) stepFailed(step plan.Step, err error) {
+	if errors.As(err, new(finalError)) {
+		r.progress.GiveUp(step, err.Error(), "")
+	} else {
+		r.deadlines.Failed(step, err.Error(), r.progress, r.now)
+	}
+}
 
 // pull fails if the registry lacks an image that the step's machine has to fetch.
 func (c *model) pull(step plan.Step) error {

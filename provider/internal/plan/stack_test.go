@@ -2,7 +2,6 @@ package plan_test
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -314,12 +313,8 @@ func (r *run) await() {
 			flying = append(flying, f)
 			continue
 		}
-		if delete(r.progress.Running, f.step.Who); errors.As(f.err, new(finalError)) {
-			r.progress.GiveUp(f.step, f.err.Error(), "")
-			continue
-		}
-		if f.err != nil {
-			r.deadlines.Failed(f.step, f.err.Error(), r.progress, r.now)
+		if delete(r.progress.Running, f.step.Who); f.err != nil {
+			r.stepFailed(f.step, f.err)
 			continue
 		}
 		if f.step.Kind == plan.Install {
