@@ -38,6 +38,7 @@ linters:
           files:
             - "**/provider/hetzner/internal/autoscale/**"
             - "**/provider/hetzner/internal/fleet/**"
+            - "**/provider/internal/checks/**"
             - "**/provider/internal/cluster/**"
             - "**/provider/internal/deadline/**"
             - "**/provider/internal/health/**"

@@ -32,6 +32,7 @@ type ClusterHealthArgs struct {
 	Nodes       map[string]Node `pulumi:"nodes,optional"`
 	Only        []string        `pulumi:"only,optional"`
 	WaitFor     *HealthLevel    `pulumi:"waitFor,optional"`
+	Checks      []Check         `pulumi:"checks,optional"`
 	Timeout     *string         `pulumi:"timeout,optional"`
 	OnFailure   *OnFailure      `pulumi:"onFailure,optional"`
 	Triggers    []any           `pulumi:"triggers,optional"`
@@ -47,6 +48,7 @@ func (h *ClusterHealthArgs) Annotate(a infer.Annotator) {
 	a.Describe(&h.Only, "The names of the nodes that must be healthy. The others are reported, and fail nothing. Defaults to all."+again)
 	a.Describe(&h.WaitFor, "The health to wait for. Defaults to `ready`."+again)
 	a.SetDefault(&h.WaitFor, "ready")
+	a.Describe(&h.Checks, "What must hold as well, such as that the storage is healthy. Defaults to none."+again)
 	a.Describe(&h.Timeout, "How long to wait, such as `90s`. Defaults to `10m`."+again)
 	a.SetDefault(&h.Timeout, "10m")
 	a.Describe(&h.OnFailure, "What to do if the health is not reached in time. Defaults to `fail`."+again)
@@ -75,6 +77,7 @@ func readHealthGate(in inferx.Input) healthGate {
 		Nodes:       readNodes(in.Get("nodes")),
 		Level:       cmp.Or(inferx.Parse(in.Get("waitFor"), cluster.ParseLevel), cluster.LevelReady),
 		Timeout:     cmp.Or(inferx.Parse(in.Get("timeout"), parseDuration), defaultHealthTimeout),
+		Checks:      readChecks(in.Get("checks")),
 	}
 	checkDistinct(in.Get("nodes"), check.Nodes)
 	if check.Nodes != nil && len(check.Nodes) == 0 {

@@ -28,6 +28,8 @@ type Record struct {
 	Adopting bool `json:"adopting,omitempty"`
 	// Unfinished is set while the last update has not reached its goal.
 	Unfinished bool `json:"unfinished,omitempty"`
+	// Creating is set from the first config until an update succeeds, however many fail.
+	Creating bool `json:"creating,omitempty"`
 	// UpgradingFrom is the Kubernetes version at which an unfinished upgrade
 	// began, and so the one to which it may be reverted.
 	UpgradingFrom Version `json:"upgradingFrom,omitzero"`

@@ -14,6 +14,8 @@ type Snapshot struct {
 	// appear twice.
 	Machines   map[Address]*Machine
 	Kubernetes Kubernetes
+	// Checks has a result for each of Rollout.Checks, or is empty if they were not read.
+	Checks []CheckResult
 }
 
 // At is the machine that answered at an address. It is never nil.
@@ -239,6 +241,7 @@ type KubeNode struct {
 	LastBeat time.Time
 
 	Cordon Cordon
+	Labels map[string]string
 	// Extras is the fingerprint of the labels and taints that we put on it.
 	Extras string
 	// Pods is keyed by the k8s-app label.
@@ -278,4 +281,7 @@ const (
 	// Abandoned means that pods were left: the kubelet was dead, or the drain
 	// timed out and the user chose to proceed.
 	Abandoned CordonState = "abandoned"
+	// Skipped means that the node goes down undrained, and is not cordoned at all. It
+	// still tells the next run that we have taken the node out of service.
+	Skipped CordonState = "skipped"
 )

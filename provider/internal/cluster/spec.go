@@ -183,17 +183,6 @@ type Rollout struct {
 	Checks  []Check `json:",omitzero"`
 }
 
-// Check is a condition on Kubernetes objects. It must hold for each that
-// matches, and one must match.
-type Check struct {
-	APIVersion, Kind               string
-	Name, Namespace, LabelSelector string
-	// Expr is CEL over `object`.
-	Expr string
-	// Timeout is zero where Timeouts.Health applies.
-	Timeout time.Duration
-}
-
 // DefaultRollout is the Rollout of a program that sets none.
 func DefaultRollout() Rollout { return Rollout{MaxUnavailableWorkers: 1, AllowReboot: true} }
 

@@ -38,6 +38,7 @@ type Tracker struct {
 type waitKind struct {
 	kind    plan.Kind
 	timeout plan.Timeout
+	limit   plan.Limit
 }
 
 // clock adds up the time for which a blocker was seen, so one that comes and
@@ -164,15 +165,18 @@ func (t *Tracker) exhausted(step plan.Step, now time.Time) *plan.Blocker {
 		return &blocker
 	}
 	name, limit := t.limit(blocker.Timeout)
+	if name = "timeouts." + name; step.Limit.Length > 0 {
+		name, limit = step.Limit.Input, step.Limit.Length
+	}
 	if blocker.Timeout == plan.Delay || w.spent < limit {
 		return nil
 	}
-	blocker.Reason = fmt.Sprintf("%s. Waited %s (timeouts.%s)", strings.TrimSuffix(blocker.Reason, "."), limit, name)
+	blocker.Reason = fmt.Sprintf("%s. Waited %s (%s)", strings.TrimSuffix(blocker.Reason, "."), limit, name)
 	return &blocker
 }
 
 func (t *Tracker) clock(step plan.Step, now time.Time) *clock {
-	key := waitKind{step.Kind, step.Blocked.Timeout}
+	key := waitKind{step.Kind, step.Blocked.Timeout, step.Limit}
 	if t.waits[step.Who] == nil {
 		t.waits[step.Who] = map[waitKind]*clock{}
 	}

@@ -20,7 +20,9 @@ import (
 const (
 	cordonAnnotation = cluster.AnnotationPrefix + "cordon"
 	extrasAnnotation = cluster.AnnotationPrefix + "managed"
-	// keepCordon ends the annotation of a Node that somebody else had cordoned.
+	// excludedAnnotation says that the label which keeps load balancers off a Node is ours.
+	excludedAnnotation = cluster.AnnotationPrefix + "excluded-from-load-balancers"
+	// keepCordon ends the annotation of a Node whose cordon, if any, is somebody else's.
 	keepCordon = " keep"
 )
 
@@ -42,33 +44,49 @@ func cordonOf(node *corev1.Node) cluster.Cordon {
 		return cluster.Cordon{}
 	}
 	cordon := cluster.Cordon{State: cluster.CordonState(words[0]), ChangeID: words[1]}
-	if !node.Spec.Unschedulable {
+	if !node.Spec.Unschedulable && cordon.State != cluster.Skipped {
 		// Somebody lifted it, so pods may have come back.
 		cordon.State = cluster.Draining
 	}
 	return cordon
 }
 
-// Cordon keeps new pods off a Node and marks the cordon as ours.
+// Cordon keeps new pods and external load balancers off a Node, and marks that as
+// our doing. It is one write, so a kill leaves all of it or none.
 func (c *Client) Cordon(ctx context.Context, name string, cordon cluster.Cordon) error {
 	return c.editNode(ctx, name, func(node *corev1.Node) {
-		old, value := node.Annotations[cordonAnnotation], string(cordon.State)+" "+cordon.ChangeID
-		if node.Spec.Unschedulable && (old == "" || strings.HasSuffix(old, keepCordon)) {
+		release(node)
+		value := string(cordon.State) + " " + cordon.ChangeID
+		if node.Spec.Unschedulable || cordon.State == cluster.Skipped {
 			value += keepCordon
 		}
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonAnnotation, value)
+		if cordon.State == cluster.Skipped {
+			return
+		}
 		node.Spec.Unschedulable = true
+		// Talos gives each control plane this label, and it must outlast our cordon.
+		if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; !excluded {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, excludedAnnotation, "true")
+		}
 	})
 }
 
-// Uncordon lifts our cordon. One that was there before ours stays.
+// Uncordon takes back what Cordon did. A cordon or a label that was there before stays.
 func (c *Client) Uncordon(ctx context.Context, name string) error {
-	return c.editNode(ctx, name, func(node *corev1.Node) {
-		if value := node.Annotations[cordonAnnotation]; value != "" && !strings.HasSuffix(value, keepCordon) {
-			node.Spec.Unschedulable = false
-		}
-		delete(node.Annotations, cordonAnnotation)
-	})
+	return c.editNode(ctx, name, release)
+}
+
+func release(node *corev1.Node) {
+	if value := node.Annotations[cordonAnnotation]; value != "" && !strings.HasSuffix(value, keepCordon) {
+		node.Spec.Unschedulable = false
+	}
+	if node.Annotations[excludedAnnotation] != "" && node.Labels[corev1.LabelNodeExcludeBalancers] == "true" {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	delete(node.Annotations, cordonAnnotation)
+	delete(node.Annotations, excludedAnnotation)
 }
 
 // DeleteNode deletes the Node that was observed, and not a later one of its name.

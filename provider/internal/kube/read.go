@@ -97,6 +97,7 @@ func Describe(node *corev1.Node) cluster.KubeNode {
 		Mark:   cluster.MarkFrom(node.Annotations),
 		BootID: node.Status.NodeInfo.BootID,
 		Cordon: cordonOf(node),
+		Labels: node.Labels,
 		Extras: extrasOn(node).Fingerprint(),
 		Pods:   map[string]cluster.Pod{},
 	}

@@ -108,7 +108,7 @@ func recoverNodes(s *state, rolling bool, keep map[*node]bool) (tasks []task) {
 			needs = delay("it went first, and has to stay healthy for a moment")
 		}
 		if n.cordoned() && !keep[n] {
-			tasks = append(tasks, task{phase: phaseRecover, steps: []Step{n.step(Uncordon, "uncordon "+n.Name)}, needs: needs})
+			tasks = append(tasks, task{phase: phaseRecover, steps: []Step{uncordon(n)}, needs: needs})
 		}
 	}
 	return tasks

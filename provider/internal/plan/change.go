@@ -78,7 +78,9 @@ func (r *rollout) tasks(phase phase, passes []pass) (tasks []task) {
 		if p.missing != nil {
 			tasks = append(tasks, task{phase: phase, pass: i, node: p.missing})
 		}
-		slices.SortStableFunc(p.changes, func(x, y change) int { return cmp.Compare(r.priority(x.node), r.priority(y.node)) })
+		slices.SortStableFunc(p.changes, func(x, y change) int {
+			return cmp.Or(cmp.Compare(r.priority(x.node), r.priority(y.node)), cmp.Compare(r.group(x.node), r.group(y.node)))
+		})
 		for _, c := range p.changes {
 			n, next := c.node, !r.listed[c.node] && !r.leftEtcd(c.node)
 			r.listed[n] = true

@@ -35,6 +35,7 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 		if n.Machine.Config.Mark.Adopted != "" && !record.Adopted {
 			record.Adopted, record.Adopting = true, true
 		}
+		record.Creating = record.Creating || !s.bootstrapped || n.Machine.Config.Mark.Creating != ""
 		n.Record = s.identify(n)
 		record.Nodes[n.Name] = n.Record
 		if record.Manifests == "" && n.ControlPlane() {
@@ -162,7 +163,7 @@ func Conclude(goal Goal, record cluster.Record) cluster.Record {
 		record.Swept = max(record.Swept, former.DroppedIn)
 	}
 	record.Unfinished, record.Adopting, record.UpgradingFrom = false, false, cluster.Version{}
-	record.Pins.Fallback = cluster.Fallback{}
+	record.Pins.Fallback, record.Creating = cluster.Fallback{}, false
 	record.Reinstalled = cmp.Or(goal.Spec.ReinstallsOf("").Cluster, record.Reinstalled)
 	return record
 }

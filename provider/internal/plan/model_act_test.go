@@ -129,13 +129,17 @@ func (c *model) actOnKubernetes(step plan.Step) error {
 	case step.Kind == plan.SyncManifests:
 		c.manifests = step.Config.Manifests
 	case step.Kind == plan.DeleteNode:
-		delete(c.nodes, step.KubeNode.Name)
+		if delete(c.nodes, step.KubeNode.Name); step.KubeNode.Cordon.State == cluster.Drained {
+			c.pool.returned, c.pool.missing = c.now, step.KubeNode.Name
+		}
 	case node == nil:
 		return errors.New("there is no such Node")
 	case step.Kind == plan.Label:
 		node.Extras = step.Config.Extras.Fingerprint()
 	case step.Kind == plan.Uncordon:
-		node.Cordon = cluster.Cordon{}
+		node.Cordon, c.pool.returned = cluster.Cordon{}, c.now
+	case step.Drain.Skip:
+		node.Cordon = cluster.Cordon{State: cluster.Skipped, ChangeID: step.ChangeID}
 	case step.Evict:
 		node.Cordon, node.skipped = cluster.Cordon{State: cluster.Drained, ChangeID: step.ChangeID}, false
 	default:

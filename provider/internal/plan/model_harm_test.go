@@ -18,7 +18,7 @@ func (r *run) harm(step plan.Step) string {
 	case plan.Forget, plan.Backup, plan.SyncManifests, plan.VerifySnapshot, plan.SpendRestore:
 		return ""
 	case plan.Drain:
-		return cmp.Or(s.harmToNode(step), r.harmOfDrain(step))
+		return cmp.Or(s.harmToNode(step), r.harmOfDrain(step), r.harmToWorkloads(step))
 	case plan.Uncordon, plan.Label, plan.DeleteNode:
 		return s.harmToNode(step)
 	}
@@ -147,6 +147,9 @@ func (s *stack) undrained(m *machine) bool {
 	if node == nil || node.machineID != m.id || m.trouble == kubeletCrashes {
 		return false
 	}
+	if node.Cordon.State == cluster.Skipped {
+		return !s.spec.Rollout.SkipDrain && len(s.nodes) > 1
+	}
 	return node.Cordon.State != cluster.Drained && (node.Cordon.State != cluster.Abandoned || node.skipped)
 }
 
@@ -155,7 +158,7 @@ func (s *stack) undrained(m *machine) bool {
 func (r *run) harmOfDrain(step plan.Step) string {
 	node := r.nodes[step.KubeNode.Name]
 	hurt := r.record.Nodes[step.Who.Name].RequiredHealth != cluster.LevelNone
-	if node == nil || node.ControlPlane || node.Cordon.State != "" || !step.Evict || hurt {
+	if node == nil || node.ControlPlane || node.Cordon.State != "" || !step.Evict && !step.Drain.Skip || hurt {
 		return ""
 	}
 	out := 1

@@ -29,6 +29,8 @@ type model struct {
 	looks       int
 	// lag gives the ticks that a machine spends in its next stage.
 	lag func() int
+
+	pool pool
 }
 
 type stage int
@@ -61,6 +63,7 @@ const (
 	// kubeletFlaps fails its health check at every other look, and works all the while.
 	kubeletFlaps
 	kubeletCrashes
+	schedulerCrashes
 )
 
 type machine struct {
@@ -351,13 +354,14 @@ func (c *model) heartbeat(m *machine) (changed bool) {
 	if node == nil {
 		node = &kubeNode{KubeNode: cluster.KubeNode{Name: m.name(), UID: c.next("node-")}}
 		c.nodes[m.name()] = node
+		c.noteNewNode(node.Name)
 	}
 	kubelet := m.config.Components[cluster.Kubelet]
 	changed = node.BootID != m.boot || node.Kubelet != kubelet || node.Mark != m.config.Mark
 	node.machineID, node.outsider, node.IP, node.ControlPlane = m.id, m.outsider, m.host, m.controlPlane()
 	node.Mark, node.BootID, node.Kubelet, node.Renewed, node.Pods = m.config.Mark, m.boot, kubelet, c.now, workerPods
 	if m.controlPlane() {
-		node.Pods = controlPlanePods
+		node.Pods = podsOf(m)
 	}
 	return changed
 }

@@ -52,6 +52,8 @@ type Plan struct {
 	// be once all nodes have joined and left.
 	Pins, FinalPins cluster.Pins
 	Health          health.Report
+	// Checks goes into the Progress of the next plan.
+	Checks CheckWatch
 }
 
 // Refusal is why nothing may be done.
@@ -67,6 +69,7 @@ type findings struct {
 	refusals, warnings []string
 	// transient is set if the refusals lie in the cluster's health.
 	transient bool
+	checks    CheckWatch
 }
 
 func (f *findings) refuse(format string, args ...any) {
@@ -92,6 +95,7 @@ func Make(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress 
 		plan.Steps, plan.Refusal = nil, &Refusal{Reasons: out.refusals, Transient: out.transient}
 	}
 	plan.Warnings, plan.Pins, plan.FinalPins, plan.Health = out.warnings, s.pins, s.finalPins, s.Health
+	plan.Checks = out.checks
 	return plan
 }
 
@@ -120,6 +124,8 @@ func converge(s *state, out *findings) []Step {
 		rejoin(s), pullFirst(changes), join(s), bootstrap(s), changes.early, changes.wipes, removeLive(s), changes.passes)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, changes.configs))
 	plan.snapshotFirst()
+	plan.concludeChecks(out)
+	checkGroups(s, out)
 	if len(plan.steps)+len(s.progress.Running) > 0 || s.Health.Status != health.True {
 		plan.add(awaitHealth(s))
 	}

@@ -30,10 +30,12 @@ var turnRules = []rule{
 	{recoveredFirst, plannedChanges},
 	{canary, plannedChanges},
 	{budget, plannedChanges},
+	{oneGroup, plannedChanges},
+	{oneGroup, removals},
 }
 
 // safetyRules say whether a task whose turn has come can start now. A repair
-// skips none of them.
+// skips none of them, but for the user's checks.
 var safetyRules = []rule{
 	{nodeIdle, all},
 	{taskReady, all},
@@ -43,7 +45,9 @@ var safetyRules = []rule{
 	{canReturn, wipes},
 	{keepAPIServer, allButTeardown},
 	{apiReady, allButTeardown},
+	{schedulerRuns, allButTeardown},
 	{stepReady, all},
+	{checksHold, allButTeardown},
 }
 
 // dueRules say whether a task is next but for the nodes of its own role and pass.

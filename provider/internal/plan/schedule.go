@@ -80,6 +80,7 @@ type schedule struct {
 	// cordoned holds the nodes whose drain is due, so that our cordon stays.
 	cordoned map[*node]bool
 	pulls    pulls
+	checks   checkGate
 }
 
 func newSchedule(s *state) *schedule {
@@ -94,6 +95,7 @@ func newSchedule(s *state) *schedule {
 	if s.goal.Destroy {
 		return c
 	}
+	c.checks = s.watchChecks()
 	for _, n := range s.nodes {
 		if s.unavailable(n) {
 			c.take(n)
@@ -161,7 +163,7 @@ func (c *schedule) place(t task) {
 	if t.cordons && (c.stopped != nil || c.check(dueRules, t) == nil) {
 		c.cordoned[t.node] = true
 	}
-	c.list(t, blocker)
+	c.list(c.noteChecks(t, blocker))
 	c.notePull(t)
 }
 

@@ -156,6 +156,7 @@ type run struct {
 	snapshot cluster.Snapshot
 	progress plan.Progress
 	plan     plan.Plan
+	checked  bool
 
 	flights   []flight
 	deadlines *deadline.Tracker
@@ -222,8 +223,10 @@ func (r *run) learn() {
 
 func (r *run) replan() {
 	r.snapshot = r.look(r.goal, r.record, r.snapshot, r.endpoint())
+	r.readChecks()
 	r.learn()
 	r.plan = plan.Make(r.goal, r.record, r.snapshot, r.progress)
+	r.progress.Checks = r.plan.Checks
 }
 
 func (r *run) warn() {

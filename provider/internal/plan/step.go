@@ -27,6 +27,10 @@ type Step struct {
 	ready bool
 	// needs is what the step waits for once every rule has passed, if anything.
 	needs *Blocker
+	// Limit bounds the wait in place of Blocked.Timeout, unless it is zero.
+	Limit Limit
+	// admits is set if the step has passed rollout.checks.
+	admits bool
 	// Warning is to be shown when the step starts.
 	Warning string
 
@@ -56,6 +60,7 @@ type Step struct {
 	MemberID     uint64
 	// Evict is false for a Drain that can only cordon, as the kubelet is dead.
 	Evict    bool
+	Drain    DrainOptions
 	Graceful bool
 	// WholeDisk makes a Wipe erase Talos itself.
 	WholeDisk bool
@@ -130,6 +135,10 @@ type Progress struct {
 	KubeletDown map[string]time.Time
 	// Outage is since when etcd has been without its quorum.
 	Outage *Outage
+	// Admitted holds the nodes that this run has begun to take down, and not uncordoned since.
+	Admitted map[Who]bool
+	// Checks is that of the last plan.
+	Checks CheckWatch
 }
 
 // NewProgress is the Progress of a run that has yet to begin.
@@ -137,7 +146,8 @@ func NewProgress() Progress {
 	return Progress{
 		Running: map[Who]Step{}, Sent: map[Who]bool{}, Done: map[Who]map[Kind]Finished{}, Failed: map[Who]Step{},
 		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{}, KubeletDown: map[string]time.Time{},
-		Outage: &Outage{},
+		Outage:   &Outage{},
+		Admitted: map[Who]bool{},
 	}
 }
 
@@ -145,6 +155,9 @@ func NewProgress() Progress {
 func (p Progress) Start(step Step) {
 	if p.Running[step.Who] = step; step.Kind == Configure {
 		p.Sent[step.Who] = true
+	}
+	if step.admits || step.Kind == Drain || step.Kind == Uncordon {
+		p.Admitted[step.Who] = step.Kind != Uncordon
 	}
 }
 

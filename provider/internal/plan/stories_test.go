@@ -110,6 +110,12 @@ func (s *story) do(command string) (output string) {
 		s.happen(place, event)
 	case "unpublish":
 		s.unpublished = rest
+	case "storage":
+		s.pool.state = rest
+	case "label":
+		name, label, _ := strings.Cut(rest, " ")
+		key, value, _ := strings.Cut(label, "=")
+		s.nodes[name].Labels = map[string]string{key: value}
 	case "refresh":
 		s.refresh()
 	case "preview":
@@ -218,7 +224,7 @@ func (s *story) set(input, value string) {
 	case "rollout.maxUnavailableWorkers":
 		spec.Rollout.MaxUnavailableWorkers, _ = strconv.Atoi(value)
 	default:
-		s.t.Fatalf("unknown input %q", input)
+		require.True(s.t, s.setRollout(input, value), "unknown input %q", input)
 	}
 }
 
@@ -264,6 +270,7 @@ func patch(input, text string) []cluster.Patch {
 var troubles = map[string]trouble{
 	"is off": off, "hangs": hung, "loses its Talos API": mute, "is firewalled": firewalled, "has a crashing etcd": etcdCrashes,
 	"has a crashing API server": apiCrashes, "has a flapping kubelet": kubeletFlaps, "has a crashing kubelet": kubeletCrashes,
+	"has a crashing scheduler": schedulerCrashes,
 }
 
 func (s *story) happen(place, event string) {

@@ -22,6 +22,9 @@ func (e *executor) drain(ctx context.Context, step plan.Step) error {
 			return c.Cordon(ctx, step.KubeNode.Name, cluster.Cordon{State: state, ChangeID: step.ChangeID})
 		})
 	}
+	if step.Drain.Skip {
+		return cordon(cluster.Skipped)
+	}
 	if !step.Evict {
 		e.journal.warn(fmt.Sprintf("The pods of %s are not evicted first, since its kubelet does not work.", step.Who.Name))
 		return cordon(cluster.Abandoned)
@@ -30,11 +33,11 @@ func (e *executor) drain(ctx context.Context, step plan.Step) error {
 		return err
 	}
 	blockers, err := kube.Drain{
-		Node: step.KubeNode.Name, Timeout: e.job.Spec.Timeouts.Drain, Client: e.kube,
-		Progress: func(left string) { e.journal.note(step, left) },
+		Node: step.KubeNode.Name, Timeout: e.job.Spec.Timeouts.Drain, NeedsScheduler: step.Drain.NeedsScheduler, Client: e.kube,
+		Progress: func(left string) { e.journal.note(step, left) }, Warn: func(message string) { e.journal.warn(message) },
 	}.Run(ctx)
 	if err != nil {
-		blockers = "its pods cannot be listed (" + explain(err) + ")"
+		blockers = "what is left on it cannot be listed (" + explain(err) + ")"
 	}
 	waited := fmt.Sprintf("%s. Waited %s (timeouts.drain)", blockers, e.job.Spec.Timeouts.Drain)
 	switch {
@@ -43,9 +46,22 @@ func (e *executor) drain(ctx context.Context, step plan.Step) error {
 	case blockers == "":
 		return cordon(cluster.Drained)
 	case e.job.Spec.Rollout.ProceedOnDrainTimeout:
-		e.journal.warn(fmt.Sprintf("Going on with pods left on %s: %s.", step.Who.Name, waited))
+		e.journal.warn(fmt.Sprintf("Going on with pods or volumes left on %s: %s.", step.Who.Name, waited))
 		return cordon(cluster.Abandoned)
 	}
-	return &finalError{waited, "Make room for the pods elsewhere or loosen their budget; to go on regardless, set rollout.onDrainTimeout to proceed. " +
-		"The node stays cordoned until an update finishes or reverts the change."}
+	return &finalError{waited, "Let what is named leave the node, as by making room elsewhere or loosening a budget; " +
+		"to go on regardless, set rollout.onDrainTimeout to proceed. " + e.undoCordon(ctx, step)}
+}
+
+// undoCordon puts a node back in service after its drain has failed, and says where
+// it stands. The pods that were evicted may have no other node to go to.
+func (e *executor) undoCordon(ctx context.Context, step plan.Step) string {
+	const stays = " stays cordoned until an update finishes or reverts the change"
+	if step.Drain.Hurt {
+		return step.Who.Name + " has yet to recover from an earlier change, and" + stays + "."
+	}
+	if err := e.api(func(c *kube.Client) error { return c.Uncordon(ctx, step.KubeNode.Name) }); err != nil {
+		return step.Who.Name + stays + " (" + explain(err) + ")."
+	}
+	return step.Who.Name + " was not taken down, and this update's cordon is lifted."
 }

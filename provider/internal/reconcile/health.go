@@ -25,6 +25,8 @@ type HealthCheck struct {
 	Only    []string
 	Level   cluster.Level
 	Timeout time.Duration
+	// Checks must hold too. Timeout bounds each that has no timeout of its own.
+	Checks []cluster.Check `json:",omitzero"`
 }
 
 // LookAtHealth takes one look.
@@ -34,7 +36,7 @@ func LookAtHealth(ctx context.Context, env Env, check HealthCheck) health.Report
 		return health.Report{Level: check.Level, Status: health.Unknown, Summary: err.Error()}
 	}
 	defer watch.observer.Close()
-	return watch.look()
+	return watch.withChecks(ctx, watch.look(), time.Time{})
 }
 
 // AwaitHealth looks until the level holds. It returns the last report either way.
@@ -49,14 +51,18 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 	began, journal := time.Now(), newJournal(env.Report)
 	var pace pause.Pace
 	for {
-		latest := watch.look()
+		level := watch.look()
+		latest := watch.withChecks(ctx, level, began)
 		if ctx.Err() != nil {
 			return report, fmt.Errorf("interrupted: %w", ctx.Err())
 		}
 		if report = latest; report.Status == health.True {
 			return report, nil
 		}
-		if time.Since(began) >= check.Timeout {
+		if err := watch.checker.overdue(time.Since(began), check.Timeout); err != nil && level.Status == health.True {
+			return report, err
+		}
+		if time.Since(began) >= check.Timeout && level.Status != health.True {
 			return report, fmt.Errorf("health level %s was not reached in %s:\n%s", check.Level, check.Timeout, report.Explain())
 		}
 		if report.Incurable() != nil {
@@ -73,6 +79,7 @@ type watch struct {
 	subjects []health.Subject
 	targets  []cluster.Target
 	level    cluster.Level
+	checker  checker
 }
 
 func newWatch(ctx context.Context, env Env, check HealthCheck) (*watch, error) {
@@ -96,6 +103,7 @@ func newWatch(ctx context.Context, env Env, check HealthCheck) (*watch, error) {
 	}
 	connector.VersionOnly = true
 	w.observer = observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector})
+	w.checker = checker{checks: check.Checks, kube: w.observer.Kube}
 	return w, nil
 }
 

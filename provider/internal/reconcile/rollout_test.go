@@ -59,10 +59,13 @@ func TestABudgetThatBlocksADrainStopsTheReboot(t *testing.T) {
 	w.spec.Timeouts.Drain = 3 * time.Second
 	w.upFails("cannot drain w-1: pod default/web-", "disruption budget default/web", "rollout.onDrainTimeout")
 	require.Empty(t, w.Calls(sim.Method("Reboot")))
+	require.Contains(t, w.said.String(), "status: drain w-1: pod default/web-")
+	w.requireInService("w-1")
 
 	w.spec.Rollout.ProceedOnDrainTimeout = true
 	require.NoError(t, w.up())
-	require.Contains(t, w.said.String(), "warning: Going on with pods left on w-1")
+	require.Contains(t, w.said.String(), "warning: Going on with pods or volumes left on w-1")
+	w.requireInService("w-1")
 	require.Equal(t, names("w-1"), w.callers(sim.Method("Reboot")))
 }
 

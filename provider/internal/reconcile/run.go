@@ -35,6 +35,7 @@ type run struct {
 	env      Env
 	executor *executor
 	veto     veto
+	checker  checker
 
 	record   cluster.Record
 	progress plan.Progress
@@ -74,6 +75,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal, veto veto) 
 	journal := newJournal(env.Report)
 	r := &run{
 		view: view{observer: observer, goal: goal}, env: env, journal: journal, veto: veto,
+		checker:  checker{checks: job.Spec.Rollout.Checks, kube: observer.Kube},
 		executor: &executor{job: job, env: env, connector: connector, kube: observer.Kube, journal: journal},
 		record:   job.Record.Clone(), progress: plan.NewProgress(),
 		ended: make(chan outcome), touched: map[plan.Who]bool{}, deadlines: deadline.New(job.Spec.Timeouts),
@@ -101,6 +103,7 @@ func (r *run) loop(ctx context.Context) error {
 		began := time.Now()
 		scope := r.nextScope(first)
 		r.look(r.record, scope)
+		r.readChecks(ctx)
 		if ctx.Err() != nil {
 			return r.interrupted(ctx)
 		}
@@ -202,6 +205,7 @@ func (r *run) learn() {
 func (r *run) replan() {
 	r.learn()
 	r.plan = plan.Make(r.goal, r.record, r.snapshot, r.progress)
+	r.progress.Checks = r.plan.Checks
 	if reasons := r.veto(r.plan, r.snapshot, r.progress); len(reasons) > 0 {
 		r.plan.Refusal, r.plan.Steps = &plan.Refusal{Reasons: reasons}, nil
 	}

@@ -26,6 +26,15 @@ func (w *world) node(name string) *corev1.Node {
 	return node
 }
 
+// requireInService holds a worker to having no cordon, and no label that keeps load balancers away.
+func (w *world) requireInService(name string) {
+	w.t.Helper()
+	node := w.node(name)
+	require.False(w.t, node.Spec.Unschedulable, name)
+	require.NotContains(w.t, node.Labels, corev1.LabelNodeExcludeBalancers, name)
+	require.NotContains(w.t, node.Annotations, "talos-native/cordon", name)
+}
+
 // deploy runs the app "web" under a budget. If node is not empty it runs only there.
 func (w *world) deploy(replicas, minAvailable int32, node string) {
 	w.t.Helper()

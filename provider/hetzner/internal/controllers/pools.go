@@ -120,6 +120,7 @@ func (p Pools) drain(ctx context.Context, name string) error {
 		Node: name, Timeout: p.Timeouts.Drain,
 		Client:   func() (*kube.Client, error) { return p.ready(ctx) },
 		Progress: func(left string) { p.Report.Status("drain " + name + ": " + left) },
+		Warn:     p.Report.Warn,
 	}.Run(ctx)
 	switch {
 	case err != nil || left == "":

@@ -17,6 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,9 +30,13 @@ import (
 
 // API is one server. Change its objects only between requests.
 type API struct {
-	Nodes  []corev1.Node
-	Pods   []corev1.Pod
-	Leases []coordinationv1.Lease
+	Nodes       []corev1.Node
+	Pods        []corev1.Pod
+	Leases      []coordinationv1.Lease
+	Budgets     []policyv1.PodDisruptionBudget
+	Attachments []storagev1.VolumeAttachment
+	// Evict answers a pod's eviction, with nil if it is granted. By default each is refused.
+	Evict func(name string) *apierrors.StatusError
 	// Mux takes further routes. A request that has none is answered with 404.
 	Mux    *http.ServeMux
 	URL    string
@@ -56,14 +63,27 @@ func Start(t *testing.T) *API {
 	for _, route := range []string{
 		"GET /apis/policy/v1/poddisruptionbudgets", "GET /apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets",
 	} {
-		a.Mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) { serveList[any](a, w, r, nil, nil) })
+		a.Mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
+			serveList(a, w, r, a.Budgets, func(policyv1.PodDisruptionBudget) (labels.Set, fields.Set) { return nil, nil })
+		})
 	}
 	a.Mux.HandleFunc("GET /apis/coordination.k8s.io/v1/namespaces/{namespace}/leases", func(w http.ResponseWriter, r *http.Request) {
 		serveList(a, w, r, a.Leases, func(coordinationv1.Lease) (labels.Set, fields.Set) { return nil, nil })
 	})
-	// A 404 would tell a drain that the pod is gone.
-	a.Mux.HandleFunc("DELETE /api/v1/namespaces/{namespace}/pods/{name}", func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "pods stay", http.StatusServiceUnavailable)
+	a.Mux.HandleFunc("GET /apis/storage.k8s.io/v1/volumeattachments", func(w http.ResponseWriter, r *http.Request) {
+		serveList(a, w, r, a.Attachments, func(storagev1.VolumeAttachment) (labels.Set, fields.Set) { return nil, nil })
+	})
+	a.Evict = func(string) *apierrors.StatusError { return apierrors.NewServiceUnavailable("pods stay") }
+	a.Mux.HandleFunc("POST /api/v1/namespaces/{namespace}/pods/{name}/eviction", func(w http.ResponseWriter, r *http.Request) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if refusal := a.Evict(r.PathValue("name")); refusal != nil {
+			status := refusal.Status()
+			status.APIVersion, status.Kind = "v1", "Status"
+			w.Header().Set("Content-Type", "application/json")
+			w.WriteHeader(int(status.Code))
+			Reply(w, status)
+		}
 	})
 	server := httptest.NewServer(a.Mux)
 	t.Cleanup(server.Close)

@@ -1,0 +1,29 @@
+package cluster
+
+import "time"
+
+// Check is a condition on Kubernetes objects. It must hold for each that
+// matches, and one must match.
+type Check struct {
+	// Path is the input that holds it, such as rollout.checks[0].
+	Path                           string
+	APIVersion, Kind               string
+	Name, Namespace, LabelSelector string
+	// Expr is CEL over `object`.
+	Expr string
+	// Timeout is zero where Timeouts.Health applies.
+	Timeout time.Duration
+	// Secret keeps all but the Path out of messages.
+	Secret bool
+}
+
+// CheckResult is one look at a Check. It is zero if that holds.
+type CheckResult struct {
+	// Problem begins with the path of the input.
+	Problem string
+	// Faulty is set if the program is to blame, as for a kind that the cluster lacks.
+	Faulty bool
+}
+
+// Holds reports whether the check was met.
+func (r CheckResult) Holds() bool { return r.Problem == "" }
