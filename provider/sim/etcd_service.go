@@ -3,6 +3,7 @@ package sim
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"slices"
@@ -84,12 +85,16 @@ func (b *boot) runEtcd(ctx context.Context, run etcdRun) error {
 
 	var err error
 	switch {
+	case read(s, func() bool { return b.m.faults[EtcdPullFails] }):
+		err = fmt.Errorf("failed to pull image %q: not found", read(s, func() string { return b.config.Cluster().Etcd().Image() }))
 	case read(s, b.cluster) != nil:
 	case run.bootstrap != nil:
 		err = b.foundEtcd(run.bootstrap)
 	case read(s, func() bool { return b.config.Machine().Type() == machinetype.TypeInit }):
 		b.update(b.judgeBootstrap)
 		err = b.foundEtcd(&machine.BootstrapRequest{})
+	case read(s, func() bool { return b.m.faults[EtcdGivesUpJoining] }):
+		err = errors.New("failed to build initial etcd cluster: failed to build cluster arguments: timeout")
 	default:
 		err = b.joinEtcd(ctx)
 	}

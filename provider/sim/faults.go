@@ -18,6 +18,12 @@ const (
 	EtcdWaitsForTimeSync Fault = "etcd-waits-for-time-sync"
 	// EtcdNeverJoins keeps a control plane with no etcd data in "Preparing".
 	EtcdNeverJoins Fault = "etcd-never-joins"
+	// EtcdGivesUpJoining ends its join at once, as Talos does after 30 minutes. The
+	// service has then failed, and only a reboot or a bootstrap starts it again.
+	EtcdGivesUpJoining Fault = "etcd-gives-up-joining"
+	// EtcdPullFails fails the service in the same way before it looks at its data,
+	// so that a Bootstrap is accepted and comes to nothing.
+	EtcdPullFails Fault = "etcd-pull-fails"
 	// EtcdStaysLearner lets it join, but never promotes it.
 	EtcdStaysLearner Fault = "etcd-stays-learner"
 	// EtcdCrashLoop stops the member, and fails each restart. Its API server

@@ -97,6 +97,11 @@ func (m *Machine) Options() MachineOptions {
 	})
 }
 
+// SetUserData replaces what the platform, or talos.config=, supplies from the next boot on.
+func (m *Machine) SetUserData(config []byte) {
+	m.update(func() { m.hardware.UserData = slices.Clone(config) })
+}
+
 // Disks returns the disks as they are now.
 func (m *Machine) Disks() []Disk { return m.Options().Disks }
 

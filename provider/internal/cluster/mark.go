@@ -39,6 +39,11 @@ type Mark struct {
 	// Creating is set on a control plane from its first config until the create
 	// of its cluster has succeeded. Only then may Intent's Delete reset anything.
 	Creating string
+	// Founder is set on the one control plane that may be asked to bootstrap. Talos
+	// keeps an accepted request in memory, and shows no sign of it until etcd runs.
+	Founder string
+	// Returned is set on a dropped node that has configured itself again after its reset.
+	Returned string
 	// Reinstalled holds the triggers with which the machine joined.
 	Reinstalled Reinstalls
 }
@@ -48,7 +53,7 @@ func (m *Mark) fields() map[string]*string {
 		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool, "config": &m.Config,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
 		"install": &m.Install, "adopted": &m.Adopted, "creating": &m.Creating,
-		"reinstall": &m.Reinstalled.Cluster, "node-reinstall": &m.Reinstalled.Node,
+		"reinstall": &m.Reinstalled.Cluster, "node-reinstall": &m.Reinstalled.Node, "founder": &m.Founder, "returned": &m.Returned,
 	}
 }
 

@@ -20,7 +20,7 @@ type Record struct {
 	NodesToken  string `json:"nodesToken,omitempty"`
 
 	Pins Pins `json:"pins"`
-	// Bootstrapped is set once etcd was started or seen, and never cleared.
+	// Bootstrapped is set once etcd was seen to have run, and never cleared.
 	Bootstrapped bool `json:"bootstrapped,omitempty"`
 	// Adopted is set if any machine was taken over from elsewhere, and Adopting
 	// until the first run that did so has succeeded.
@@ -119,6 +119,8 @@ type Seen struct {
 	Drift *Drift `json:"drift,omitempty"`
 	// Unmarked is set if the node's mark was missing or outdated.
 	Unmarked bool `json:"unmarked,omitempty"`
+	// Founder is set while it is the one control plane that may be asked to bootstrap.
+	Founder bool `json:"founder,omitempty"`
 	// Extras is the fingerprint of the labels and taints found on its Node.
 	Extras   string `json:"extras,omitempty"`
 	Cordoned bool   `json:"cordoned,omitempty"`

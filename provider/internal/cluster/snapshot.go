@@ -173,6 +173,8 @@ type EtcdView struct {
 	HasData  Fact
 	MemberID uint64
 	Leader   uint64
+	// Applied is the index of the last raft entry that the member has applied.
+	Applied uint64
 	// Members is set only if this member answered a quorum read just now.
 	Members []Member
 	Alarms  []string

@@ -65,10 +65,26 @@ func (inv *Inventory) findLeavers(marked map[string]*cluster.Machine) {
 			inv.recordedLeaver(name, inv.Record.Nodes[name], marked[name])
 		}
 	}
+	inv.findReturned()
 	inv.findStrayMachines()
 	inv.assignKubeNodes()
 	inv.assignMembers()
 	slices.SortStableFunc(inv.Leavers, func(a, b *Leaver) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// findReturned gives a leaver the machine ID under which it came back from its reset.
+func (inv *Inventory) findReturned() {
+	for id, machine := range inv.Ours {
+		mark := machine.Config.Mark
+		if mark.Returned == "" || !inv.marked(mark) || slices.ContainsFunc(inv.Nodes, func(n *Node) bool { return n.Machine.ID == id }) {
+			continue
+		}
+		for _, l := range inv.Leavers {
+			if l.Machine == nil && l.Name == mark.Node {
+				l.Machine = machine
+			}
+		}
+	}
 }
 
 // findStrayMachines finds the machines that bear our mark and that state does

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
@@ -87,6 +88,12 @@ func BootstrapBlocker(machine *cluster.Machine) string {
 		return "its etcd directory cannot be read yet"
 	}
 	return ""
+}
+
+// BootstrapFailed reports whether a machine's etcd has given up on a bootstrap that
+// it accepted so long ago. For a moment the service may still show an earlier failure.
+func BootstrapFailed(machine *cluster.Machine, ago time.Duration) bool {
+	return machine.Services["etcd"].State == "Failed" && machine.Etcd.HasData != cluster.Yes && ago > 3*time.Second
 }
 
 // Voter reports whether a machine proved just now to be a healthy voter.

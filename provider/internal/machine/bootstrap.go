@@ -9,7 +9,7 @@ import (
 
 // owesBootstrap reports whether the other control planes must be looked at.
 func (r *run) owesBootstrap() bool {
-	return len(r.spec.ControlPlanes) > 0 && (!r.record.Bootstrapped || r.founded)
+	return len(r.spec.ControlPlanes) > 0 && (!r.record.Bootstrapped || r.founder != nil)
 }
 
 // nextForEtcd picks the move that starts etcd, once in a cluster's life. The
@@ -17,23 +17,23 @@ func (r *run) owesBootstrap() bool {
 //
 // The founder is always the first of the sorted list, whichever resource asks.
 // So two resources that both bootstrap reach the same machine, and Talos turns
-// the second away.
+// the second away. An accepted request lives only in memory, so it is made again
+// after a reboot and by the next run, until etcd's data is seen.
 func (r *run) nextForEtcd(snapshot cluster.Snapshot) move {
 	founder := snapshot.At(r.spec.ControlPlanes[0])
-	if r.founded {
-		if founder.Etcd.Voting() {
-			return move{verb: finish}
-		}
-		return waitFor("Read `talosctl service etcd` and `talosctl logs etcd` on that machine.", "etcd was bootstrapped on %s and has not started (%s)", founder.Address, etcdProblem(founder))
-	}
-
 	exists := snapshot.Kubernetes.Answered
 	for _, address := range r.spec.ControlPlanes {
 		exists = exists || snapshot.At(address).Etcd.HasData == cluster.Yes
 	}
-	if exists {
-		r.record.Bootstrapped = true
+	r.record.Bootstrapped = r.record.Bootstrapped || exists
+	pending := r.founder != nil && r.founder.BootID == founder.BootID
+	switch {
+	case r.record.Bootstrapped && (r.founder == nil || founder.Etcd.Voting()):
 		return move{verb: finish}
+	case pending && inventory.BootstrapFailed(founder, snapshot.Now.Sub(r.foundedAt)):
+		return move{verb: refuse, text: fmt.Sprintf("%s accepted the bootstrap, and etcd failed to start (%s). Remove the cause; the next update asks it again", founder.Address, founder.Services["etcd"].Detail)}
+	case r.record.Bootstrapped || pending || founder.Services["etcd"].Running():
+		return waitFor("Read `talosctl service etcd` and `talosctl logs etcd` on that machine.", "etcd was bootstrapped on %s and has not started (%s)", founder.Address, etcdProblem(founder))
 	}
 
 	found := map[string]cluster.Address{}

@@ -53,3 +53,26 @@ func TestAWorkerAmongTheControlPlanesStopsTheBootstrap(t *testing.T) {
 	require.Equal(t, "bootstrap.controlPlanes: the machine at "+s.Address(1)+" is the worker w-1. List only the control planes. Nothing was changed",
 		s.refused(bootstrapping(s.spec(0, "cp-1"), s.address(0), s.address(1)), record))
 }
+
+func TestABootstrapThatNeverRanIsAskedForAgain(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, []sim.MachineOptions{{Faults: []sim.Fault{sim.EtcdPullFails}}})
+	spec := bootstrapping(s.spec(0, "cp-1"), s.address(0))
+	spec.Timeout = 20 * time.Second
+	failed, err := machine.Up(t.Context(), s.env, spec, machine.Record{})
+	require.Regexp(t, "accepted the bootstrap, and etcd failed to start .*failed to pull image", err)
+	require.False(t, failed.Record.Bootstrapped)
+
+	t.Log("The next run asks again, and once more when a reboot has lost that request.")
+	s.At(0).Inject(sim.EtcdWaitsForTimeSync)
+	s.At(0).Clear(sim.EtcdPullFails)
+	var group errgroup.Group
+	group.Go(func() (err error) { failed, err = machine.Up(t.Context(), s.env, spec, failed.Record); return err })
+	s.WaitFor("the second request", func() bool { return len(s.Calls(sim.Method("Bootstrap"))) == 2 })
+	s.At(0).PowerOff()
+	s.At(0).Clear(sim.EtcdWaitsForTimeSync)
+	s.At(0).PowerOn()
+	require.NoError(t, group.Wait())
+	require.True(t, failed.Record.Bootstrapped)
+	require.Equal(t, []string{"cp-1"}, s.Sim.Status().EtcdMembers)
+}

@@ -66,8 +66,9 @@ type run struct {
 	// mayBeOnTrial is set while a config that shows as active might yet be rolled
 	// back. Talos gives no sign of that, so a killed try is committed again.
 	mayBeOnTrial bool
-	// founded is set once this run has bootstrapped etcd.
-	founded bool
+	// founder is the machine that last accepted this run's bootstrap, at foundedAt.
+	founder   *cluster.Machine
+	foundedAt time.Time
 }
 
 func newRun(spec Spec, record Record) *run {
@@ -195,7 +196,7 @@ func (r *run) did(m move, now time.Time) {
 	case reboot:
 		r.rebooted = m.machine.BootID
 	case bootstrap:
-		r.founded, r.record.Bootstrapped = true, true
+		r.founder, r.foundedAt = m.machine, now
 	case configure:
 		r.configured = m.machine
 		fallthrough

@@ -62,7 +62,7 @@ type Record struct {
 	// Silent is set if the last look found nobody, so the hashes are older.
 	Silent bool
 
-	// Bootstrapped is set once etcd was started or seen, and never cleared.
+	// Bootstrapped is set once etcd was seen to have run, and never cleared.
 	Bootstrapped bool
 	// OwesEtcd is set from a change to a voter of etcd until it votes again.
 	OwesEtcd bool

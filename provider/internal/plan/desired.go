@@ -58,9 +58,10 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	return mark
 }
 
-// sameMark overlooks the install of an earlier boot, which the next config drops.
+// sameMark overlooks the install of an earlier boot, and who founded etcd. The next
+// config drops them.
 func sameMark(have, want cluster.Mark) bool {
-	have.Install = want.Install
+	have.Install, have.Founder = want.Install, want.Founder
 	return have == want
 }
 

@@ -29,6 +29,8 @@ func destroy(s *state, out *findings) []task {
 	for _, l := range toReset {
 		ours := l.Machine != nil && s.Record.Wrote(l.Machine.Config.Mark)
 		switch blocker := s.awaitReset(l); {
+		case l.Machine != nil && !ours && s.progress.has(leaverWho(l), Reset):
+			out.warn("%s was reset, and came back with a config from its user data or from talos.config=. It still holds the cluster's secrets: delete the machine, or remove that config and reset it.", l.Name)
 		case l.Machine != nil && !ours:
 			left = append(left, l.Name+" (it bears no mark of this resource)")
 		case blocker != nil:

@@ -157,6 +157,9 @@ func (w *recordedWorld) config(name string, rec cluster.NodeRecord) *cluster.Con
 	if config.Mark = s.markFor(n, pins); rec.Seen.Unmarked {
 		config.Mark.NodesToken = "outdated"
 	}
+	if rec.Seen.Founder {
+		config.Mark.Founder = "true"
+	}
 	return &config
 }
 

@@ -25,8 +25,7 @@ func claim(s *state) (tasks []task) {
 			step.Text = "adopt " + n.Name
 		}
 		if s.SelfConfigured(n.Node) {
-			step.Warning = n.Name + " was wiped, and came back with a config from its user data or from talos.config=. The program's is applied over " +
-				"that. What Talos settles at the first boot, such as encryption, follows that source: change or remove it there."
+			step.Warning = selfConfigured(n)
 		}
 		tasks = append(tasks, n.task(phaseClaim, step))
 	}
@@ -34,7 +33,11 @@ func claim(s *state) (tasks []task) {
 }
 
 func (s *state) needsClaim(n *node) bool {
-	return s.usable(n) && !sameMark(n.Machine.Config.Mark, n.mark)
+	if !s.usable(n) {
+		return false
+	}
+	have := n.Machine.Config.Mark
+	return !sameMark(have, n.mark) || !s.bootstrapped && !s.progress.Offline && have.Founder != n.mark.Founder
 }
 
 func markStep(s *state, n *node, text string) Step {
@@ -124,29 +127,45 @@ func (s *state) giveJoiningConfig(step *Step, n *node, components cluster.Compon
 // joinedLevel is the health at which a node has joined.
 func (s *state) joinedLevel() cluster.Level { return max(s.waitLevel(), cluster.LevelRegistered) }
 
-// leftEtcd reports whether a declared control plane was taken out of etcd, as by
-// a removal that was killed and then reverted.
+// leftEtcd reports whether a declared control plane is no member and has stopped
+// trying to be one. It was taken out, as by a removal that was killed and then
+// reverted; or Talos gave up its join, which it does after 30 minutes.
 func (s *state) leftEtcd(n *node) bool {
+	state := n.Machine.Services["etcd"].State
 	return n.ControlPlane() && s.usable(n) && s.Etcd.HasQuorum() && n.Member == nil && !s.reinstalls(n) &&
-		n.Machine.Etcd.HasData == cluster.No && n.Machine.Services["etcd"].State == "Finished"
+		n.Machine.Etcd.HasData == cluster.No && (state == "Finished" || state == "Failed")
 }
 
-// rejoin reboots such control planes: Talos joins etcd only when it boots.
+// rejoin reboots such control planes: Talos joins etcd only when it boots, and no
+// call restarts the service.
 func rejoin(s *state) (tasks []task) {
 	for _, n := range s.controlPlanes {
 		if !s.leftEtcd(n) {
 			continue
 		}
-		step := n.step(Rejoin, "reboot "+n.Name+", so that it joins etcd again")
+		step, etcd := n.step(Rejoin, "reboot "+n.Name+", so that it joins etcd again"), n.Machine.Services["etcd"]
 		s.giveJoiningConfig(&step, n, n.Machine.Config.Components)
-		step.Begin = requireHealth(n.Name, s.joinedLevel(), joinID)
-		t := task{phase: phaseJoin, steps: append(drainNode(s, n, "", false), step), node: n, cordons: true}
-		if !s.Spec.Rollout.AllowReboot {
-			t.needs = &Blocker{Fatal, "it has left etcd, and rollout.allowReboot is false", "Reboot it, or set rollout.allowReboot to true."}
+		why := "it has left etcd"
+		if etcd.State == "Failed" {
+			why = "its etcd has given up joining"
+		}
+		t := s.rebootToJoin(n, step, why, "Reboot it, or set rollout.allowReboot to true.")
+		if etcd.State == "Failed" && s.progress.has(n.who(), Rejoin) {
+			t.needs = &Blocker{Fatal, "it was rebooted, and its etcd has failed again (" + etcd.Detail + ")", "Remove the cause; the next update reboots it once more."}
 		}
 		tasks = append(tasks, t)
 	}
 	return tasks
+}
+
+// rebootToJoin drains a control plane for a step after which it joins etcd.
+func (s *state) rebootToJoin(n *node, step Step, why, remedy string) task {
+	step.Begin = requireHealth(n.Name, s.joinedLevel(), joinID)
+	t := task{phase: phaseJoin, steps: append(drainNode(s, n, "", false), step), node: n, cordons: true}
+	if !s.Spec.Rollout.AllowReboot {
+		t.needs = &Blocker{Fatal, why + ", and rollout.allowReboot is false", remedy}
+	}
+	return t
 }
 
 // joining reports whether a node has yet to become a working member.

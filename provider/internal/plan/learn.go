@@ -31,7 +31,8 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 		if !s.Confirmed(n.Node) {
 			continue
 		}
-		record.Bootstrapped = record.Bootstrapped || s.bootstrapped
+		record.Bootstrapped = record.Bootstrapped || s.Bootstrapped
+		s.noteLearner(n)
 		if n.Machine.Config.Mark.Adopted != "" && !record.Adopted {
 			record.Adopted, record.Adopting = true, true
 		}
@@ -105,6 +106,7 @@ func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 		ConfigHash: machine.Config.Hash, StagedHash: machine.StagedHash, Unmarked: !sameMark(machine.Config.Mark, s.markFor(n, s.Record.Pins)),
 		MemberID: cmp.Or(machine.Etcd.MemberID, before.MemberID), Extras: before.Extras, Cordoned: before.Cordoned, Level: s.level(n),
 	}
+	seen.Founder = !s.Bootstrapped && markedFounder(n)
 	if len(machine.MACs) > 0 {
 		seen.MAC = slices.Min(machine.MACs)
 	}

@@ -52,14 +52,14 @@ func (c *model) act(step plan.Step) error {
 		}
 		c.takeDown(m)
 	case plan.Reset, plan.Wipe:
-		m.wipes, m.wipesDisk = true, step.WholeDisk
+		m.wipes, m.wipesDisk, m.staysOff = true, step.WholeDisk, step.PowerOff
 		c.takeDown(m)
 	case plan.WipeEtcd:
 		m.wipesEtcd = true
 		c.takeDown(m)
 	case plan.RestartKubelet, plan.Pull:
 	case plan.Bootstrap, plan.Recover:
-		m.founding = true
+		m.founding, m.gaveUp = true, false
 	case plan.LeaveEtcd, plan.RemoveMember:
 		return c.actOnEtcd(step, m)
 	default:

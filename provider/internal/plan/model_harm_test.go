@@ -50,6 +50,8 @@ func (r *run) harm(step plan.Step) string {
 		return "it changes in place a node that is to be wiped"
 	case step.Kind == plan.Recover:
 		return s.harmOfRecovery()
+	case step.Kind == plan.WipeEtcd && s.strandedLearner(m):
+		return ""
 	case step.Kind == plan.WipeEtcd, step.Kind == plan.Reset && r.saved(m):
 		return r.harmOfWipe(m)
 	case step.Config != nil && m.config != nil && step.Kind != plan.Stage && step.Config.Hostname != m.name() && s.undrained(m):

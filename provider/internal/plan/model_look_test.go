@@ -121,6 +121,9 @@ func (c *model) readControlPlane(m *machine, seen *cluster.Machine) {
 	if m.left {
 		seen.Services = leftEtcd
 	}
+	if m.gaveUp {
+		seen.Services = map[string]cluster.Service{"kubelet": healthy, "etcd": {State: "Failed", Detail: "Failed to run pre stage"}}
+	}
 	if m.alone {
 		seen.Services, seen.Etcd.MemberID, seen.Etcd.Leader = withEtcd[true], m.member, m.member
 		seen.Etcd.Members = []cluster.Member{{ID: m.member, Name: m.name(), PeerHosts: []string{m.host}}}

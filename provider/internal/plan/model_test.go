@@ -74,6 +74,7 @@ type machine struct {
 	disks             []string
 	talos, nextTalos  cluster.Version
 	storage
+	joiner
 	noRegistry bool
 
 	stage stage
@@ -284,8 +285,12 @@ func (c *model) advance(m *machine) {
 }
 
 func (c *model) boot(m *machine) {
+	if m.staysOff {
+		m.staysOff, m.trouble, m.member, m.wait = false, off, 0, 1
+		return
+	}
 	m.boot, m.founding, m.promotable, m.left = c.next("boot-"), false, false, false
-	if m.wipes || m.wipesEtcd {
+	if m.gaveUp = false; m.wipes || m.wipesEtcd {
 		m.member, m.alone, m.wipesEtcd = 0, false, false
 	}
 	if m.wipes && m.erase() {
@@ -314,7 +319,7 @@ func (c *model) superviseEtcd(m *machine) (changed bool) {
 		c.members = append(slices.Clone(c.members), cluster.Member{ID: m.member, Name: m.name(), PeerHosts: []string{m.host}, Learner: learner})
 	}
 	switch {
-	case m.left || m.trouble == etcdCrashes:
+	case m.left || m.trouble == etcdCrashes || m.pulling || m.gaveUp:
 		return false
 	case m.member == 0 && m.founding:
 		c.members = nil
@@ -327,7 +332,7 @@ func (c *model) superviseEtcd(m *machine) (changed bool) {
 			return false
 		}
 		add(true)
-	case m.promotable && c.quorum() && c.member(m.member) != nil:
+	case m.promotable && !m.unpromoted && c.quorum() && c.member(m.member) != nil:
 		c.members = slices.Clone(c.members)
 		c.member(m.member).Learner, m.promotable = false, false
 	default:

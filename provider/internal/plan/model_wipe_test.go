@@ -13,6 +13,8 @@ type storage struct {
 	// systemDisk is empty until Talos is installed, and wipesDisk empties it at the next boot.
 	systemDisk string
 	wipesDisk  bool
+	// staysOff is set if the reset ends with the power off.
+	staysOff bool
 	// userData is the config that the machine takes whenever it boots with none.
 	userData *cluster.Config
 	// joinedWith holds the triggers that the program had when the machine got its first config.

@@ -113,6 +113,7 @@ func converge(s *state, out *findings) []Step {
 	if restoring {
 		return plan.add(restore(s, out)).steps
 	}
+	markFounder(s)
 	if checkQuorum(s, out); len(out.refusals) > 0 {
 		return nil
 	}
@@ -121,7 +122,7 @@ func converge(s *state, out *findings) []Step {
 		return nil
 	}
 	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
-		rejoin(s), pullFirst(changes), join(s), bootstrap(s), changes.early, changes.wipes, removeLive(s), changes.passes)
+		replaceLearners(s), rejoin(s), pullFirst(changes), join(s), bootstrap(s, changes.listed), changes.early, changes.wipes, removeLive(s), changes.passes)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, changes.configs))
 	plan.snapshotFirst()
 	plan.concludeChecks(out)

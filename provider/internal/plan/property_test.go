@@ -182,14 +182,13 @@ func (h *history) requireRecovery() {
 // beyondRepair names what needs a decision of the operator, or is empty.
 func (h *history) beyondRepair() string {
 	_, up, _ := h.census()
+	learners := len(slices.DeleteFunc(slices.Clone(h.machines), func(m *machine) bool { return !h.strandedLearner(m) || !h.wanted(m) }))
 	switch {
-	case len(h.members) == 0 && h.record.Bootstrapped:
-		return "a reboot undid the bootstrap before etcd started"
 	case len(h.members) > 0 && !h.quorum():
 		return "the quorum is lost"
-	case slices.ContainsFunc(h.members, func(m cluster.Member) bool { return m.Learner }):
-		return "a learner was rebooted, and is never promoted"
-	case up < len(h.members):
+	case learners > 0 && !h.spec.Rollout.AllowReboot:
+		return "a learner was rebooted, and may not be again"
+	case up+learners < len(h.members):
 		return "a member's machine is gone"
 	}
 	for name, node := range h.spec.Nodes {

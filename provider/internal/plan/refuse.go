@@ -16,6 +16,10 @@ func checkIdentities(s *state, out *findings) {
 	claimed := map[string]*node{}
 	for _, n := range s.nodes {
 		machine, other := n.Machine, s.OtherName(n.Node)
+		// A later check may refuse what such a machine has settled on.
+		if s.SelfConfigured(n.Node) {
+			out.warn("%s", selfConfigured(n))
+		}
 		switch reason := inventory.Mismatch(n.Spec.Role, n.Spec.MAC, machine); {
 		case n.Spec.Paused && other == "":
 		case reason != "":

@@ -220,3 +220,8 @@ func (s *state) afterWipe(n *node) string {
 	}
 	return address
 }
+
+func selfConfigured(n *node) string {
+	return n.Name + " was wiped, and came back with a config from its user data or from talos.config=. The program's is applied over " +
+		"that. What Talos settles at the first boot, such as encryption, follows that source: change or remove it there."
+}

@@ -56,9 +56,15 @@ func (s *state) liveLeavers(leavers []*inventory.Leaver) []*inventory.Leaver {
 // remove lists what is left to do for one leaver.
 func remove(s *state, l *inventory.Leaver, phase phase) task {
 	t := task{phase: phase, leaver: l}
+	if machine := s.cameBack(l); machine != nil {
+		t.steps = []Step{reclaim(s, l, machine), forget(s, l, true)}
+		return t
+	}
 	live := l.Machine != nil && l.Machine.Up() && !s.resetting(l)
 	if !live {
 		t.needs = s.confirmGone(l)
+	} else if s.returned(l) {
+		t.needs = s.awaitSecondJoin(l)
 	}
 	// A member that does not work goes before the drain, which may need the API
 	// that its removal brings back.
@@ -78,11 +84,17 @@ func remove(s *state, l *inventory.Leaver, phase phase) task {
 	}
 	if live {
 		step := reset(l, l.Title())
+		if s.returned(l) {
+			step = powerOff(l)
+		}
 		step.Graceful = l.Kube.Cordon.State == cluster.Drained && (!l.ControlPlane() || l.Machine.Etcd.HasData == cluster.No)
 		t.steps = append(t.steps, step)
 	}
 	if l.Kube.Name != "" {
-		t.steps = append(t.steps, leaverStep(l, DeleteNode, "delete the Node of "+l.Title()))
+		// Until the machine is seen blank, our cordon is all that tells a later run of the reset.
+		step := leaverStep(l, DeleteNode, "delete the Node of "+l.Title())
+		step.needs = s.awaitBlank(l)
+		t.steps = append(t.steps, step)
 	}
 	t.steps = append(t.steps, forget(s, l, live))
 	return t
@@ -125,13 +137,18 @@ func (s *state) backInMaintenance(stray cluster.Stray) bool {
 }
 
 // awaitBlank waits for the proof that a reset ran. A reset that fails reboots
-// the machine with nothing wiped.
+// the machine with nothing wiped, and one that works may end in another config.
 func (s *state) awaitBlank(l *inventory.Leaver) *Blocker {
 	done, wasReset := s.progress.Done[leaverWho(l)][Reset]
-	if !wasReset || relayed(done.Machine) || s.backInMaintenance(l.Stray) || s.Snapshot.Now.Sub(done.At) > min(blankAfter, s.Spec.Timeouts.Boot) {
-		return nil
+	limit, there := min(blankAfter, s.Spec.Timeouts.Boot), s.Snapshot.At(l.Address)
+	switch {
+	case s.backInMaintenance(l.Stray):
+	case wasReset && !done.PowerOff && !relayed(done.Machine) && s.Snapshot.Now.Sub(done.At) <= limit:
+		return delay("it was reset and is not back in maintenance mode yet")
+	case !wasReset && drainedToLeave(l.Kube) && l.Kube.Mark.Returned == "" && !l.Indirect && there.Presence == cluster.Silent && s.Snapshot.Now.Sub(there.SilentSince) <= limit:
+		return delay("an earlier update may have reset it, and it is not back in maintenance mode yet")
 	}
-	return delay("it was reset and is not back in maintenance mode yet")
+	return nil
 }
 
 func forget(s *state, l *inventory.Leaver, live bool) Step {
@@ -142,6 +159,7 @@ func forget(s *state, l *inventory.Leaver, live bool) Step {
 	switch there := s.Snapshot.At(l.Address); {
 	case wiped && (there.Presence != cluster.Silent || s.backInMaintenance(l.Stray)):
 	case live || s.backInMaintenance(l.Stray) && (wasReset || there.Presence == cluster.Blank):
+	case s.progress.Done[step.Who][Reset].PowerOff:
 	case wasReset:
 		step.Warning = fmt.Sprintf("%s was reset, but has not been seen in maintenance mode at %s. Check that it was wiped.", l.Title(), l.Address)
 	case there.Presence == cluster.Ours && there.Config != nil && there.Config.Mark.Node == l.Name && !l.Recorded:

@@ -42,7 +42,7 @@ var safetyRules = []rule{
 	{oneControlPlane, allButTeardown},
 	{oneEtcd, allButTeardown},
 	{keepQuorum, allButTeardown},
-	{canReturn, wipes},
+	{canReturn, emptiesEtcd},
 	{keepAPIServer, allButTeardown},
 	{apiReady, allButTeardown},
 	{schedulerRuns, allButTeardown},
@@ -64,6 +64,7 @@ var (
 	repairs        = func(t task) bool { return t.repair }
 	imagePulls     = func(t task) bool { return t.phase == phasePull }
 	wipes          = func(t task) bool { return t.phase == phaseReinstall }
+	emptiesEtcd    = func(t task) bool { return wipes(t) || allButTeardown(t) && t.goal().Kind == WipeEtcd }
 	removals       = func(t task) bool { return t.phase == phaseRemoveLive }
 )
 

@@ -17,7 +17,8 @@ type state struct {
 	progress Progress
 
 	nodes, controlPlanes []*node
-	// bootstrapped is false during a restore, whatever the inventory says.
+	// bootstrapped is true while an accepted bootstrap may still run, and false during
+	// a restore, whatever the inventory says.
 	bootstrapped    bool
 	pins, finalPins cluster.Pins
 }
@@ -46,6 +47,7 @@ func newState(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progr
 		s.nodes = append(s.nodes, newNode(n))
 	}
 	s.controlPlanes = s.nodes[:len(inv.ControlPlanes)]
+	s.bootstrapped = s.bootstrapped || slices.ContainsFunc(s.controlPlanes, s.founding)
 	return s
 }
 
@@ -77,7 +79,7 @@ func (n *node) step(kind Kind, text string) Step {
 func leaverWho(l *inventory.Leaver) Who { return Who{Name: l.Name, Former: l.Address} }
 
 func leaverStep(l *inventory.Leaver, kind Kind, text string) Step {
-	return Step{Kind: kind, Who: leaverWho(l), Role: l.Role, Text: text, Machine: l.Machine, KubeNode: l.Kube, ChangeID: "leave"}
+	return Step{Kind: kind, Who: leaverWho(l), Role: l.Role, Text: text, Machine: l.Machine, KubeNode: l.Kube, ChangeID: leaveID}
 }
 
 // rebooted reports whether this run has told a node to reboot, and whether the
@@ -144,7 +146,8 @@ func (s *state) onTrial(n *node) bool { return s.recovering(n) && s.tookChange(n
 // since left behind. It is changed ahead of the others and whatever their
 // health, so that a revert always works.
 func (s *state) repairing(n *node) bool {
-	return s.recovering(n) && !s.tookChange(n) && !s.progress.has(n.who(), Configure)
+	hurt := s.recovering(n) && !s.tookChange(n) || s.founderIsOutdated(n)
+	return hurt && !s.progress.has(n.who(), Configure)
 }
 
 // unavailable reports whether we have taken a node out of service. One that is

@@ -62,8 +62,8 @@ type Step struct {
 	Evict    bool
 	Drain    DrainOptions
 	Graceful bool
-	// WholeDisk makes a Wipe erase Talos itself.
-	WholeDisk bool
+	// WholeDisk makes a Wipe erase Talos itself, and PowerOff keeps a machine off after its Reset.
+	WholeDisk, PowerOff bool
 	// ChangeID identifies the change of which the step is a part.
 	ChangeID string
 	// Occasion says what a Backup is for, as in "before the Talos upgrade". On
@@ -139,6 +139,8 @@ type Progress struct {
 	Admitted map[Who]bool
 	// Checks is that of the last plan.
 	Checks CheckWatch
+	// Learning is since when each etcd member has been a learner that could be promoted.
+	Learning map[uint64]time.Time
 }
 
 // NewProgress is the Progress of a run that has yet to begin.
@@ -148,6 +150,7 @@ func NewProgress() Progress {
 		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{}, KubeletDown: map[string]time.Time{},
 		Outage:   &Outage{},
 		Admitted: map[Who]bool{},
+		Learning: map[uint64]time.Time{},
 	}
 }
 

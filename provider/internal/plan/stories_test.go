@@ -153,9 +153,14 @@ func (s *story) firstPlan() string {
 func (s *story) faults(clause string) faults {
 	if mishap, text, ok := strings.Cut(strings.TrimPrefix(clause, "and machine "), " during: "); ok {
 		name, event, _ := strings.Cut(mishap, " ")
+		happened := false
 		return faults{betweenLooks: func(r *run) {
 			begun := slices.ContainsFunc(r.flights, func(f flight) bool { return strings.HasPrefix(f.step.Text, text) })
-			if m := s.at(home(name)); begun && m.trouble == none {
+			if m := s.at(home(name)); begun && joinEvents[event] != nil && !happened {
+				happened = true
+				joinEvents[event](s.model, m)
+				r.say("(machine %s)", mishap)
+			} else if begun && troubles[event] != none && m.trouble == none {
 				m.trouble = troubles[event]
 				r.say("(machine %s)", mishap)
 			}
@@ -294,6 +299,8 @@ func (s *story) happen(place, event string) {
 		m.keepAsUserData()
 	case event == "is back":
 		s.revive(m)
+	case joinEvents[event] != nil:
+		joinEvents[event](s.model, m)
 	case troubles[event] != none:
 		m.trouble = troubles[event]
 	case strings.HasPrefix(event, "moves to "):

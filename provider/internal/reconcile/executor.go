@@ -49,15 +49,8 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.LeaveEtcd(ctx) })
 	case plan.RemoveMember:
 		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.RemoveMember(ctx, step.MemberID) })
-	case plan.Reset:
-		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.Reset(ctx, step.Graceful) })
-	case plan.Wipe:
-		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {
-			if step.WholeDisk {
-				return c.WipeSystemDisk(ctx, step.Graceful)
-			}
-			return c.Reset(ctx, step.Graceful)
-		})
+	case plan.Reset, plan.Wipe:
+		return e.reset(ctx, step)
 	case plan.Uncordon:
 		return e.api(func(c *kube.Client) error { return c.Uncordon(ctx, step.KubeNode.Name) })
 	case plan.Label:

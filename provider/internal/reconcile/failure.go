@@ -78,7 +78,7 @@ func (r *run) failed() error {
 		headline = section(fmt.Sprintf("%s are stuck:", health.Count(len(causes), "step")), causes)
 	}
 	findings := ""
-	if report := r.plan.Health; !r.goal.Destroy && report.Status != health.True && r.record.Bootstrapped {
+	if report := r.plan.Health; !r.goal.Destroy && report.Status != health.True && (r.record.Bootstrapped || r.progress.Founded()) {
 		if findings = "Health:\n" + report.Evidence(); len(remedies) == 0 && report.Remedy() != "" {
 			remedies = append(remedies, report.Remedy())
 		}

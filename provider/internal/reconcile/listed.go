@@ -49,9 +49,7 @@ func (l *listing) veto(current plan.Plan, snapshot cluster.Snapshot, progress pl
 	var lines []string
 	for _, step := range current.Steps {
 		for _, disruption := range disruptionsOf(step, l.job.Spec) {
-			// No cordon and no kill stands in for the preview of a wipe.
-			excused := disruption.Kind != cluster.Wipe && disruption.Kind != cluster.DiskWipe && l.begunByUs(step, progress)
-			if !excused && !l.lists(step, disruption) {
+			if !l.excused(step, disruption, progress) && !l.lists(step, disruption) {
 				l.unlisted, lines = append(l.unlisted, disruption), append(lines, step.Text)
 			}
 		}
@@ -70,6 +68,17 @@ func (l *listing) lists(step plan.Step, disruption cluster.Disruption) bool {
 	}
 	// A node that is drained for a new hostname leaves its old Node behind.
 	return step.Kind == plan.DeleteNode && l.forecast().cover(cluster.Disruption{Node: disruption.Node, Kind: cluster.Outage})
+}
+
+// excused reports whether a disruption needs no preview. No cordon and no kill stands
+// in for that of a wipe. Only a control plane whose join we began is wiped without:
+// state has never known its machine, or the preview has warned of it.
+func (l *listing) excused(step plan.Step, disruption cluster.Disruption, progress plan.Progress) bool {
+	if step.Kind == plan.WipeEtcd {
+		rec := l.job.Record.Nodes[step.Who.Name]
+		return rec.MachineID != step.Machine.ID || plan.Joining(rec)
+	}
+	return disruption.Kind != cluster.Wipe && disruption.Kind != cluster.DiskWipe && l.begunByUs(step, progress)
 }
 
 // begunByUs reports whether a step finishes or takes back the work of this run, or
@@ -114,6 +123,11 @@ func (j Job) beyondForecast() []string {
 	if len(strays) > 0 {
 		warnings = append(warnings, fmt.Sprintf("Marked as this cluster's but not declared: %s. `pulumi up` will drain and reset each that answers; to keep one, declare it.", health.List(strays)))
 	}
+	for _, name := range j.Spec.Names(cluster.ControlPlane) {
+		if rec := j.Record.Nodes[name]; j.Record.Bootstrapped && rec.MachineID != "" && plan.Joining(rec) {
+			warnings = append(warnings, name+" has not finished joining. If its etcd has given up, `pulumi up` reboots it; if it is stuck as a learner, it wipes its EPHEMERAL partition.")
+		}
+	}
 	if j.AfterKill {
 		warnings = append(warnings, "An earlier update with other inputs did not finish. `pulumi up` also takes back whatever that one did, which may reboot or downgrade nodes, and reset those that it added.")
 	}
@@ -155,7 +169,7 @@ func disruptionsOf(step plan.Step, spec cluster.Spec) []cluster.Disruption {
 		add(cluster.Removal, slices.Contains([]plan.Kind{plan.Drain, plan.LeaveEtcd, plan.RemoveMember, plan.Reset, plan.DeleteNode}, step.Kind))
 		return found
 	}
-	add(cluster.Wipe, step.Kind == plan.Wipe)
+	add(cluster.Wipe, step.Kind == plan.Wipe || step.Kind == plan.WipeEtcd)
 	add(cluster.DiskWipe, step.WholeDisk)
 	add(cluster.Outage, step.Kind == plan.Drain || step.Kind.Reboots())
 	add(cluster.Downgrade, step.Kind == plan.Upgrade && step.Machine.Talos.Compare(spec.TalosOf(step.Who.Name)) > 0 || lowersKubernetes(step))

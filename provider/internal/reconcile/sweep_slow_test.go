@@ -49,6 +49,7 @@ var operations = []operation{
 	{"upgrade Talos", 16, sweepTalosUpgrade},
 	{"upgrade Kubernetes", 7, sweepKubernetesUpgrade},
 	{"restore", 7, sweepRestore},
+	{"reinstall", 14, sweepReinstall},
 }
 
 // TestAKillAtAnyCallIsSurvived interrupts each operation before a changing call,
@@ -284,5 +285,18 @@ func sweepRestore(t *testing.T) func(*cut) {
 		w.spec.Restore = v.restore(fmt.Sprint("call-", c.call), w.snapshot(v))
 		w.swap("cp-1")
 		c.up(w)
+	})
+}
+
+// The control plane is the default endpoint. Each node is wiped once in each round.
+func sweepReinstall(t *testing.T) func(*cut) {
+	w, rounds := running(t, 2, 1, 0), 0
+	return kept(w, func(c *cut) {
+		rounds++
+		w.reinstall(fmt.Sprint(rounds), "cp-1", "w-1")
+		c.up(w)
+		require.Len(t, w.machine("cp-1").Wipes(), rounds)
+		require.Len(t, w.machine("w-1").Wipes(), rounds)
+		require.Empty(t, w.machine("cp-2").Wipes())
 	})
 }

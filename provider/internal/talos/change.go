@@ -58,7 +58,12 @@ func (c *Client) Reboot(ctx context.Context) error {
 // an empty request would wipe the whole system disk and power off. A graceful
 // reset also leaves cluster discovery, but needs a working cluster.
 func (c *Client) Reset(ctx context.Context, graceful bool) error {
-	return c.wipe(ctx, graceful, constants.StatePartitionLabel, constants.EphemeralPartitionLabel)
+	return c.wipe(ctx, &machine.ResetRequest{Graceful: graceful, Reboot: true}, constants.StatePartitionLabel, constants.EphemeralPartitionLabel)
+}
+
+// ResetAndPowerOff is Reset for a machine that must not boot again.
+func (c *Client) ResetAndPowerOff(ctx context.Context, graceful bool) error {
+	return c.wipe(ctx, &machine.ResetRequest{Graceful: graceful}, constants.StatePartitionLabel, constants.EphemeralPartitionLabel)
 }
 
 // WipeSystemDisk starts wiping the disk that Talos is on, and the one that holds
@@ -71,13 +76,13 @@ func (c *Client) WipeSystemDisk(ctx context.Context, graceful bool) error {
 // WipeEtcd starts wiping EPHEMERAL. The machine then reboots with its config and
 // its identity.
 func (c *Client) WipeEtcd(ctx context.Context) error {
-	return c.wipe(ctx, false, constants.EphemeralPartitionLabel)
+	return c.wipe(ctx, &machine.ResetRequest{Reboot: true}, constants.EphemeralPartitionLabel)
 }
 
 // partsOfEphemeral can have partitions of their own from Talos 1.14 on.
 var partsOfEphemeral = []string{"ETCD", "CRI", "KUBELET", "LOG"}
 
-func (c *Client) wipe(ctx context.Context, graceful bool, partitions ...string) error {
+func (c *Client) wipe(ctx context.Context, request *machine.ResetRequest, partitions ...string) error {
 	if err := each(ctx, c, func(volume *block.VolumeStatus) {
 		if id := volume.Metadata().ID(); slices.Contains(partsOfEphemeral, id) && volume.TypedSpec().Location != "" {
 			partitions = append(partitions, id)
@@ -85,7 +90,7 @@ func (c *Client) wipe(ctx context.Context, graceful bool, partitions ...string) 
 	}); err != nil {
 		return verdict(err)
 	}
-	request := &machine.ResetRequest{Graceful: graceful, Reboot: true, Mode: machine.ResetRequest_SYSTEM_DISK}
+	request.Mode = machine.ResetRequest_SYSTEM_DISK
 	for _, label := range partitions {
 		request.SystemPartitionsToWipe = append(request.SystemPartitionsToWipe, &machine.ResetPartitionSpec{Label: label, Wipe: true})
 	}

@@ -77,6 +77,7 @@ func (c *Client) readMember(ctx context.Context, view *cluster.EtcdView) error {
 	for _, message := range reply.GetMessages() {
 		member := message.GetMemberStatus()
 		view.MemberID, view.Leader = member.GetMemberId(), member.GetLeader()
+		view.Applied = member.GetRaftAppliedIndex()
 		if member.GetIsLearner() {
 			return errLearner
 		}
