@@ -47,6 +47,8 @@ type Config struct {
 	Components Components
 	// Images holds the image of each of the Components.
 	Images [componentCount]string
+	// CredentialProvider is set if the kubelet gets registry credentials that Talos does not have.
+	CredentialProvider bool
 
 	// InstallDisk is empty if the config has a disk selector.
 	InstallDisk    string

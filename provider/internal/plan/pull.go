@@ -72,8 +72,10 @@ func newImages(n *node, changes []task) (images []cluster.NodeImage) {
 				// A preview may know only the versions of what a node runs.
 				same := reference == have.Images[i] || have.Images[i] == "" && step.Config.Components[i] == have.Components[i]
 				disabled := n.Machine.StaticPods[component].Disabled || component == cluster.Proxy && !step.Config.HasProxy
-				if !same && !disabled {
-					add(cluster.NodeImage{Reference: reference, ForPod: component != cluster.Kubelet})
+				// Talos could be refused an image that the kubelet will get.
+				forPod := component != cluster.Kubelet
+				if !same && !disabled && (!forPod || !step.Config.CredentialProvider) {
+					add(cluster.NodeImage{Reference: reference, ForPod: forPod})
 				}
 			}
 		}

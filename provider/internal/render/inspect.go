@@ -30,6 +30,7 @@ func Inspect(data []byte) (*cluster.Config, error) {
 		Endpoint:       cmp.Or(t.text("cluster", "controlPlane", "endpoint"), t.text("KubeClusterConfig", "endpoint")),
 		InstallerImage: cmp.Or(t.text("machine", "install", "image"), t.text("UnattendedInstallConfig", "installer", "image")),
 	}
+	config.CredentialProvider = t.at("machine", "kubelet", "credentialProviderConfig") != nil || t["KubeCredentialProviderConfig"] != nil
 	if t.at("machine", "install", "diskSelector") == nil {
 		config.InstallDisk = t.text("machine", "install", "disk")
 	}
