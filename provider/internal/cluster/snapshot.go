@@ -255,8 +255,6 @@ type Pod struct {
 	Ready         bool
 	ConfigVersion string
 	FilesVersion  string
-	// Waiting is why its container does not run, such as CrashLoopBackOff.
-	Waiting string
 	// MirrorOf is the UID of the static pod that it stands for.
 	MirrorOf string
 }

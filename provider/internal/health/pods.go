@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -36,11 +35,11 @@ func (e evaluator) podAtWork(machine *cluster.Machine, component cluster.Compone
 	if component == cluster.APIServer {
 		// The API server has no probe, so its pod is Ready even while it starts or is about to crash.
 		own := cluster.Endpoint(machine.Address.Host, machine.Config.APIPort)
-		if problem := api.Lapsed[own]; problem != "" {
-			return fails("PodNotReady", fmt.Sprintf("its %s pod runs, but does not serve (%s)", component, problem))
-		}
 		if api.Serving[own] {
 			return holds("PodReady")
+		}
+		if problem := api.Lapsed[own]; problem != "" {
+			return fails("PodNotReady", fmt.Sprintf("its %s pod runs, but does not serve (%s)", component, problem))
 		}
 	}
 	mirror, reported := api.Nodes[machine.NodeName].Pods[component.String()]
@@ -49,8 +48,11 @@ func (e evaluator) podAtWork(machine *cluster.Machine, component cluster.Compone
 		return unseen(live.Reason, fmt.Sprintf("its %s pod cannot be judged: %s", component, live.Message))
 	case !reported || !mirror.Describes(pod):
 		return unreported(component)
+	case !mirror.Ready && component == cluster.APIServer:
+		// With no probe to fail, a container that runs is newer than this status.
+		return unreported(component)
 	case !mirror.Ready:
-		return fails("PodNotReady", fmt.Sprintf("its %s pod %s", component, cmp.Or(waitingFor(mirror), "runs, but has yet to pass its readiness check")))
+		return fails("PodNotReady", fmt.Sprintf("its %s pod has yet to pass its health checks", component))
 	}
 	return holds("PodReady")
 }
@@ -74,11 +76,4 @@ func (e evaluator) staticPod(machine *cluster.Machine, component cluster.Compone
 
 func unreported(component cluster.Component) Condition {
 	return unseen("NotReported", fmt.Sprintf("its kubelet has yet to report its %s pod to Kubernetes", component))
-}
-
-func waitingFor(mirror cluster.Pod) string {
-	if mirror.Waiting == "" {
-		return ""
-	}
-	return "is waiting in " + mirror.Waiting
 }

@@ -62,7 +62,6 @@ func (c *Client) Read(ctx context.Context) (nodes map[string]cluster.KubeNode, m
 				Ready:         podReady(pod),
 				ConfigVersion: pod.Annotations[constants.AnnotationStaticPodConfigVersion],
 				FilesVersion:  cluster.PodFilesVersion(pod.Annotations),
-				Waiting:       waitingReason(pod),
 				MirrorOf:      pod.Annotations[corev1.MirrorPodAnnotationKey],
 			}
 		}
@@ -115,15 +114,6 @@ func Describe(node *corev1.Node) cluster.KubeNode {
 		}
 	}
 	return seen
-}
-
-func waitingReason(pod *corev1.Pod) string {
-	for _, container := range pod.Status.ContainerStatuses {
-		if waiting := container.State.Waiting; waiting != nil {
-			return waiting.Reason
-		}
-	}
-	return ""
 }
 
 func podReady(pod *corev1.Pod) bool {

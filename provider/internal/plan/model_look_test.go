@@ -136,6 +136,12 @@ func (c *model) readControlPlane(m *machine, seen *cluster.Machine) {
 	if serves {
 		seen.Etcd.Members, seen.Etcd.Leader, seen.Etcd.Problem = c.members, c.leader(), ""
 	}
+	switch m.trouble {
+	case etcdIsSlow:
+		seen.Etcd = cluster.EtcdView{HasData: cluster.Yes, Problem: "no answer in time", Unread: true}
+	case etcdElects:
+		seen.Etcd = cluster.EtcdView{HasData: cluster.Yes, MemberID: m.member, Problem: "it has no leader"}
+	}
 }
 
 // leader is the oldest member that votes.

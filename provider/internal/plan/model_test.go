@@ -64,6 +64,9 @@ const (
 	kubeletFlaps
 	kubeletCrashes
 	schedulerCrashes
+	// etcdIsSlow answers no call in time, and etcdElects says that it has no leader. Both keep their vote.
+	etcdIsSlow
+	etcdElects
 )
 
 type machine struct {

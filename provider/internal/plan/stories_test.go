@@ -273,6 +273,8 @@ func patch(input, text string) []cluster.Patch {
 }
 
 var troubles = map[string]trouble{
+	"has a slow etcd": etcdIsSlow,
+
 	"is off": off, "hangs": hung, "loses its Talos API": mute, "is firewalled": firewalled, "has a crashing etcd": etcdCrashes,
 	"has a crashing API server": apiCrashes, "has a flapping kubelet": kubeletFlaps, "has a crashing kubelet": kubeletCrashes,
 	"has a crashing scheduler": schedulerCrashes,

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/backup"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
@@ -41,7 +42,7 @@ func (e *executor) backUp(ctx context.Context, step plan.Step) error {
 		case errors.As(err, &ofMember), err != nil && ctx.Err() != nil:
 			return fmt.Errorf("the data of %s: %w", name, err)
 		case err != nil:
-			return &finalError{err.Error(), remedy}
+			return &finalError{dial.Explain(err), remedy}
 		case saved.Damage != "":
 			e.journal.warn(fmt.Sprintf("The database of %s is saved as %s, but cannot be restored from: %s.", name, saved.URL, saved.Damage))
 		default:

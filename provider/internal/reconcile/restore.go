@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/backup"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
@@ -45,7 +46,7 @@ func (e *executor) verifySnapshot(ctx context.Context) error {
 	case errors.As(err, &unusable):
 		return &finalError{err.Error(), "Correct restore.from or restore.ageIdentity. The snapshot must be of the cluster that has this secretsYaml."}
 	case err != nil:
-		return &finalError{err.Error(), "Check restore.from, the storage and its credentials."}
+		return &finalError{dial.Explain(err), "Check restore.from, the storage and its credentials."}
 	}
 	e.snapshot.hold(verified)
 	return nil

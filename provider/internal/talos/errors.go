@@ -46,6 +46,8 @@ func explainReply(message string) string {
 		return "Talos is starting or shutting down"
 	case !transportError.MatchString(message):
 		return message
+	case strings.Contains(message, "dial unix"):
+		return "one of its services is starting or stopping"
 	case dial.Meaning(message) == message:
 		return "the connection failed: " + strings.Trim(message[strings.LastIndex(message, ": ")+1:], ` "`)
 	}

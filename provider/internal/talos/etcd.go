@@ -56,15 +56,16 @@ func (c *Client) hasEtcdData(ctx context.Context) cluster.Fact {
 	}
 	// A listing begins with the directory itself, and one that was cut short ends as
 	// if all were well. Talos reports a missing directory only in words.
-	if errors.Is(err, io.EOF) && listed || missingDirectory(err) {
+	if errors.Is(err, io.EOF) && listed || missingFile(err) {
 		return cluster.No
 	}
 	return cluster.Unknown
 }
 
-// missingDirectory is false for the missing socket of a machined that has stopped.
-func missingDirectory(err error) bool {
-	return strings.Contains(err.Error(), constants.EtcdDataPath+": no such file or directory")
+// missingFile is false for the missing socket of a machined that has stopped,
+// which would otherwise pass for proof that etcd has no data.
+func missingFile(err error) bool {
+	return strings.Contains(err.Error(), "no such file or directory") && !strings.Contains(err.Error(), "dial unix")
 }
 
 var errLearner = errors.New("it is a learner, not yet a voter")

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"path"
-	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/api/common"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
@@ -58,7 +57,7 @@ func (r *streamReader) Read(p []byte) (int, error) {
 		switch {
 		case err == nil:
 			r.rest = message.GetBytes()
-		case strings.Contains(err.Error(), "no such file or directory"):
+		case missingFile(err):
 			return 0, ErrNoDatabase
 		default:
 			return 0, verdict(err)

@@ -65,7 +65,9 @@ func service(info *machine.ServiceInfo) cluster.Service {
 			service.Crashed, service.Detail = true, crash[1]
 			break
 		}
-		if event.GetState() != "Running" || event.GetMsg() == "Health check successful" {
+		// A health check that ends while it runs is newer news than any crash.
+		checked := strings.HasPrefix(event.GetMsg(), "Health check")
+		if running := event.GetState() == "Running"; running == checked {
 			break
 		}
 	}
