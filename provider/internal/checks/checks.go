@@ -130,3 +130,10 @@ func Faulty(check cluster.Check, field, reason string) cluster.CheckResult {
 	}
 	return cluster.CheckResult{Problem: check.Path + "." + field + ": " + reason, Faulty: true}
 }
+
+// Undefined is the result of a check whose kind the cluster lacks, as one field shows.
+func Undefined(check cluster.Check, field, reason string) cluster.CheckResult {
+	result := Faulty(check, field, reason+"; install what defines it, or correct it from `kubectl api-resources`")
+	result.Undefined = true
+	return result
+}

@@ -21,8 +21,9 @@ type Check struct {
 type CheckResult struct {
 	// Problem begins with the path of the input.
 	Problem string
-	// Faulty is set if the program is to blame, as for a kind that the cluster lacks.
-	Faulty bool
+	// Faulty is set if the check cannot hold in this cluster, and Undefined if that is
+	// only because the cluster lacks its kind.
+	Faulty, Undefined bool
 }
 
 // Holds reports whether the check was met.

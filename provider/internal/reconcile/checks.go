@@ -59,11 +59,9 @@ func (c *checker) readOne(ctx context.Context, check cluster.Check, since time.T
 	objects, err := client.Select(ctx, check)
 	switch {
 	case errors.Is(err, kube.ErrUnknownAPI):
-		return checks.Faulty(check, "apiVersion", fmt.Sprintf("the cluster does not serve %s, so it has no kind %s; "+
-			"install what defines it, or correct it from `kubectl api-resources`", check.APIVersion, check.Kind))
+		return checks.Undefined(check, "apiVersion", fmt.Sprintf("the cluster does not serve %s, so it has no kind %s", check.APIVersion, check.Kind))
 	case errors.Is(err, kube.ErrUnknownKind):
-		return checks.Faulty(check, "kind", fmt.Sprintf("the cluster has no kind %s to list in %s; "+
-			"install what defines it, or correct it from `kubectl api-resources`", check.Kind, check.APIVersion))
+		return checks.Undefined(check, "kind", fmt.Sprintf("the cluster has no kind %s to list in %s", check.Kind, check.APIVersion))
 	case errors.Is(err, kube.ErrClusterScoped):
 		return checks.Faulty(check, "namespace", fmt.Sprintf("a %s is in no namespace; leave it out", check.Kind))
 	case err != nil:
@@ -96,10 +94,13 @@ func (w *watch) withChecks(ctx context.Context, report health.Report, since time
 	return report.WithChecks(w.checker.read(ctx, since), err == nil)
 }
 
-// overdue names the first check that has failed for as long as it may. One whose kind
-// the cluster lacks gets that time too, since an operator may be about to define it.
+// overdue names the first check that cannot hold, or has failed for as long as it may.
+// One whose kind the cluster lacks gets that time, since an operator may be about to define it.
 func (c *checker) overdue(waited, fallback time.Duration) error {
 	for i, result := range c.last {
+		if result.Faulty && !result.Undefined {
+			return errors.New(result.Problem)
+		}
 		check := c.checks[i]
 		limit, input := check.Timeout, check.Path+".timeout"
 		if limit == 0 {

@@ -18,7 +18,7 @@ func (r *run) states() []string {
 	for name, since := range r.progress.KubeletDown {
 		states = append(states, name+since.String())
 	}
-	return append(states, r.progress.Outage.Since.String())
+	return append(states, r.progress.Outage.Since.String(), "checks "+r.progress.Checks.HeldSince.String())
 }
 
 func statesOf(report health.Report) (states []string) {

@@ -52,6 +52,10 @@ func TestOneNodeWithABudgetIsUpgradedOnceItsChecksHold(t *testing.T) {
 	require.EqualError(t, err, unmet+". Waited 1s (rollout.checks[0].timeout)")
 	require.Equal(t, health.False, report.Status)
 	require.Equal(t, unmet, reconcile.LookAtHealth(w.Context(), w.env(), gate).Conditions[health.ChecksHold].Message)
+	gate.Checks = check("apps/v1", "Deployment", "", "object.status")
+	_, err = reconcile.AwaitHealth(w.Context(), w.env(), gate)
+	require.ErrorContains(t, err, "rollout.checks[0].expr: on Deployment default/web it gives a value of type map")
+	require.NotContains(t, err.Error(), "Waited", "waiting cannot cure it")
 	gate.Checks = holding
 	report, err = reconcile.AwaitHealth(w.Context(), w.env(), gate)
 	require.NoError(t, err)
