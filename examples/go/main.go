@@ -20,7 +20,7 @@ func program(ctx *pulumi.Context) error {
 	settings.RequireObject("workers", &workers)
 	// A free address on the control planes' network, and their link to that network.
 	vip := settings.Require("vip")
-	link := cmp.Or(settings.Get("link"), "eth0")
+	link := cmp.Or(settings.Get("link"), "enp0s3")
 	// Set it to false and run `pulumi up` before a destroy.
 	protected := settings.Get("deletionProtection") != "false"
 

@@ -11,7 +11,7 @@ config:
   w1: { type: string, default: 127.20.0.4 }
   # A free address on the control planes' network, and their link to that network.
   vip: { type: string, default: 127.20.0.10 }
-  link: { type: string, default: eth0 }
+  link: { type: string, default: enp0s3 }
   disk: { type: string, default: /dev/sda }
 
 variables:

@@ -9,7 +9,7 @@ control_planes: dict[str, str] = config.require_object("controlPlanes")
 workers: dict[str, str] = config.require_object("workers")
 # A free address on the control planes' network, and their link to that network.
 vip = config.require("vip")
-link = config.get("link") or "eth0"
+link = config.get("link") or "enp0s3"
 
 nodes: dict[str, talos.NodeArgs] = {}
 for name, address in control_planes.items():

@@ -7,7 +7,7 @@ const controlPlanes = config.requireObject<Record<string, string>>("controlPlane
 const workers = config.requireObject<Record<string, string>>("workers");
 // A free address on the control planes' network, and their link to that network.
 const vip = config.require("vip");
-const link = config.get("link") ?? "eth0";
+const link = config.get("link") ?? "enp0s3";
 
 const nodes: Record<string, talos.types.input.NodeArgs> = {};
 for (const [name, address] of Object.entries(controlPlanes)) {

@@ -12,7 +12,7 @@ config:
   w2: { type: string, default: 127.20.0.5 }
   # A free address on the control planes' network, and their link to that network.
   vip: { type: string, default: 127.20.0.10 }
-  link: { type: string, default: eth0 }
+  link: { type: string, default: enp0s3 }
   # Set it to false and run `pulumi up` before a destroy.
   deletionProtection: { type: boolean, default: true }
 

@@ -138,7 +138,7 @@ func TestAStuckCreateSaysWhatItWaitsForAndThenFindsAMovedNode(t *testing.T) {
     role: worker
     address: ` + lasting + `
     maintenanceAddress: ` + lease + `
-    patches: [{apiVersion: v1alpha1, kind: LinkConfig, name: eth0, addresses: [{address: ` + lasting + `/24}]}]`}
+    patches: [{apiVersion: v1alpha1, kind: LinkConfig, name: enp0s3, addresses: [{address: ` + lasting + `/24}]}]`}
 	machines.AddHook(sim.Hook{Match: sim.Method("ApplyConfiguration", lease), Times: 1, LoseReply: true})
 
 	s.declare(clusterOf(append(properties, `timeouts: {health: 5s}`)...))

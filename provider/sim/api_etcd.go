@@ -77,7 +77,7 @@ func (a machineAPI) EtcdMemberList(ctx context.Context, request *machine.EtcdMem
 			PeerUrls: etcdURLs(addresses, constants.EtcdPeerPort),
 		}
 		if member.GetName() != "" {
-			shown.ClientUrls = etcdURLs(addresses, constants.EtcdClientPort)
+			shown.ClientUrls = etcdURLs(read(a.m.sim, func() []netip.Addr { return c.clients[member.GetPeerURLs()[0]] }), constants.EtcdClientPort)
 		}
 		reply.Members, reply.LegacyMembers = append(reply.Members, shown), append(reply.LegacyMembers, member.GetName())
 	}

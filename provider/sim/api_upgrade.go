@@ -40,6 +40,7 @@ func (a machineAPI) Upgrade(ctx context.Context, request *machine.UpgradeRequest
 
 	reply, kexec := &machine.Upgrade{Ack: "Upgrade request received"}, request.GetRebootMode() == machine.UpgradeRequest_DEFAULT
 	a.update(func() {
+		next.kernelArgs = a.extraKernelArgs()
 		if request.GetStage() {
 			a.m.disk.staged = &next
 			reply.ActorId = a.begin(sequenceStageUpgrade, politely, func(ctx context.Context, _ *sequence) error {
@@ -138,7 +139,9 @@ func (b *boot) prepareInstaller(request *machine.LifecycleServiceUpgradeRequest)
 	if !b.holds(storedImage{request.GetContainerd().GetDriver(), request.GetContainerd().GetNamespace(), reference}) {
 		return image{}, status.Errorf(codes.Internal, "upgrade failed: installer image %q not found in containerd store", reference)
 	}
-	return b.installedBy(reference)
+	next, err := b.installedBy(reference)
+	next.kernelArgs = b.preservedKernelArgs()
+	return next, err
 }
 
 func (a machineAPI) Rollback(context.Context, *machine.RollbackRequest) (*machine.RollbackResponse, error) {

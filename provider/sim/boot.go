@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"fmt"
 	"net/netip"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
+	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/etcd"
@@ -64,6 +64,8 @@ type boot struct {
 	tls                    *tls.Config
 	apid                   *wire.Queue
 	listsPeers             bool
+
+	bootSettings
 
 	bootstrap    *machine.BootstrapRequest
 	etcdLeft     bool
@@ -122,7 +124,7 @@ func (m *Machine) bootTalos() {
 	m.boots++
 
 	b.console("machined logger initialized")
-	b.setConfig(m.disk.config)
+	b.openState()
 	b.network = b.planNetwork()
 	for _, id := range []string{"machined", "containerd", "udevd"} {
 		b.service(id).up()
@@ -138,7 +140,10 @@ func (b *boot) setConfig(cfg *machineConfig) {
 	if b.config == nil && cfg != nil {
 		b.controlPlane = cfg.Machine().Type().IsControlPlane()
 	}
-	b.config = cfg
+	if b.config = cfg; cfg != nil {
+		// Even a config on trial is saved to META this far.
+		b.m.disk.metaKeys = cfg.keysFor(constants.StatePartitionLabel)
+	}
 }
 
 // persist saves a config to STATE, or keeps it for the installer to save.
@@ -162,10 +167,11 @@ func (b *boot) runBoot(ctx context.Context, run *sequence) error {
 		return b.install(ctx, run)
 	}
 
-	b.update(func() {
-		run.name = sequenceBoot
-		b.startServices()
-	})
+	b.update(func() { run.name = sequenceBoot })
+	if err := b.prepareDisks(ctx); err != nil {
+		return err
+	}
+	b.update(b.startServices)
 
 	booting, cancel := context.WithTimeout(ctx, bootTimeout)
 	defer cancel()
@@ -182,6 +188,10 @@ func (b *boot) runBoot(ctx context.Context, run *sequence) error {
 
 // acquireConfig takes the config from STATE, the platform or a client.
 func (b *boot) acquireConfig(ctx context.Context) bool {
+	if b.locked != nil {
+		<-ctx.Done()
+		return false
+	}
 	if len(b.hardware.UserData) > 0 && read(b.m.sim, func() bool { return b.config == nil }) {
 		cfg, err := parseConfig(b.hardware.UserData)
 		if err == nil {
@@ -223,6 +233,7 @@ func (b *boot) install(ctx context.Context, run *sequence) error {
 
 	b.update(func() {
 		b.m.overwrite(device)
+		installed.kernelArgs = b.extraKernelArgs()
 		b.m.disk = systemDisk{device: device, image: installed, config: b.persisted}
 		b.setStage(runtime.MachineStageRebooting)
 	})
@@ -230,9 +241,6 @@ func (b *boot) install(ctx context.Context, run *sequence) error {
 }
 
 func (b *boot) startServices() {
-	if b.m.disk.identity == "" {
-		b.m.disk.identity = rand.Text() + rand.Text()[:17]
-	}
 	if err := os.MkdirAll(b.m.path("/var/lib"), 0o700); err != nil {
 		b.m.sim.addProblem(err)
 	}

@@ -26,7 +26,7 @@ type apidIdentity struct {
 // Before 1.13, apid does not start until Talos is installed.
 func (b *boot) superviseCertificates(ctx context.Context) {
 	supervise(ctx, b.m.await, func() (apidIdentity, bool) {
-		if b.config == nil || (!b.mounted && (b.image.version.minor < 13 || b.sequence.name != sequenceInstall)) {
+		if b.config == nil || (!b.identified && (b.image.version.minor < 13 || b.sequence.name != sequenceInstall)) {
 			return apidIdentity{}, false
 		}
 		hosts := slices.Concat([]string{b.fqdn(), b.m.hostname, "127.0.0.1"}, addressTexts(b.everHeld), b.config.Machine().Security().CertSANs())

@@ -11,8 +11,6 @@ import (
 
 // This file holds what a fake cloud needs of the machines that are its servers.
 
-const privateLinkName = "eth1"
-
 // Plug replaces the machine's PrivateNetwork and ExtraAddresses, even while it runs.
 func (m *Machine) Plug(network string, addresses ...netip.Addr) {
 	m.update(func() {
@@ -50,13 +48,8 @@ func (b *boot) extraAddresses() []netip.Addr {
 }
 
 func (b *boot) privateLinkIsUp() bool {
-	names := []string{privateLinkName}
-	if b.hardware.BehindNAT { // with no public link, the private one is the first
-		names = []string{linkName}
-	}
-	for _, alias := range b.config.NetworkLinkAliasConfigs() {
-		names = append(names, alias.Name())
-	}
+	links := b.links()
+	names := namesOf(links[len(links)-1])
 
 	for _, device := range b.config.Machine().Network().Devices() {
 		if slices.Contains(names, device.Interface()) {

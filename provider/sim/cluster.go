@@ -22,6 +22,7 @@ type cluster struct {
 	applied    uint64
 	removed    map[uint64]bool
 	advertised map[string][]netip.Addr // by real peer URL
+	clients    map[string][]netip.Addr // what was advertised when each member last started
 
 	server      *kube.Server // nil until an API server pod first starts
 	settings    kube.Settings
@@ -31,7 +32,7 @@ type cluster struct {
 }
 
 func (s *Simulator) newCluster(etcdCA string) *cluster {
-	c := &cluster{sim: s, etcdCA: etcdCA, removed: map[uint64]bool{}, advertised: map[string][]netip.Addr{}}
+	c := &cluster{sim: s, etcdCA: etcdCA, removed: map[uint64]bool{}, advertised: map[string][]netip.Addr{}, clients: map[string][]netip.Addr{}}
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	s.clusters = append(s.clusters, c)
 	return c

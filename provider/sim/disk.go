@@ -19,7 +19,10 @@ type systemDisk struct {
 	onTrial  bool   // image has not been up and ready yet, so a failure reverts it
 	staged   *image // to install during the next boot
 
+	metaKeys keySlots // what opens STATE
+
 	// STATE.
+	state    partition
 	config   *machineConfig
 	identity string
 
@@ -27,6 +30,9 @@ type systemDisk struct {
 	etcd   *etcdData
 	hasCNI bool
 	images map[storedImage]bool
+
+	ephemeral partition
+	files     []string // that machine.files has created
 }
 
 // A Wipe is what one Reset call erased.
@@ -76,10 +82,11 @@ func (m *Machine) apply(wipe Wipe) {
 	m.wipes = append(m.wipes, wipe)
 }
 
-func (m *Machine) wipeState() { m.disk.config, m.disk.identity = nil, "" }
+func (m *Machine) wipeState() { m.disk.config, m.disk.identity, m.disk.state = nil, "", partition{} }
 
 func (m *Machine) wipeEphemeral() {
 	m.disk.etcd, m.disk.hasCNI, m.disk.images = nil, false, nil
+	m.disk.ephemeral, m.disk.files = partition{}, nil
 	if err := os.RemoveAll(m.path("/var")); err != nil {
 		m.sim.addProblem(err)
 	}

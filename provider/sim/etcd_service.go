@@ -137,6 +137,7 @@ func (b *boot) runMember(ctx context.Context) error {
 	}
 	b.update(func() {
 		b.member, b.m.disk.etcd.id = member, member.ID()
+		b.bindEtcd()
 		b.service(serviceEtcd).enter(stateRunning, "Started task etcd")
 	})
 
@@ -222,6 +223,9 @@ func (b *boot) etcdAddresses() []netip.Addr {
 
 func (b *boot) advertiseEtcd() {
 	if data := b.m.disk.etcd; b.member != nil && data != nil && len(b.etcdAddresses()) > 0 {
-		data.cluster.advertised[etcd.PeerURL(data.peer)] = b.etcdAddresses()
+		before := data.cluster.advertised[etcd.PeerURL(data.peer)]
+		if data.cluster.advertised[etcd.PeerURL(data.peer)] = b.etcdAddresses(); !slices.Equal(before, b.etcdAddresses()) {
+			b.judgePeers()
+		}
 	}
 }

@@ -52,6 +52,8 @@ type image struct {
 	schematic string
 	platform  string
 	signed    bool // for SecureBoot
+	// kernelArgs are those of machine.install that the installer gave its boot entry.
+	kernelArgs string
 }
 
 var factoryInstaller = regexp.MustCompile(`/(?:([\w-]+)-)?installer(-secureboot)?/([0-9a-f]{64})$`)

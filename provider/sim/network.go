@@ -16,11 +16,8 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/wire"
 )
 
-const (
-	linkName = "eth0"
-	// networkLag lets the reply to an apply out, as a rule, before the addresses change.
-	networkLag = 50 * time.Millisecond
-)
+// networkLag lets the reply to an apply out, as a rule, before the addresses change.
+const networkLag = 50 * time.Millisecond
 
 // networkState is what a config does to the machine's reachability.
 type networkState struct {
@@ -72,18 +69,16 @@ func (b *boot) planNetwork() networkState {
 	return plan
 }
 
-// linkSettings reads what the config says of eth0. Talos runs DHCP on a link by
+// linkSettings reads what the config says of the first link. Talos runs DHCP on a link by
 // default, but not once the config mentions that link, or has any link document.
 func (b *boot) linkSettings() (dhcp bool, static []netip.Addr) {
 	dhcp = b.config.RunDefaultDHCPOperators()
 
-	names := []string{linkName}
-	for _, alias := range b.config.NetworkLinkAliasConfigs() {
-		names = append(names, strings.ReplaceAll(alias.Name(), "%d", "0"))
-	}
+	first := b.links()[0]
+	names := namesOf(first)
 
 	devices := slices.DeleteFunc(b.config.Machine().Network().Devices(), func(device config.Device) bool {
-		return !b.isOurLink(device)
+		return !configures(device, first)
 	})
 	if len(devices) > 0 {
 		dhcp = slices.ContainsFunc(devices, func(device config.Device) bool { return device.DHCP() && !device.Ignore() })
@@ -112,15 +107,6 @@ func (b *boot) linkSettings() (dhcp bool, static []netip.Addr) {
 		}
 	}
 	return dhcp, static
-}
-
-func (b *boot) isOurLink(device config.Device) bool {
-	selector := device.Selector()
-	if selector == nil {
-		return device.Interface() == linkName
-	}
-	mac := cmp.Or(selector.HardwareAddress(), selector.PermanentAddress(), "*")
-	return strings.Contains(mac, "*") || strings.EqualFold(mac, b.hardware.mac.String())
 }
 
 // blocksAPID takes a client to come from 127.0.0.1, or from the machine's subnet.

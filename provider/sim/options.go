@@ -45,7 +45,8 @@ type Options struct {
 // MachineOptions describes one machine. The zero value is a bare metal
 // machine with one empty disk, booted from an ISO.
 type MachineOptions struct {
-	// Address is the loopback address that DHCP gives the machine's link, eth0.
+	// Address is the loopback address that DHCP gives the machine's first link:
+	// enp0s3 on metal, and eth0 in a cloud.
 	// Default: the next free one.
 	Address string
 	// ExtraAddresses are further addresses, of either family. The machine
@@ -56,7 +57,7 @@ type MachineOptions struct {
 	// cover it only if the config says so. It needs ExtraAddresses.
 	BehindNAT bool
 	// PrivateNetwork names the network that ExtraAddresses belong to. They then
-	// come by DHCP on a second link, eth1. Two networks may use the same range.
+	// come by DHCP on a second link, enp0s8 or eth1. Two networks may use the same range.
 	PrivateNetwork string
 
 	// TalosVersion is the booted version: v1.12.x, v1.13.x or v1.14.x.

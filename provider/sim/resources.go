@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/cosi-project/runtime/pkg/resource"
-	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/extensions"
 	"github.com/siderolabs/talos/pkg/machinery/nethelpers"
 	"github.com/siderolabs/talos/pkg/machinery/resources/block"
@@ -70,19 +69,7 @@ func (b *boot) listHardware(list *resourceList) {
 			continue
 		}
 		add(list, block.NewSystemDisk(block.NamespaceName, block.SystemDiskID), block.SystemDiskSpec{DiskID: disk.Name, DevPath: disk.path()})
-		for i, label := range systemVolumes {
-			volume := block.VolumeStatusSpec{
-				Phase: block.VolumePhaseReady, Type: block.VolumeTypePartition,
-				ParentLocation: disk.path(), Location: disk.path() + strconv.Itoa(i+2),
-			}
-			volume.SetSize(100 << 20)
-			if label == constants.EphemeralPartitionLabel {
-				volume.SetSize(disk.Size - min(disk.Size, 2<<30))
-			}
-			if b.mounted || label == constants.MetaPartitionLabel {
-				add(list, block.NewVolumeStatus(block.NamespaceName, label), volume)
-			}
-		}
+		b.listVolumes(list, disk)
 	}
 }
 
@@ -110,12 +97,12 @@ func (b *boot) listImage(list *resourceList) {
 }
 
 func (b *boot) listNetwork(list *resourceList) {
-	mac := nethelpers.HardwareAddr(b.hardware.mac)
-	add(list, network.NewHardwareAddr(network.NamespaceName, network.FirstHardwareAddr), network.HardwareAddrSpec{Name: linkName, HardwareAddr: mac})
-	add(list, network.NewLinkStatus(network.NamespaceName, linkName), network.LinkStatusSpec{
-		Index: 2, Type: nethelpers.LinkEther, HardwareAddr: mac, PermanentAddr: mac, MTU: 1500, Driver: "virtio_net",
-		LinkState: true, OperationalState: nethelpers.OperStateUp,
-	})
+	links := b.links()
+	linkName := links[0].Metadata().ID()
+	add(list, network.NewHardwareAddr(network.NamespaceName, network.FirstHardwareAddr), network.HardwareAddrSpec{Name: linkName, HardwareAddr: links[0].TypedSpec().HardwareAddr})
+	for _, link := range links {
+		*list = append(*list, link)
+	}
 	add(list, network.NewHostnameStatus(network.NamespaceName, network.HostnameID), network.HostnameStatusSpec{
 		Hostname: b.m.hostname, Domainname: b.domain,
 	})
@@ -185,7 +172,7 @@ func (b *boot) listConfig(list *resourceList) {
 	*list = append(*list, config.NewMachineConfig(b.config.Provider))
 
 	add(list, talcluster.NewInfo(), talcluster.InfoSpec{ClusterID: b.config.Cluster().ID(), ClusterName: b.config.Cluster().Name()})
-	if b.mounted {
+	if b.identified {
 		add(list, talcluster.NewIdentity(talcluster.NamespaceName, talcluster.LocalIdentity), talcluster.IdentitySpec{NodeID: b.m.disk.identity})
 	}
 }

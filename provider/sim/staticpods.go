@@ -93,7 +93,8 @@ func (b *boot) renderStaticPod(c component) podSpec {
 		}
 		secrets += fmt.Sprint(spec.hosts, apiServerSettings(b.config))
 
-		files := fmt.Sprint(cluster.APIServer().AuditPolicy())
+		// One version covers the files of the API server and the scheduler's whole config.
+		files := fmt.Sprint(cluster.APIServer().AuditPolicy(), cluster.Scheduler().ExtraArgs(), cluster.Scheduler().Config())
 		for _, plugin := range cluster.APIServer().AdmissionControl() {
 			files += fmt.Sprint(plugin.Name(), plugin.Configuration())
 		}

@@ -64,6 +64,12 @@ type MachineStatus struct {
 	EtcdHealthy bool `json:"etcdHealthy,omitempty"`
 	// VIP is the shared address that it holds.
 	VIP string `json:"vip,omitempty"`
+	// Encrypted lists the system volumes that are.
+	Encrypted []string `json:"encrypted,omitempty"`
+	// KernelArgs are those of machine.install.extraKernelArgs that it runs with.
+	KernelArgs string `json:"kernelArgs,omitempty"`
+	// NotInForce names the settings of its active config that wait for a boot.
+	NotInForce []string `json:"notInForce,omitempty"`
 }
 
 // Status looks at everything. It opens no counted connection.
@@ -122,6 +128,7 @@ func (m *Machine) status() MachineStatus {
 		TalosVersion: m.image.version.tag, Schematic: m.image.schematic, Platform: m.image.platform,
 		Boots: m.boots, Hung: m.hung, MachineID: m.disk.identity, SystemDisk: m.disk.device,
 	}
+	status.Encrypted, status.KernelArgs = m.disk.encrypted(), m.image.kernelArgs
 	if cfg := m.config(); cfg != nil {
 		status.Role = cfg.Machine().Type().String()
 	}
@@ -137,7 +144,7 @@ func (m *Machine) status() MachineStatus {
 		status.Stage, status.Ready = StageRunning, len(b.unmetConditions()) == 0
 	}
 	if b != nil {
-		status.EtcdHealthy = b.healthy(serviceEtcd)
+		status.EtcdHealthy, status.NotInForce = b.healthy(serviceEtcd), b.notInForce()
 		if b.vip.IsValid() {
 			status.VIP = b.vip.String()
 		}

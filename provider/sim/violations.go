@@ -33,7 +33,7 @@ func (s *Simulator) Violations() []string {
 		for _, v := range s.violations {
 			texts = append(texts, v.text)
 		}
-		return texts
+		return append(texts, s.doomed()...)
 	})
 }
 

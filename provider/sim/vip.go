@@ -21,7 +21,9 @@ func configuredVIP(cfg *machineConfig) netip.Addr {
 // moveVIPs gives each shared address to one control plane whose etcd and
 // kubelet are healthy. It stays there for as long as they are.
 func (s *Simulator) moveVIPs() {
-	fit := func(b *boot) bool { return b.online() && b.healthy(serviceEtcd) && b.healthy(serviceKubelet) }
+	fit := func(b *boot) bool {
+		return b.online() && b.healthy(serviceEtcd) && b.healthy(serviceKubelet) && b.hasLinkForVIP()
+	}
 
 	for _, b := range s.controlPlanes {
 		if b.vip.IsValid() && (b.vip != b.config.vip || !fit(b)) {

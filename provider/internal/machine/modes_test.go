@@ -109,7 +109,7 @@ func TestAMachineIsFollowedToTheAddressThatItsConfigGivesIt(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, simtest.Machines(1))
 	movedTo := func(host string) machine.Spec {
-		spec := s.spec(0, "cp-1", "{apiVersion: v1alpha1, kind: LinkConfig, name: eth0, addresses: [{address: "+host+"/24}]}")
+		spec := s.spec(0, "cp-1", "{apiVersion: v1alpha1, kind: LinkConfig, name: enp0s3, addresses: [{address: "+host+"/24}]}")
 		spec.Address.Host = host
 		return spec
 	}

@@ -21,7 +21,7 @@ func TestATriedConfigThatCutsTheMachineOffUndoesItself(t *testing.T) {
 	s.At(0).CutOffWhen(func(config []byte) bool { return bytes.Contains(config, []byte("mtu: 70")) })
 	s.changes()
 
-	result, err := machine.Up(t.Context(), s.env, in(machine.Try, s.spec(0, "cp-1", "{apiVersion: v1alpha1, kind: LinkConfig, name: eth0, mtu: 70}")), record)
+	result, err := machine.Up(t.Context(), s.env, in(machine.Try, s.spec(0, "cp-1", "{apiVersion: v1alpha1, kind: LinkConfig, name: enp0s3, mtu: 70}")), record)
 	require.ErrorContains(t, err, "Talos has rolled it back")
 	require.Equal(t, []string{"ApplyConfiguration TRY"}, s.changes())
 	require.Equal(t, machine.Applied, result.Record.Status(good.Config))

@@ -94,7 +94,7 @@ func TestANodeThatMovesWithItsFirstConfigIsFoundThoughTheReplyIsLost(t *testing.
 }
 
 func staticAddress(address string) []cluster.Patch {
-	return patches(fmt.Sprintf("machine: {network: {interfaces: [{interface: eth0, addresses: [%s/8]}]}}", address))
+	return patches(fmt.Sprintf("machine: {network: {interfaces: [{interface: enp0s3, addresses: [%s/8]}]}}", address))
 }
 
 func TestAnInterruptedRunStopsAtOnceAndKeepsWhatItReached(t *testing.T) {

@@ -103,7 +103,7 @@ func TestANetworkChangeThatCutsANodeOffUndoesItself(t *testing.T) {
 	w.ForgetCalls()
 	before := w.At(1).ActiveConfig()
 	w.At(1).CutOffWhen(func(config []byte) bool { return bytes.Contains(config, []byte("mtu: 1300")) })
-	w.spec.WorkerPatches = patches("machine: {network: {interfaces: [{interface: eth0, dhcp: true, mtu: 1300}]}}")
+	w.spec.WorkerPatches = patches("machine: {network: {interfaces: [{interface: enp0s3, dhcp: true, mtu: 1300}]}}")
 	w.upFails("cannot change the config of w-1", "so Talos undid the change, and it answers again")
 	require.Equal(t, names("w-1"), w.callers(sim.Changing), "the rollout stops there")
 	require.Equal(t, before, w.At(1).ActiveConfig())
@@ -158,7 +158,7 @@ func (w *world) editByHand(name, from, to string) {
 func TestLabelsTaintsAndDriftAreRepairedWithoutDisruption(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1, 1, sim.Options{})
-	w.spec.Patches = patches(`machine: {certSANs: [talos.example], network: {interfaces: [{interface: eth0, dhcp: true, routes: [{network: 198.51.100.0/24, gateway: 127.0.0.1}]}]}}`)
+	w.spec.Patches = patches(`machine: {certSANs: [talos.example], network: {interfaces: [{interface: enp0s3, dhcp: true, routes: [{network: 198.51.100.0/24, gateway: 127.0.0.1}]}]}}`)
 	w.mustUp()
 	taint := corev1.Taint{Key: "dedicated", Value: "db", Effect: corev1.TaintEffectNoSchedule}
 	boots := w.At(1).Status().Boots

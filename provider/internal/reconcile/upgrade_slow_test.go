@@ -45,7 +45,7 @@ func TestAKubernetesUpgradeOutlivesAMovingVirtualIP(t *testing.T) {
 	w := newWorld(t, 3, 0, sim.Options{})
 	vip := w.SpareAddress()
 	w.spec.KubernetesEndpoint = cluster.Endpoint(vip, cluster.KubernetesPort)
-	w.spec.ControlPlanePatches = patches(fmt.Sprintf("{apiVersion: v1alpha1, kind: Layer2VIPConfig, name: %s, link: eth0}", vip))
+	w.spec.ControlPlanePatches = patches(fmt.Sprintf("{apiVersion: v1alpha1, kind: Layer2VIPConfig, name: %s, link: enp0s3}", vip))
 	w.mustUp()
 
 	w.spec.KubernetesVersion = version(t, "v1.36.3")
