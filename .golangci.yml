@@ -48,6 +48,7 @@ linters:
             - "**/provider/internal/quorum/**"
             - "**/provider/internal/redact/**"
             - "**/provider/internal/render/**"
+            - "**/provider/internal/settings/**"
             - "!$test"
           deny:
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/talos, desc: pure packages use no client }

@@ -26,7 +26,8 @@ func TestAPreviewShowsChangesDriftAndRefusals(t *testing.T) {
 	offline(t, machines, func() {
 		declare("v1.12.6", "v1.33.4", registry("silver", "swordfish"), `workerPatches: [{machine: {env: {MODE: strict}}}]`)
 		s.preview().succeeds("Config changes on cp-1:", "~ machine.nodeLabels.tier: gold -> silver", "~ RegistryAuthConfig[secret].password",
-			"1. change the config of cp-1 without a reboot", "2. drain w-1, then change the config of w-1, with a reboot for machine.env.MODE").
+			"1. drain cp-1, then change the config of cp-1, with a reboot for RegistryAuthConfig[secret].password",
+			"2. drain w-1, then change the config of w-1, with a reboot for RegistryAuthConfig[secret].password and machine.env.MODE").
 			omits("hunter2", "swordfish", "LS0tLS1CRUdJTi")
 
 		declare("v1.13.9", "v1.34.1", registry("gold", "hunter2"))

@@ -83,7 +83,8 @@ func (autoscalerResource) Delete(ctx context.Context, req autoscalerRequest) err
 
 func (autoscalerResource) Diff(ctx context.Context, req autoscalerRequest) bool {
 	scaler, _, err := readAutoscaler(ctx, req.Inputs)
-	return err != nil || scaler.differs(req.State.Deployed) || triggered(req)
+	// With no update to follow, the check is here for its warnings.
+	return err != nil || scaler.differs(req.State.Deployed) || triggered(req) || checkPoolSettings(ctx, req) != nil
 }
 
 func (r autoscalerResource) Create(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
@@ -92,6 +93,9 @@ func (r autoscalerResource) Create(ctx context.Context, req autoscalerRequest) (
 }
 
 func (autoscalerResource) Update(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
+	if err := checkPoolSettings(ctx, req); err != nil {
+		return autoscalerResponse{}, err
+	}
 	if req.Preview {
 		previewPools(ctx, req)
 		return autoscalerResponse{}, checkShrink(req, lastSizes(req))

@@ -168,6 +168,9 @@ func (e *engine) standIn(server integration.Server, urn resource.URN, inputs pro
 		return property.Map{}.Set("record", property.New(text)), err
 	case "Autoscaler":
 		_, err := server.Check(p.CheckRequest{Urn: urn, Inputs: inputs})
+		if err == nil {
+			_, err = server.Create(p.CreateRequest{Urn: urn, Properties: inputs, DryRun: true})
+		}
 		return property.Map{}, err
 	}
 	return property.Map{}, nil

@@ -108,7 +108,12 @@ func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 		return true
 	}
 	access, err := req.State.renew(job, forecast.Pins, time.Now())
-	return err != nil || access != req.State.Access
+	if err != nil || access != req.State.Access {
+		return true
+	}
+	// No update follows that would say this.
+	warn(ctx, forecast.Standing)
+	return false
 }
 
 func (r clusterNodesResource) Create(ctx context.Context, req nodesRequest) (nodesResponse, error) {

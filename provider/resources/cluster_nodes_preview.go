@@ -22,6 +22,9 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 		if err := reconcile.PreviewVersions(job, unknown); err != nil {
 			return Access{}, err
 		}
+		if err := previewSettings(req.Inputs, job, unknown); err != nil {
+			return Access{}, err
+		}
 		inferx.Log(ctx).Info(describeUnknownUpdate(req.Inputs, job))
 		return certainAccess(req, job, certainPins(req.Inputs, job))
 	}
@@ -34,6 +37,19 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 	}
 	warn(ctx, forecast.Warnings)
 	return certainAccess(req, job, forecast.Pins)
+}
+
+// previewSettings judges the configs while other inputs are unknown. A patch that
+// is unknown could undo any other, so it leaves nothing to judge.
+func previewSettings(in inferx.Input, job reconcile.Job, unknown func(node string) bool) error {
+	for _, name := range []string{"patches", "controlPlanePatches", "workerPatches", "reinstall", "talosVersion", "kubernetesVersion"} {
+		if in.Get(name).HasUnknown() {
+			return nil
+		}
+	}
+	job.Spec = withStandIns(job.Spec)
+	maps.DeleteFunc(job.Spec.Nodes, func(name string, _ cluster.Node) bool { return in.Get("nodes").Get(name).Get("patches").HasUnknown() })
+	return reconcile.PreviewSettings(job, unknown)
 }
 
 // certainAccess gives each credential whose bytes no unknown can change. An unknown

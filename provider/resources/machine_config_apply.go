@@ -40,10 +40,16 @@ func (*applyResource) Check(ctx context.Context, in inferx.Input) {
 	warn(ctx, render.Warnings(readPatches(in.Get("patches"))))
 }
 
-func (*applyResource) Diff(_ context.Context, req applyRequest) bool {
+func (*applyResource) Diff(ctx context.Context, req applyRequest) bool {
 	before, after := readApply(req.OldInputs), readApply(req.Inputs)
-	return after.Config == nil || !req.State.record().Satisfies(after) || applyFingerprint(before) != applyFingerprint(after) ||
-		req.State.OnDestroy != string(readOnDestroy(req.Inputs)) || placeIsSecret(req.Inputs) != placeIsSecret(req.OldInputs)
+	if after.Config == nil || !req.State.record().Satisfies(after) || applyFingerprint(before) != applyFingerprint(after) ||
+		req.State.OnDestroy != string(readOnDestroy(req.Inputs)) || placeIsSecret(req.Inputs) != placeIsSecret(req.OldInputs) {
+		return true
+	}
+	// No update follows that would say this. A config that the machine has is never refused.
+	warnings, _ := machine.PreviewSettings(after, req.State.record(), before.Config)
+	warn(ctx, warnings)
+	return false
 }
 
 func (r *applyResource) Create(ctx context.Context, req applyRequest) (applyResponse, error) {
@@ -89,6 +95,14 @@ func (r *applyResource) Delete(ctx context.Context, req applyRequest) error {
 }
 
 func previewApply(ctx context.Context, req applyRequest, spec machine.Spec) (applyResponse, error) {
+	previous, record := readApply(req.OldInputs).Config, req.State.record()
+	if spec.Config != nil && (record.ConfigHash == "" || !req.Inputs.Get("instanceId").IsUnknown()) {
+		warnings, err := machine.PreviewSettings(spec, record, previous)
+		if err != nil {
+			return applyResponse{}, err
+		}
+		warn(ctx, warnings)
+	}
 	if req.Inputs.HasUnknown() {
 		var unknown []string
 		for name, input := range req.Inputs.Entries() {
@@ -103,11 +117,9 @@ func previewApply(ctx context.Context, req applyRequest, spec machine.Spec) (app
 		inferx.Log(ctx).Info(fmt.Sprintf("`pulumi up` will bring %s to its config, once these inputs are known: %s", subject, health.List(unknown)))
 		return applyResponse{}, nil
 	}
-	previous := readApply(req.OldInputs).Config
 	if previous != nil && req.OldInputs.Get("machineConfig").TextOr("") != req.Inputs.Get("machineConfig").TextOr("") {
 		previous = withValuesHidden(previous)
 	}
-	record := req.State.record()
 	text, err := machine.Preview(spec, record, previous)
 	if err != nil {
 		return applyResponse{}, err

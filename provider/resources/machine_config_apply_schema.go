@@ -1,6 +1,8 @@
 package resources
 
 import (
+	"encoding/json"
+
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -82,6 +84,7 @@ type MachineConfigApplyState struct {
 	TalosVersion     string `pulumi:"talosVersion"`
 	ConfigHash       string `pulumi:"configHash"`
 	StagedConfigHash string `pulumi:"stagedConfigHash,optional"`
+	Deviation        string `pulumi:"deviation,optional"`
 	Bootstrapped     bool   `pulumi:"bootstrapped,optional"`
 	AwaitsEtcd       bool   `pulumi:"awaitsEtcd,optional"`
 	Unfinished       bool   `pulumi:"unfinished,optional"`
@@ -98,6 +101,7 @@ func (m *MachineConfigApplyState) Annotate(a infer.Annotator) {
 	a.Describe(&m.TalosVersion, "The Talos release that the machine runs.")
 	a.Describe(&m.ConfigHash, "A hash of what the running config means, as it was read back. Put it in the `triggers` of what must run again after a change.")
 	a.Describe(&m.StagedConfigHash, "The hash of the config for the next boot, if that is another.")
+	a.Describe(&m.Deviation, "Where the machine's disks or etcd were last seen to differ from its config, in the provider's own format. A preview reads it in the place of the machine.")
 	a.Describe(&m.Bootstrapped, "True once this resource has started etcd or seen that it exists. It then never bootstraps.")
 	a.Describe(&m.AwaitsEtcd, "True if the last update changed a voter of etcd and ended before it voted again.")
 	a.Describe(&m.Unfinished, "True if the last update failed. The next one carries on.")
@@ -105,10 +109,15 @@ func (m *MachineConfigApplyState) Annotate(a infer.Annotator) {
 }
 
 func applyResponseOf(record machine.Record, config *cluster.Config, onDestroy cluster.OnDestroy) applyResponse {
+	var deviation []byte
+	if record.Deviation != (cluster.Deviation{}) {
+		// Strings and booleans always encode.
+		deviation, _ = json.Marshal(record.Deviation)
+	}
 	return applyResponse{State: MachineConfigApplyState{
 		Status: string(record.Status(config)), Address: record.Address.String(), InstanceID: record.InstanceID,
 		MachineID: record.MachineID, Hostname: record.Hostname, TalosVersion: record.Talos.String(),
-		ConfigHash: record.ConfigHash, StagedConfigHash: record.StagedHash,
+		ConfigHash: record.ConfigHash, StagedConfigHash: record.StagedHash, Deviation: string(deviation),
 		Bootstrapped: record.Bootstrapped, AwaitsEtcd: record.OwesEtcd, Unfinished: record.Unfinished, OnDestroy: string(onDestroy),
 	}}
 }
@@ -117,9 +126,11 @@ func (m MachineConfigApplyState) record() machine.Record {
 	// What does not parse was never recorded, and stays zero.
 	address, _ := cluster.ParseAddress(m.Address)
 	talos, _ := cluster.ParseVersion(m.TalosVersion)
+	var deviation cluster.Deviation
+	_ = json.Unmarshal([]byte(m.Deviation), &deviation)
 	return machine.Record{
 		MachineID: m.MachineID, Address: address, InstanceID: m.InstanceID, Hostname: m.Hostname, Talos: talos,
-		ConfigHash: m.ConfigHash, StagedHash: m.StagedConfigHash, Silent: m.Status == string(machine.Unknown),
+		ConfigHash: m.ConfigHash, StagedHash: m.StagedConfigHash, Deviation: deviation, Silent: m.Status == string(machine.Unknown),
 		Bootstrapped: m.Bootstrapped, OwesEtcd: m.AwaitsEtcd, Unfinished: m.Unfinished,
 	}
 }

@@ -54,6 +54,9 @@ type Config struct {
 	InstallDisk    string
 	InstallerImage string
 
+	// Settings is nil where only the hash is known.
+	Settings *Settings
+
 	// Only control planes have these.
 	Issuer                       string
 	APIPort                      int
@@ -106,6 +109,11 @@ type Change struct {
 	Lines []string
 	// Reboot lists the changed paths that take effect only after a reboot.
 	Reboot []string
+	// Deferred lists those of them that Talos accepts at once all the same, and
+	// Credentials those that a restart of the container runtime is enough for.
+	Deferred, Credentials []string
+	// APIServer lists the changed sections that restart the API server, images aside.
+	APIServer []string
 	// Network is set if the change could cut the node off.
 	Network bool
 	// Harmless is set if the change restarts nothing, as with labels.

@@ -33,6 +33,9 @@ type Mark struct {
 	// Install names a boot and the installer that was run in it. Until the next
 	// boot Talos shows no other sign that it is going to start another version.
 	Install string
+	// Reboot names a boot in which the machine took a config that is in force only
+	// from the next. Talos shows no sign of that either.
+	Reboot string
 	// Adopted is set on a machine that was taken over, so that a run whose state
 	// was lost still knows not to reset it by default.
 	Adopted string
@@ -52,7 +55,7 @@ func (m *Mark) fields() map[string]*string {
 	return map[string]*string{
 		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool, "config": &m.Config,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
-		"install": &m.Install, "adopted": &m.Adopted, "creating": &m.Creating,
+		"install": &m.Install, "reboot": &m.Reboot, "adopted": &m.Adopted, "creating": &m.Creating,
 		"reinstall": &m.Reinstalled.Cluster, "node-reinstall": &m.Reinstalled.Node, "founder": &m.Founder, "returned": &m.Returned,
 	}
 }

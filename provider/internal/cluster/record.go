@@ -87,6 +87,8 @@ type NodeRecord struct {
 	// InstallDisk and Installer are pinned from what the machine runs.
 	InstallDisk string    `json:"installDisk,omitempty"`
 	Installer   Installer `json:"installer,omitzero"`
+	// EphemeralSize is in bytes, as the last update read it.
+	EphemeralSize uint64 `json:"ephemeralSize,omitempty"`
 
 	// Reinstalled holds the triggers with which the machine joined. Wiped is set from
 	// when a reinstall has taken the old machine out until the new has RequiredHealth.
@@ -116,7 +118,8 @@ type Seen struct {
 	// StagedHash is the config for the next boot, if that is another.
 	StagedHash string `json:"staged,omitempty"`
 	// Drift is set by a refresh that found another config than the program's.
-	Drift *Drift `json:"drift,omitempty"`
+	Drift     *Drift    `json:"drift,omitempty"`
+	Deviation Deviation `json:"deviation,omitzero"`
 	// Unmarked is set if the node's mark was missing or outdated.
 	Unmarked bool `json:"unmarked,omitempty"`
 	// Founder is set while it is the one control plane that may be asked to bootstrap.

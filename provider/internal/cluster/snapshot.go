@@ -81,6 +81,7 @@ type Machine struct {
 	Config   *Config
 	// StagedHash is the config for the next boot, if that is another.
 	StagedHash string
+	Staged     *Config
 	Services   map[string]Service
 	StaticPods map[Component]StaticPod
 	Etcd       EtcdView
@@ -103,6 +104,9 @@ type Hardware struct {
 	MACs       []string
 	Disks      []Disk
 	SystemDisk string
+	Links      []Link
+	// Partitions is indexed by SystemVolume.
+	Partitions [2]Partition
 }
 
 // Disk is a block device.
@@ -114,6 +118,7 @@ type Disk struct {
 	Summary string
 	// Installable excludes read-only, removable and virtual devices.
 	Installable bool
+	Status      *DiskStatus
 }
 
 // Service is the state of a Talos service.
@@ -178,6 +183,8 @@ type EtcdView struct {
 	// Members is set only if this member answered a quorum read just now.
 	Members []Member
 	Alarms  []string
+	// Moved is set if the member has got a peer address that it did not have when it started.
+	Moved bool
 	// Problem says why Members is not set though the service runs.
 	Problem string
 	// Unread is set if that is for want of an answer, which says nothing of the quorum.

@@ -38,7 +38,7 @@ func (e evaluator) node(subject Subject) NodeReport {
 	requirements := []requirement{{cluster.LevelTalos, reachable}}
 	if reachable.Status == True {
 		report.Role, report.MachineID, report.NodeName = machine.Config.Role, machine.ID, machine.NodeName
-		report.ConfigHash, report.RebootPending = machine.Config.Hash, machine.StagedHash != ""
+		report.ConfigHash, report.RebootPending = machine.Config.Hash, machine.StagedHash != "" || machine.OwesReboot()
 		report.TalosVersion, report.KubernetesVersion = machine.Talos, e.snapshot.Kubernetes.Nodes[machine.NodeName].Kubelet
 		report.Diagnostics = machine.Diagnostics
 		requirements = e.examine(machine, report.Conditions)

@@ -9,7 +9,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inventory"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -69,6 +68,8 @@ type run struct {
 	// founder is the machine that last accepted this run's bootstrap, at foundedAt.
 	founder   *cluster.Machine
 	foundedAt time.Time
+	// standing words the faults with which the machine was left.
+	standing []string
 }
 
 func newRun(spec Spec, record Record) *run {
@@ -93,6 +94,8 @@ func (r *run) next(snapshot cluster.Snapshot) move {
 		return move{verb: refuse, text: fmt.Sprintf("the machine at %s: %s. %s", machine.Address, absence.Reason, strings.TrimSuffix(absence.Remedy, "."))}
 	case absence.Cause != inventory.Present:
 		return waitFor(absence.Remedy, "%s", absence.Reason)
+	case !settled && r.unfit(machine) != "":
+		return move{verb: refuse, text: nameOf(r.spec) + ": " + r.unfit(machine)}
 	case machine.Presence == cluster.Blank:
 		// Auto is the only mode that every Talos version takes in maintenance mode.
 		return move{verb: configure, machine: machine, mode: talos.Auto, text: "send its first config"}
@@ -105,7 +108,7 @@ func (r *run) next(snapshot cluster.Snapshot) move {
 		return waitFor("Read `talosctl logs etcd` on that machine. If the config caused this, revert it.",
 			"it was a voter of etcd before the change, and is not one again yet (%s)", etcdProblem(machine))
 	}
-	r.record.OwesEtcd = false
+	r.record.OwesEtcd, r.standing = false, standingOn(r.spec, machine, r.rebooted != "")
 	return move{verb: finish, machine: machine}
 }
 
@@ -151,7 +154,7 @@ func (r *run) change(machine *cluster.Machine, now time.Time) move {
 		// This ends a trial, and takes the place of any other staged config.
 		return send(talos.NoReboot, "keep the config")
 	}
-	needsReboot := render.Diff(machine.Config, want).Reboot
+	needsReboot := rebootsFor(settingsCase(r.spec, machine.Config, machine)).Reboot
 	rebootNow := r.spec.Mode == Reboot || r.spec.Mode == Auto && len(needsReboot) > 0
 	switch {
 	case rebootNow && machine.StagedHash == want.Hash && r.rebooted == "":

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
-	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 )
 
 // Preview says in words what Up will do, from the record alone. previous is the
@@ -31,7 +30,7 @@ func Preview(spec Spec, record Record, previous *cluster.Config) (string, error)
 		return "", fmt.Errorf("the machine at %s is the %s %s, and would be sent a %s's config. Correct machineConfig; to change a machine's role, reset it and run `pulumi refresh` first",
 			spec.Address, previous.Role.Noun(), record.Hostname, spec.Config.Role.Noun())
 	default:
-		change := render.Diff(previous, spec.Config)
+		change := rebootsFor(recordedChange(spec, record, previous))
 		var why string
 		if len(change.Reboot) > 0 {
 			if spec.Mode == NoReboot || spec.Mode == Try {

@@ -8,10 +8,12 @@
 package machine
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/settings"
 )
 
 // Mode says when a changed config takes effect. A blank machine takes its first
@@ -59,6 +61,7 @@ type Record struct {
 	ConfigHash string
 	// StagedHash is the config for the next boot, if that is another.
 	StagedHash string
+	Deviation  cluster.Deviation
 	// Silent is set if the last look found nobody, so the hashes are older.
 	Silent bool
 
@@ -108,5 +111,7 @@ func (r Record) holds(spec Spec) bool {
 func (r Record) reading(machine *cluster.Machine) Record {
 	r.Hostname, r.Talos, r.Silent = machine.Hostname, machine.Talos, false
 	r.ConfigHash, r.StagedHash = machine.Config.Hash, machine.StagedHash
+	// A machine that boots from a disk image need not name its disk.
+	r.Deviation = settings.Deviation(machine, cmp.Or(machine.Config.InstallDisk, machine.SystemDisk))
 	return r
 }

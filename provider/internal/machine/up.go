@@ -113,8 +113,7 @@ func (s *session) perform(ctx context.Context, spec Spec, m move) error {
 
 // warnings names what a finished run leaves for the user to do.
 func (r *run) warnings(before Record) []string {
-	var warnings []string
-	name := nameOf(r.spec)
+	warnings, name := r.standing, nameOf(r.spec)
 	if r.record.Status(r.spec.Config) == Pending {
 		warnings = append(warnings, pendingWarning(name))
 	}
@@ -153,6 +152,11 @@ func Refresh(ctx context.Context, env Env, spec Spec, record Record) (Record, er
 	record, warning := refreshed(spec, record, snapshot)
 	if warning != "" {
 		env.Report.Warn(warning)
+	}
+	if machine := recorded(spec, record, snapshot); machine != nil && machine.Up() {
+		for _, warning := range standingOn(spec, machine, false) {
+			env.Report.Warn(warning)
+		}
 	}
 	return record, nil
 }

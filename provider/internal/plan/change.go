@@ -53,7 +53,7 @@ func rollOut(s *state, out *findings) *rollout {
 	if s.kubernetesOutsideTalos() {
 		r.passes = r.tasks(phaseChange, append(r.configPasses(), r.talosPass()))
 	} else {
-		r.passes = r.tasks(phaseChange, append([]pass{r.talosPass()}, r.configPasses()...))
+		r.passes = r.tasks(phaseChange, slices.Concat(r.configFirst(), []pass{r.talosPass()}, r.configPasses()))
 	}
 	return r
 }
@@ -98,7 +98,7 @@ func (r *rollout) tasks(phase phase, passes []pass) (tasks []task) {
 func (s *state) priority(n *node) int {
 	priority := 2
 	switch {
-	case s.unavailable(n), pendingInstall(n.Machine) != "":
+	case s.unavailable(n), pendingInstall(n.Machine) != "", n.Machine.OwesReboot():
 		priority = 0
 	case n.ControlPlane() && !s.Voter(n.Machine), s.recovering(n):
 		priority = 1
@@ -141,7 +141,7 @@ func (r *rollout) steps(c change) []Step {
 	if step.Kind == Upgrade && cluster.HasLifecycleAPI(n.Machine.Talos) {
 		steps = append(steps, installs(r.state, n)...)
 	}
-	return append(steps, step)
+	return append(append(steps, trialFirst(step)...), step)
 }
 
 func movesKubernetes(step Step) bool {

@@ -43,7 +43,7 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	mark := cluster.Mark{
 		Owner: s.Record.Owner, IntentToken: s.Record.IntentToken, NodesToken: s.Record.NodesToken,
 		Node: n.Name, Contract: pins.Contract.String(), Restore: inventory.RestoreMark(n.Machine), Install: pendingInstall(n.Machine),
-		Reinstalled: s.reinstalled(n),
+		Reinstalled: s.reinstalled(n), Reboot: owedReboot(n.Machine),
 	}
 	if n.ControlPlane() {
 		mark.KubeconfigEndpoint = s.Spec.KubeconfigEndpoint
@@ -58,10 +58,10 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 	return mark
 }
 
-// sameMark overlooks the install of an earlier boot, and who founded etcd. The next
-// config drops them.
+// sameMark overlooks the install and the owed reboot of an earlier boot, and who
+// founded etcd. The next config drops them.
 func sameMark(have, want cluster.Mark) bool {
-	have.Install, have.Founder = want.Install, want.Founder
+	have.Install, have.Reboot, have.Founder = want.Install, want.Reboot, want.Founder
 	return have == want
 }
 

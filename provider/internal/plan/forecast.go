@@ -14,11 +14,7 @@ import (
 // recorded node is healthy and every new one blank, since old news about health
 // must not stop a repair. previous is the goal of the last update, or nil.
 func Forecast(goal Goal, previous *Goal, record cluster.Record) Plan {
-	world := recordedWorld{goal: goal, previous: previous, record: record, snapshot: cluster.Snapshot{
-		Machines:   map[cluster.Address]*cluster.Machine{},
-		Kubernetes: cluster.Kubernetes{Listed: true, EndpointReady: true, Nodes: map[string]cluster.KubeNode{}},
-	}}
-	world.populate()
+	world := newRecordedWorld(goal, previous, record)
 	plan := Make(goal, atRest(record), world.snapshot, Progress{Offline: true})
 	plan.Warnings = append(world.warnings, plan.Warnings...)
 	return plan
@@ -49,6 +45,15 @@ type recordedWorld struct {
 	snapshot cluster.Snapshot
 	members  []cluster.Member
 	warnings []string
+}
+
+func newRecordedWorld(goal Goal, previous *Goal, record cluster.Record) *recordedWorld {
+	world := &recordedWorld{goal: goal, previous: previous, record: record, snapshot: cluster.Snapshot{
+		Machines:   map[cluster.Address]*cluster.Machine{},
+		Kubernetes: cluster.Kubernetes{Listed: true, EndpointReady: true, Nodes: map[string]cluster.KubeNode{}},
+	}}
+	world.populate()
+	return world
 }
 
 func (w *recordedWorld) populate() {
@@ -127,6 +132,7 @@ func (w *recordedWorld) addNode(name string, rec cluster.NodeRecord, address clu
 	}
 	if alive {
 		machine.Config = w.config(name, rec)
+		recall(machine, rec)
 		w.snapshot.Machines[address] = machine
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/settings"
 )
 
 // Observe returns the record with a snapshot's read-backs in it, and the
@@ -64,6 +65,7 @@ func (s *state) identify(n *node) cluster.NodeRecord {
 		rec.InstanceID, rec.MaintenanceAddress, rec.PrivateAddress = n.Spec.InstanceID, n.Spec.MaintenanceAddress, n.Spec.PrivateAddress
 	}
 	rec.InstallDisk, rec.Reinstalled = pinnedDisk(n), s.reinstalled(n)
+	rec.EphemeralSize = cmp.Or(n.Machine.Partitions[cluster.Ephemeral].Size, rec.EphemeralSize)
 	// The pin follows an input once the machine runs it, so that leaving the
 	// input out again changes nothing.
 	if installer := s.installer(n); installer.Schematic == n.Machine.Installer.Schematic || installer.Repository != "" {
@@ -107,6 +109,7 @@ func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 		MemberID: cmp.Or(machine.Etcd.MemberID, before.MemberID), Extras: before.Extras, Cordoned: before.Cordoned, Level: s.level(n),
 	}
 	seen.Founder = !s.Bootstrapped && markedFounder(n)
+	seen.Deviation = settings.Deviation(machine, rec.InstallDisk)
 	if len(machine.MACs) > 0 {
 		seen.MAC = slices.Min(machine.MACs)
 	}
@@ -143,7 +146,7 @@ func (s *state) noteDrift(record cluster.Record) {
 		if err != nil || want.Hash == have.Hash {
 			continue
 		}
-		change := s.goal.Configs.Diff(have, want)
+		change := settings.Reboots(s.settingsCase(n, have, want), s.goal.Configs.Diff(have, want))
 		drift := &cluster.Drift{From: want.Hash, Reboot: change.Reboot[:min(len(change.Reboot), mostDriftPaths)], Network: change.Network}
 		for i, line := range change.Lines {
 			if i == mostDriftPaths {

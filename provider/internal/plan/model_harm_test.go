@@ -133,6 +133,8 @@ func (s *stack) harmOfStop(step plan.Step, m *machine) string {
 	warned := voters <= 2 && !wipes && step.Warning != ""
 	switch {
 	case m.stage != running:
+	case !wipes && harmOfBoot(m, cmp.Or(step.Config, m.config)) != "":
+		return harmOfBoot(m, cmp.Or(step.Config, m.config))
 	case wipes && member != nil && !member.Learner && !s.quorum():
 		return "it wipes etcd data while there is no quorum"
 	case s.votes(m) && 2*staying > voters && 2*(staying-1) <= voters && !warned:

@@ -74,6 +74,7 @@ func (c *model) probe(target cluster.Target, gateway cluster.Address, last *clus
 	seen.Presence = cluster.Blank
 	seen.Hardware = cluster.Hardware{Talos: m.talos, MACs: []string{m.mac}, Installer: cluster.Installer{Schematic: cluster.PlainSchematic}}
 	seen.SystemDisk = m.systemDisk
+	seen.Links = []cluster.Link{{Name: "eth0", Physical: true}}
 	for _, path := range m.disks {
 		seen.Disks = append(seen.Disks, cluster.Disk{Path: path, Summary: "40 GB", Installable: true})
 	}
@@ -99,8 +100,9 @@ func (c *model) read(m *machine, seen *cluster.Machine) {
 	seen.Presence, seen.ID, seen.BootID, seen.Stage, seen.Config = cluster.Ours, m.id, m.boot, stageNames[m.stage], m.config
 	seen.Hostname, seen.NodeName, seen.IPs = m.name(), m.name(), []string{m.host}
 	if m.staged != nil && m.staged.Hash != m.config.Hash {
-		seen.StagedHash = m.staged.Hash
+		seen.StagedHash, seen.Staged = m.staged.Hash, m.staged
 	}
+	seen.Partitions = m.partitions
 	if !m.working() {
 		return
 	}

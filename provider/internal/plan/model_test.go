@@ -85,6 +85,9 @@ type machine struct {
 	// wipes erases all at the next boot, and wipesEtcd only the data of etcd.
 	wipes, wipesEtcd bool
 
+	formatted  bool
+	partitions [2]cluster.Partition
+
 	config, staged *cluster.Config
 	id, boot       string
 	// starting counts the ticks after a boot until its API server is up.
@@ -296,6 +299,9 @@ func (c *model) boot(m *machine) {
 	if m.gaveUp = false; m.wipes || m.wipesEtcd {
 		m.member, m.alone, m.wipesEtcd = 0, false, false
 	}
+	if m.wipes {
+		m.formatted, m.partitions = false, [2]cluster.Partition{}
+	}
 	if m.wipes && m.erase() {
 		m.stage = maintenance
 		return
@@ -306,7 +312,7 @@ func (c *model) boot(m *machine) {
 	if !m.nextTalos.IsZero() {
 		m.talos, m.nextTalos = m.nextTalos, cluster.Version{}
 	}
-	if m.id == "" {
+	if m.format(); m.id == "" {
 		m.id = c.next("machine-")
 	}
 	m.starting = 2 * c.lag()

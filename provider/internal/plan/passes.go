@@ -8,6 +8,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/settings"
 )
 
 // pass is one sweep over the nodes, which ends before the next begins.
@@ -65,7 +66,7 @@ func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 		want := r.renderAt(n, r.pinsFor(n), components, r.out)
 		// A staged config that nobody wants any more would take effect at the next boot.
 		staleStaged := have == n.Machine.Config && n.Machine.StagedHash != ""
-		if have.Hash == want.Hash && !staleStaged {
+		if have.Hash == want.Hash && !staleStaged && !owesReboot(n, have) {
 			continue
 		}
 		step := r.reconfigure(n, have, want)
@@ -74,7 +75,7 @@ func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 			if len(moved) > 0 {
 				r.out.refuse("%s: Kubernetes cannot be upgraded while a config change waits for a reboot. Set rollout.allowReboot to true, or make one change at a time.", n.Name)
 			}
-			if n.Machine.StagedHash == want.Hash {
+			if cmp.Or(n.Machine.StagedHash, have.Hash) == want.Hash {
 				continue
 			}
 		} else {
@@ -93,7 +94,7 @@ func (s *state) reconfigure(n *node, have, want *cluster.Config) Step {
 	step.Config, step.Mark = want, n.mark
 	verb, what := "change", "the config of "+n.Name
 	switch drift := n.Record.Seen.Drift; {
-	case have.Hash == want.Hash:
+	case have.Hash == want.Hash && !owesReboot(n, have):
 		step.Change.Harmless = true
 		step.Text = "drop the config that is staged on " + n.Name
 		return step
@@ -108,6 +109,7 @@ func (s *state) reconfigure(n *node, have, want *cluster.Config) Step {
 			step.Change.Reboot = append([]string{"what is staged"}, step.Change.Reboot...)
 		}
 	}
+	step.Change = settings.Reboots(s.settingsCase(n, have, want), step.Change)
 	for i, version := range want.Components {
 		if from := have.Components[i]; from != version && !from.IsZero() {
 			what = fmt.Sprintf("%s on %s from %s to %s", cluster.Component(i), n.Name, from, version)

@@ -48,6 +48,8 @@ type Plan struct {
 	Steps    []Step
 	Refusal  *Refusal
 	Warnings []string
+	// Standing are those of the Warnings that are about settings which the nodes have already.
+	Standing []string
 	// Pins are what the steps were rendered with, and FinalPins what they will
 	// be once all nodes have joined and left.
 	Pins, FinalPins cluster.Pins
@@ -66,7 +68,7 @@ type Refusal struct {
 
 // findings are what the checks have to say.
 type findings struct {
-	refusals, warnings []string
+	refusals, warnings, standing []string
 	// transient is set if the refusals lie in the cluster's health.
 	transient bool
 	checks    CheckWatch
@@ -96,6 +98,7 @@ func Make(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress 
 	}
 	plan.Warnings, plan.Pins, plan.FinalPins, plan.Health = out.warnings, s.pins, s.finalPins, s.Health
 	plan.Checks = out.checks
+	plan.Standing = out.standing
 	return plan
 }
 
@@ -104,7 +107,7 @@ func converge(s *state, out *findings) []Step {
 	restoring := s.restoring()
 	s.bootstrapped = s.bootstrapped && !restoring
 	// Each check relies on those before it, and reports all that it finds.
-	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkVersions, checkRemovals, checkReinstalls} {
+	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkSettings, checkVersions, checkRemovals, checkReinstalls} {
 		if check(s, out); len(out.refusals) > 0 {
 			return nil
 		}
@@ -118,7 +121,7 @@ func converge(s *state, out *findings) []Step {
 		return nil
 	}
 	changes := rollOut(s, out)
-	if len(out.refusals) > 0 {
+	if checkChanges(changes); len(out.refusals) > 0 {
 		return nil
 	}
 	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,

@@ -116,6 +116,8 @@ func (s *story) do(command string) (output string) {
 		name, label, _ := strings.Cut(rest, " ")
 		key, value, _ := strings.Cut(label, "=")
 		s.nodes[name].Labels = map[string]string{key: value}
+	case "unchecked":
+		s.takeUnchecked()
 	case "refresh":
 		s.refresh()
 	case "preview":
@@ -239,6 +241,8 @@ func (s *story) setOnNode(node *cluster.Node, field, value string) {
 		node.Role = cluster.Role(value)
 	case "address":
 		node.Address.Host = value
+	case "privateAddress":
+		node.PrivateAddress.Host = value
 	case "instanceId":
 		node.InstanceID = value
 	case "macAddress":

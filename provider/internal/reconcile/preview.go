@@ -54,6 +54,8 @@ type Forecast struct {
 	// Pending is set if there is work to do on the machines.
 	Pending  bool
 	Warnings []string
+	// Standing are those of the Warnings that hold even if there is nothing to update.
+	Standing []string
 	// Pins are as they will be afterwards.
 	Pins cluster.Pins
 }
@@ -75,7 +77,7 @@ func Preview(job Job) (Forecast, error) {
 	}
 	forecast := Forecast{
 		Text: expected.Describe(), Pending: len(expected.Work()) > 0 || len(job.Record.Announced) > 0,
-		Warnings: append(expected.Warnings, job.beyondForecast()...), Pins: expected.FinalPins,
+		Warnings: append(expected.Warnings, job.beyondForecast()...), Standing: expected.Standing, Pins: expected.FinalPins,
 	}
 	if from, to := job.Record.Pins.Endpoint, expected.FinalPins.Endpoint; from != "" && from != to {
 		forecast.Text = strings.TrimSpace(fmt.Sprintf("%s\nThe Kubernetes endpoint moves from %s to %s.", forecast.Text, from, to))
@@ -85,14 +87,31 @@ func Preview(job Job) (Forecast, error) {
 
 // forecast is the plan that a preview shows.
 func (j Job) forecast(goal plan.Goal) plan.Plan {
-	var before *plan.Goal
-	if j.Previous != nil {
-		old := j
-		old.Spec = *j.Previous
-		// Without the old configs the changes are shown in less detail.
-		if oldGoal, err := old.renderingGoal(); err == nil {
-			before = &oldGoal
-		}
+	return plan.Forecast(goal, j.previousGoal(), j.Record)
+}
+
+// previousGoal may be nil. Without the old configs the changes are shown in less detail.
+func (j Job) previousGoal() *plan.Goal {
+	if j.Previous == nil {
+		return nil
 	}
-	return plan.Forecast(goal, before, j.Record)
+	j.Spec = *j.Previous
+	goal, err := j.renderingGoal()
+	if err != nil {
+		return nil
+	}
+	return &goal
+}
+
+// PreviewSettings refuses a setting that would stop a node while only some fields
+// of nodes are unknown. The job has stand-ins for those, and all its patches.
+func PreviewSettings(job Job, unknown func(node string) bool) error {
+	goal, err := job.renderingGoal()
+	if err != nil {
+		return err
+	}
+	if reasons := plan.ForecastSettings(goal, job.previousGoal(), job.Record, unknown); len(reasons) > 0 {
+		return errors.New(strings.Join(reasons, "\n"))
+	}
+	return nil
 }

@@ -38,6 +38,8 @@ func Apply(config []byte, sources []cluster.Patch) (*cluster.Config, error) {
 		return nil, err
 	}
 	result.NeedsDisk = needsDisk
+	current, old := orZero(hostnameDocument(original)).ConfigHostname, *oldHostname(original)
+	result.Settings.DoubleHostname = current != "" && old != "" && result.Hostname == current+old
 	return result, nil
 }
 

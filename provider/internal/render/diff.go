@@ -54,16 +54,21 @@ func Diff(have, want *cluster.Config) cluster.Change {
 		return cluster.Change{}
 	}
 	d := differ{secret: secretPathsOf(have, want), hideOld: ofUnknownOrigin(have), change: cluster.Change{Harmless: true}}
+	d.modules = changedModules(before, after)
 	d.compare(nil, before, after)
 	slices.SortFunc(d.change.Lines, func(a, b string) int { return strings.Compare(a[2:]+a[:1], b[2:]+b[:1]) })
 	d.change.Lines = slices.Compact(d.change.Lines)
 	d.change.Reboot = slices.Compact(slices.Sorted(slices.Values(d.change.Reboot)))
+	d.change.Deferred = slices.Compact(slices.Sorted(slices.Values(d.change.Deferred)))
+	d.change.APIServer = slices.Compact(slices.Sorted(slices.Values(d.change.APIServer)))
 	return d.change
 }
 
 type differ struct {
 	secret  secretPaths
 	hideOld bool
+	// modules is set if the kernel modules change in a way that takes a reboot.
+	modules bool
 	change  cluster.Change
 }
 
@@ -124,6 +129,7 @@ func (d *differ) record(at path, before, after any) {
 	if at.kind() == "" && !at.under(immediate...) {
 		d.change.Reboot = append(d.change.Reboot, name)
 	}
+	d.classDeferred(at, name)
 	d.change.Network = d.change.Network || at.under(networking...) || isInterfaceSysctl(at)
 	d.change.Harmless = d.change.Harmless && at.under(harmless...)
 }

@@ -18,13 +18,13 @@ func TestADiffShowsEveryPathButOnlySafeValues(t *testing.T) {
 	change := render.Diff(
 		rendered(t, "w", labelled("tier", "tin"), login("hunter2"), patches("machine: {sysctls: {vm.swappiness: 1}}")),
 		rendered(t, "w", labelled("tier", "gold"), login("hunter3"), patches(volume, "machine: {kubelet: {extraArgs: {token: hunter4}}}")))
-	require.Equal(t, cluster.Change{Lines: []string{
+	require.Equal(t, []string{
 		`+ VolumeConfig["EPHEMERAL"].provisioning.maxSize: 37GiB`,
 		"+ machine.kubelet.extraArgs.token",
 		"~ machine.nodeLabels.tier: tin -> gold",
 		`~ machine.registries.config["r.example"].auth.password`,
 		`- machine.sysctls["vm.swappiness"]`,
-	}}, change)
+	}, change.Lines)
 }
 
 func TestNothingFromASecretPatchShowsOnEitherSide(t *testing.T) {

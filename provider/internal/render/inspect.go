@@ -25,6 +25,7 @@ func Inspect(data []byte) (*cluster.Config, error) {
 		Data:           data,
 		Hash:           hashOf(t),
 		Mark:           mark,
+		Settings:       settingsOf(t, nil),
 		ClusterName:    cmp.Or(t.text("cluster", "clusterName"), t.text("KubeClusterConfig", "clusterName")),
 		Hostname:       t.text(hostnameKind, "hostname"),
 		Endpoint:       cmp.Or(t.text("cluster", "controlPlane", "endpoint"), t.text("KubeClusterConfig", "endpoint")),

@@ -109,6 +109,7 @@ func (c *Client) readMember(ctx context.Context, view *cluster.EtcdView) error {
 			for _, peerURL := range entry.GetPeerUrls() {
 				member.PeerHosts = append(member.PeerHosts, cluster.EndpointHost(peerURL))
 			}
+			view.Moved = view.Moved || member.ID == view.MemberID && moved(entry)
 			view.Members = append(view.Members, member)
 		}
 	}

@@ -38,6 +38,7 @@ func (c *Client) hardware(ctx context.Context) (cluster.Hardware, error) {
 	group.Go(func() (err error) { seen.Installer.Schematic, err = c.schematic(ctx); return err })
 	group.Go(func() error {
 		return each(ctx, c, func(r *network.LinkStatus) {
+			seen.Links = append(seen.Links, link(r))
 			for _, raw := range [][]byte{r.TypedSpec().PermanentAddr, r.TypedSpec().HardwareAddr} {
 				if mac := net.HardwareAddr(raw).String(); r.TypedSpec().Physical() && mac != "" && !slices.Contains(seen.MACs, mac) {
 					seen.MACs = append(seen.MACs, mac)
@@ -46,11 +47,14 @@ func (c *Client) hardware(ctx context.Context) (cluster.Hardware, error) {
 		})
 	})
 	group.Go(func() error {
-		return each(ctx, c, func(r *block.Disk) { seen.Disks = append(seen.Disks, disk(r.TypedSpec())) })
+		return each(ctx, c, func(r *block.Disk) { seen.Disks = append(seen.Disks, disk(r)) })
 	})
 	group.Go(func() error {
 		return get(ctx, c, block.SystemDiskID, func(r *block.SystemDisk) { seen.SystemDisk = r.TypedSpec().DevPath })
 	})
+	if c.server.presence != cluster.Blank {
+		group.Go(func() (err error) { seen.Partitions, err = c.partitions(ctx); return err })
+	}
 	err := group.Wait()
 	return seen, err
 }
@@ -70,12 +74,14 @@ func (c *Client) schematic(ctx context.Context) (string, error) {
 	return id, err
 }
 
-func disk(spec *block.DiskSpec) cluster.Disk {
+func disk(r *block.Disk) cluster.Disk {
+	spec := r.TypedSpec()
 	virtual := len(spec.SecondaryDisks) > 0 || strings.HasPrefix(spec.DevPath, "/dev/loop") || strings.HasPrefix(spec.DevPath, "/dev/zram")
 	return cluster.Disk{
 		Path:        spec.DevPath,
 		Links:       spec.Symlinks,
 		Summary:     strings.Join(strings.Fields(spec.PrettySize+" "+spec.Transport+" "+spec.Model), " "),
 		Installable: !spec.Readonly && !spec.CDROM && !virtual && spec.Transport != "usb" && spec.Size > 0,
+		Status:      asProto(r, &cluster.DiskStatus{}),
 	}
 }

@@ -146,7 +146,7 @@ func (c *Client) readConfigs(ctx context.Context, seen *cluster.Machine, last *c
 		return fmt.Errorf("read its staged config: %w", err)
 	}
 	if staged.Hash != seen.Config.Hash {
-		seen.StagedHash = staged.Hash
+		seen.StagedHash, seen.Staged = staged.Hash, staged
 	}
 	return nil
 }
