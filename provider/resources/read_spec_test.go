@@ -37,7 +37,7 @@ func TestBadInputNamesPathCauseAndRemedy(t *testing.T) {
 		`timeouts: {drain: -1s}`:              `timeouts.drain: "-1s" is not a duration above zero; give one such as 90s, 10m or 1h30m`,
 		`rollout: {maxUnavailableWorkers: 0}`: `rollout.maxUnavailableWorkers: with 0 no worker could ever be updated; give 1 or more`,
 		`talosVersion: v1.13`:                 `talosVersion: "v1.13" is not a version; give all three numbers, as in v1.2.3`,
-		`talosVersion: v1.9.0`:                `talosVersion: this provider does not support Talos v1.9.0; use a 1.12, 1.13 or 1.14 release`,
+		`talosVersion: v1.9.0`:                `talosVersion: this provider does not support Talos v1.9.0; use a release from 1.10 to 1.14`,
 		`talosVersion: v1.12.6`:               `kubernetesVersion: v1.36.3 is outside the range that Talos 1.12 runs, which is Kubernetes 1.30 to 1.35; choose a version in that range, or another talosVersion`,
 		`{talosVersion: v1.12.6, kubernetesVersion: v1.35.0, configContract: v1.13}`: `configContract: 1.13 is newer than talosVersion v1.12.6, which would reject such a config; set v1.12 or older`,
 		`{talosVersion: v1.14.0, configContract: v1.14}`:                             `configContract: this provider generates config defaults up to Talos 1.13, which newer releases accept too; set v1.13 or leave it out`,

@@ -35,7 +35,11 @@ var applySummaries = map[applyMode]string{
 }
 
 func (a machineAPI) ApplyConfiguration(ctx context.Context, request *machine.ApplyConfigurationRequest) (*machine.ApplyConfigurationResponse, error) {
-	if !a.applying.TryLock() {
+	// Before 1.12 Talos refuses neither a second call at once nor one during its reboot.
+	guarded := a.image.version.minor >= 12
+	if !guarded {
+		a.applying.Lock()
+	} else if !a.applying.TryLock() {
 		return nil, status.Error(codes.FailedPrecondition, "another apply configuration is already in progress")
 	}
 	defer a.applying.Unlock()
@@ -54,7 +58,7 @@ func (a machineAPI) ApplyConfiguration(ctx context.Context, request *machine.App
 
 	apply := a.applyConfig
 	switch {
-	case rebooting:
+	case rebooting && guarded:
 		return nil, status.Error(codes.FailedPrecondition, "configuration was already applied and node is rebooting")
 	case active != nil && !apid.IsAdmin(ctx):
 		return nil, apid.ErrNotAuthorized
@@ -70,7 +74,7 @@ func (a machineAPI) ApplyConfiguration(ctx context.Context, request *machine.App
 }
 
 func (b *boot) applyConfig(ctx context.Context, request *machine.ApplyConfigurationRequest, active *machineConfig, installed bool) (*machine.ApplyConfiguration, error) {
-	cfg, err := parseConfig(request.GetData())
+	cfg, err := b.image.version.parseConfig(request.GetData())
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
@@ -187,14 +191,14 @@ func (b *boot) cancelRollback() {
 	}
 }
 
-// applyInOldMaintenance is Talos 1.12's maintenance server. It wants an install
+// applyInOldMaintenance is the maintenance server up to Talos 1.12. It wants an install
 // disk on metal even when Talos is installed.
 func (b *boot) applyInOldMaintenance(ctx context.Context, request *machine.ApplyConfigurationRequest, _ *machineConfig, _ bool) (*machine.ApplyConfiguration, error) {
 	if mode := request.GetMode(); mode == applyNoReboot || mode == applyStaged {
 		return nil, status.Errorf(codes.Unimplemented, "apply configuration --mode='%s' is not supported in maintenance mode",
 			strings.ReplaceAll(strings.ToLower(mode.String()), "_", "-"))
 	}
-	cfg, err := parseConfig(request.GetData())
+	cfg, err := b.image.version.parseConfig(request.GetData())
 	if err != nil {
 		return nil, fmt.Errorf("failed to parse config: %w", err)
 	}

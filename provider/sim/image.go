@@ -16,6 +16,8 @@ type release struct {
 }
 
 var releases = map[int]release{
+	10: {oldestKubernetes: 28, newestKubernetes: 33, coreDNS: "v1.12.1", flannel: "v0.26.7"},
+	11: {oldestKubernetes: 29, newestKubernetes: 34, coreDNS: "v1.12.4", flannel: "v0.27.4"},
 	12: {oldestKubernetes: 30, newestKubernetes: 35, coreDNS: "v1.13.2", flannel: "v0.27.4"},
 	13: {oldestKubernetes: 31, newestKubernetes: 36, coreDNS: "v1.14.6", flannel: "0.28.8"},
 	14: {oldestKubernetes: 32, newestKubernetes: 37, coreDNS: "v1.14.6", flannel: "0.28.9"},
@@ -41,7 +43,7 @@ func minorOf(tag string) (int, bool) {
 func parseTalosVersion(tag string) (talosVersion, error) {
 	minor, _ := minorOf(tag)
 	if _, ok := releases[minor]; !ok {
-		return talosVersion{}, fmt.Errorf("the simulator has Talos v1.12.x to v1.14.x, not %q", tag)
+		return talosVersion{}, fmt.Errorf("the simulator has Talos v1.10.x to v1.14.x, not %q", tag)
 	}
 	return talosVersion{tag: tag, minor: minor}, nil
 }

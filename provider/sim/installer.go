@@ -62,6 +62,12 @@ func (b *boot) runInstaller(ctx context.Context, next image) error {
 	if host := b.image.version; host.minor > next.version.minor+1 {
 		return fmt.Errorf("host version %s is too new to downgrade to Talos %s", host.tag[1:], next.version.tag[1:])
 	}
+	if host := b.image.version; host.minor < next.version.minor-2 {
+		return fmt.Errorf("host version %s is too old to upgrade to Talos %s", host.tag[1:], next.version.tag[1:])
+	}
+	if err := next.version.decodes(read(b.m.sim, func() []byte { return b.config.text() })); err != nil {
+		return fmt.Errorf("error loading machine configuration: %w", err)
+	}
 	if read(b.m.sim, func() bool { return b.m.faults[UpgradeFails] }) {
 		return errBootloader
 	}

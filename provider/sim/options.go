@@ -60,7 +60,7 @@ type MachineOptions struct {
 	// come by DHCP on a second link, enp0s8 or eth1. Two networks may use the same range.
 	PrivateNetwork string
 
-	// TalosVersion is the booted version: v1.12.x, v1.13.x or v1.14.x.
+	// TalosVersion is the booted version: v1.10.x to v1.14.x.
 	TalosVersion string
 	// Schematic is the Image Factory ID of the booted image, if it has one.
 	Schematic string

@@ -4,18 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/block/blockhelpers"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 )
-
-// kindsSince13 are the documents that Talos 1.12 cannot decode.
-var kindsSince13 = []string{
-	"BlackholeRouteConfig", "EnvironmentConfig", "ExternalVolumeConfig", "ImageVerificationConfig",
-	"KubeSpanConfig", "RoutingRuleConfig", "TCPProbeConfig", "VRFConfig",
-}
 
 // runtimeMode implements machinery's validation.RuntimeMode.
 type runtimeMode struct {
@@ -44,10 +37,6 @@ func (b *boot) validate(ctx context.Context, cfg *machineConfig, installed bool)
 
 	var errs []error
 	for _, document := range cfg.Documents() {
-		if b.image.version.minor < 13 && slices.Contains(kindsSince13, document.Kind()) {
-			return nil, fmt.Errorf("%q %q: not registered", document.Kind(), document.APIVersion())
-		}
-
 		switch document := document.(type) {
 		case *v1alpha1.Config:
 			errs = append(errs, b.validateKubernetesImages(cfg))
@@ -64,6 +53,9 @@ func (b *boot) validate(ctx context.Context, cfg *machineConfig, installed bool)
 }
 
 func (b *boot) validateKubernetesImages(cfg *machineConfig) error {
+	if b.image.version.minor < 11 {
+		return nil // Talos 1.10 runs whatever it is given.
+	}
 	images := [][2]string{{"kubelet", cfg.Machine().Kubelet().Image()}}
 	if cfg.Machine().Type().IsControlPlane() {
 		for _, component := range components(cfg) {

@@ -53,6 +53,8 @@ type Config struct {
 	// InstallDisk is empty if the config has a disk selector.
 	InstallDisk    string
 	InstallerImage string
+	// Requires is the newest thing in the config that an older Talos cannot read.
+	Requires Requirement
 
 	// Settings is nil where only the hash is known.
 	Settings *Settings

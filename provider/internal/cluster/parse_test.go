@@ -65,11 +65,11 @@ func TestVersionsAreOrderedAsReleases(t *testing.T) {
 }
 
 func TestSupportedPairsAreThoseOfTalosItself(t *testing.T) {
-	for _, minor := range []int{12, 13} {
+	for _, minor := range []int{10, 11, 12, 13} {
 		talos := cluster.Version{Major: 1, Minor: minor}
 		upstream, err := compatibility.ParseTalosVersion(&machine.VersionInfo{Tag: talos.String()})
 		require.NoError(t, err)
-		for kubernetes := 28; kubernetes < 40; kubernetes++ {
+		for kubernetes := 26; kubernetes < 40; kubernetes++ {
 			theirs, err := compatibility.ParseKubernetesVersion(fmt.Sprintf("1.%d.1", kubernetes))
 			require.NoError(t, err)
 			ours := cluster.CheckPair(talos, cluster.Version{Major: 1, Minor: kubernetes, Patch: 1})

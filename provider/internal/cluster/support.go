@@ -5,7 +5,7 @@ import "fmt"
 // kubernetesMinors is the range of Kubernetes 1.x that each supported Talos 1.x
 // runs. Machinery has the same table but does not know Talos 1.14; a test
 // holds the two together.
-var kubernetesMinors = map[int][2]int{12: {30, 35}, 13: {31, 36}, 14: {32, 37}}
+var kubernetesMinors = map[int][2]int{10: {28, 33}, 11: {29, 34}, 12: {30, 35}, 13: {31, 36}, 14: {32, 37}}
 
 // NewestContract is the newest Talos version whose config defaults can be generated.
 var NewestContract = Version{Major: 1, Minor: 13}
@@ -15,7 +15,7 @@ var NewestContract = Version{Major: 1, Minor: 13}
 func KubernetesRange(talos Version) (oldest, newest Version, err error) {
 	minors, ok := kubernetesMinors[talos.Minor]
 	if !ok || talos.Major != 1 {
-		return oldest, newest, fmt.Errorf("this provider does not support Talos %s; use a 1.12, 1.13 or 1.14 release", talos)
+		return oldest, newest, fmt.Errorf("this provider does not support Talos %s; use a release from 1.10 to 1.14", talos)
 	}
 	return Version{Major: 1, Minor: minors[0]}, Version{Major: 1, Minor: minors[1]}, nil
 }
@@ -37,4 +37,16 @@ func CheckPair(talos, kubernetes Version) error {
 // services, with which an upgrade installs in one call and reboots in another.
 func HasLifecycleAPI(talos Version) bool {
 	return talos.Series().Compare(Version{Major: 1, Minor: 13}) >= 0
+}
+
+// Requirement is a document or field of a config, and the first Talos that can
+// read it. The zero value requires nothing.
+type Requirement struct {
+	Talos   Version
+	Setting string
+}
+
+// MetBy reports whether a Talos version can read the setting. One that is not known passes.
+func (r Requirement) MetBy(talos Version) bool {
+	return talos.IsZero() || talos.Series().Compare(r.Talos) >= 0
 }

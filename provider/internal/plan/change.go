@@ -26,6 +26,8 @@ type rollout struct {
 	// listed holds the nodes that have a change in one of those passes.
 	listed map[*node]bool
 	tried  map[trial]bool
+	// upgraded holds the nodes that one of those passes brings to their declared Talos.
+	upgraded map[*node]bool
 	// releases holds the Talos versions that some node runs.
 	releases map[cluster.Version]bool
 	// from is the Kubernetes version at which an upgrade would begin.
@@ -35,7 +37,7 @@ type rollout struct {
 // rollOut lays out the passes, and makes a task of each change.
 func rollOut(s *state, out *findings) *rollout {
 	r := &rollout{
-		state: s, out: out, configs: map[*node]*cluster.Config{}, listed: map[*node]bool{},
+		state: s, out: out, configs: map[*node]*cluster.Config{}, listed: map[*node]bool{}, upgraded: map[*node]bool{},
 		tried: s.tried(), releases: map[cluster.Version]bool{}, from: s.lowestKubernetes(s.controlPlanes),
 	}
 	for _, n := range s.nodes {
@@ -49,8 +51,9 @@ func rollOut(s *state, out *findings) *rollout {
 	if s.endpointMustMove() || s.endpointIsWiped() {
 		r.early = r.tasks(phaseMoveEndpoint, []pass{r.configPass(nil)})
 	}
-	// Talos goes first, unless it does not run every Kubernetes version that is in the cluster now.
-	if s.kubernetesOutsideTalos() {
+	// Talos goes first, unless it does not run every Kubernetes version that is in the
+	// cluster now, or cannot read every config.
+	if s.kubernetesOutsideTalos() || r.configsOutsideTalos() {
 		r.passes = r.tasks(phaseChange, append(r.configPasses(), r.talosPass()))
 	} else {
 		r.passes = r.tasks(phaseChange, slices.Concat(r.configFirst(), []pass{r.talosPass()}, r.configPasses()))

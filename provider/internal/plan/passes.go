@@ -70,6 +70,7 @@ func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 			continue
 		}
 		step := r.reconfigure(n, have, want)
+		r.holdUntilReadable(n, &step)
 		if step.Kind == Stage {
 			pending = append(pending, n.Name)
 			if len(moved) > 0 {
@@ -166,6 +167,9 @@ func (r *rollout) repairAPIServers() (result pass) {
 			components[cluster.APIServer] = r.Spec.KubernetesVersion
 		}
 		want := r.renderAt(n, r.pinsFor(n), components, r.out)
+		if !want.Requires.MetBy(n.talos) {
+			continue
+		}
 		step := r.reconfigure(n, r.configs[n], want)
 		// Only for a node that we hurt is a disruption worth holding all else up.
 		if !step.Change.Harmless && (step.Kind == Apply || step.Kind != Stage && r.recovering(n)) {
@@ -224,6 +228,7 @@ func (r *rollout) talosPass() (result pass) {
 		case losesExtensions(n):
 			r.out.refuse("%s runs extensions that came from no Image Factory schematic, and an upgrade would lose them. Set schematic or installerImage.", n.Name)
 		default:
+			r.upgraded[n] = true
 			result.changes = append(result.changes, upgrade(r.state, n))
 		}
 	}

@@ -70,6 +70,8 @@ func checkNodeVersions(s *state, out *findings, n *node) {
 	case n.Blank():
 		checkJoiningVersion(s, out, n)
 	case running.IsZero():
+	case n.final != nil && s.reinstalls(n) && !n.final.Requires.MetBy(running):
+		out.refuse("%s would come back from its reinstall on Talos %s, which cannot read %s. Upgrade it in one `pulumi up`, and reinstall it in the next.", n.Name, running, n.final.Requires.Setting)
 	case talos.Minor > running.Minor+1:
 		out.refuse("talosVersion: %s runs %s and cannot go to %s; Talos upgrades one minor version at a time. Set a 1.%d release, run `pulumi up`, then go on.",
 			n.Name, running, talos, running.Minor+1)
@@ -91,7 +93,9 @@ func checkJoiningVersion(s *state, out *findings, n *node) {
 	kubernetesTooFar := s.Spec.KubernetesVersion.Minor-s.joinVersions(n).Lowest().Minor > 1
 	if err != nil || talosTooFar || kubernetesTooFar {
 		out.refuse("%s: the blank machine at %s runs Talos %s, too far from %s to be brought there. Boot it from a %s image.", n.Name, n.Machine.Address, running, talos, talos.Short())
+		return
 	}
+	checkFirstConfig(s, out, n)
 }
 
 // joinVersions is the Kubernetes version at which a node joins: that of the

@@ -90,8 +90,9 @@ func setHostname(d *draft, name string) {
 	m := d.main.MachineConfig
 	d.remove(hostnameKind)
 	// Talos refuses the document beside this feature, and dropping the feature
-	// would cost a reboot.
-	if *orZero(orZero(m.MachineFeatures).StableHostname) {
+	// would cost a reboot. Only a config for a Talos before 1.12, which has no such
+	// document, names RBAC.
+	if features := orZero(m.MachineFeatures); *orZero(features.StableHostname) || features.RBAC != nil {
 		ensure(&m.MachineNetwork).NetworkHostname = name
 		return
 	}

@@ -32,6 +32,9 @@ func Inspect(data []byte) (*cluster.Config, error) {
 		InstallerImage: cmp.Or(t.text("machine", "install", "image"), t.text("UnattendedInstallConfig", "installer", "image")),
 	}
 	config.CredentialProvider = t.at("machine", "kubelet", "credentialProviderConfig") != nil || t["KubeCredentialProviderConfig"] != nil
+	if needed := requirementsOf(t, data); len(needed) > 0 {
+		config.Requires = needed[0]
+	}
 	if t.at("machine", "install", "diskSelector") == nil {
 		config.InstallDisk = t.text("machine", "install", "disk")
 	}

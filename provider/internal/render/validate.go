@@ -144,19 +144,3 @@ func mapped[S ~[]T, T any](list S, text func(T) string) []string {
 	}
 	return texts
 }
-
-// since113 are the documents that Talos 1.12 cannot read.
-var since113 = []string{
-	"BlackholeRouteConfig", "EnvironmentConfig", "ExternalVolumeConfig", "ImageVerificationConfig",
-	"KubeSpanConfig", "RoutingRuleConfig", "TCPProbeConfig", "VRFConfig",
-}
-
-func (d *draft) tooNew(talos cluster.Version) []string {
-	var problems []string
-	for _, document := range d.documents {
-		if talos.Series() == (cluster.Version{Major: 1, Minor: 12}) && slices.Contains(since113, document.Kind()) {
-			problems = append(problems, fmt.Sprintf("%s came with Talos 1.13, and talosVersion is %s; upgrade first, or use the machine section", document.Kind(), talos))
-		}
-	}
-	return problems
-}
