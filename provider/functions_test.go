@@ -39,6 +39,44 @@ func TestALesserClientConfigIsLesserInKubernetesToo(t *testing.T) {
 	require.Equal(t, []string{"os:reader"}, certificateOf(t, kube.CertData).Subject.Organization)
 }
 
+func TestAClientConfigNamesItsUserAndGroups(t *testing.T) {
+	server := serve(t)
+	secrets := newSecrets(t, server)
+	issue := func(more string) (p.InvokeResponse, error) {
+		args := values(t, `{clusterName: home, talosAddresses: [192.0.2.1], `+more+`}`).Set("secretsYaml", secrets)
+		return server.Invoke(p.InvokeRequest{Token: "talos-native:index:getClientConfig", Args: args})
+	}
+	for more, want := range map[string][2]string{
+		``:                                {"O=os:admin", "CN=admin,O=system:masters"},
+		`user: alice`:                     {"CN=alice,O=os:admin", "CN=alice,O=system:masters"},
+		`user: bob, role: reader`:         {"CN=bob,O=os:reader", "CN=bob,O=os:reader"},
+		`user: bob, groups: [ops, dev]`:   {"CN=bob,O=os:admin", "CN=bob,O=dev+O=ops"},
+		`role: reader, groups: [viewers]`: {"O=os:reader", "CN=os:reader,O=viewers"},
+		`groups: []`:                      {"O=os:admin", "CN=admin"},
+	} {
+		result, err := issue(more)
+		require.NoError(t, err)
+		talos, err := pki.ParseTalosconfig(result.Return.Get("talosconfig").AsString())
+		require.NoError(t, err)
+		kube, err := clientcmd.RESTConfigFromKubeConfig([]byte(result.Return.Get("kubeconfig").AsString()))
+		require.NoError(t, err)
+		require.Equal(t, want, [2]string{certificateOf(t, talos.Client.Cert).Subject.String(), certificateOf(t, kube.CertData).Subject.String()}, more)
+	}
+
+	t.Log("With neither, the kubeconfig is the one that names nobody.")
+	parsed, err := pki.Parse(secrets.AsString())
+	require.NoError(t, err)
+	want, err := parsed.StableKubeconfig(pki.KubeconfigOptions{ClusterName: "home", Endpoint: "https://192.0.2.1:6443"}, time.Now())
+	require.NoError(t, err)
+	result, err := issue(``)
+	require.NoError(t, err)
+	require.Equal(t, want, result.Return.Get("kubeconfig").AsString())
+
+	_, err = issue(`user: " ", groups: [""]`)
+	require.ErrorContains(t, err, `user: " " is empty`)
+	require.ErrorContains(t, err, `groups[0]: "" is empty`)
+}
+
 func TestAMachineConfigIsSecretAndTheSameEachTime(t *testing.T) {
 	server := serve(t)
 	request := p.InvokeRequest{Token: "talos-native:index:getMachineConfig", Args: values(t, `

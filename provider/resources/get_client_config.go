@@ -29,6 +29,8 @@ type ClientConfigArgs struct {
 	TalosAddresses     []string `pulumi:"talosAddresses,optional"`
 	KubernetesEndpoint *string  `pulumi:"kubernetesEndpoint,optional"`
 	Role               *string  `pulumi:"role,optional"`
+	User               *string  `pulumi:"user,optional"`
+	Groups             []string `pulumi:"groups,optional"`
 	Lifetime           *string  `pulumi:"lifetime,optional"`
 }
 
@@ -39,8 +41,12 @@ func (c *ClientConfigArgs) Annotate(a infer.Annotator) {
 	a.Describe(&c.TalosAddresses, "The control planes' own addresses, never a VIP. They become the talosconfig's endpoints and nodes. Defaults to none, which leaves them to `talosctl`'s flags.")
 	a.Describe(&c.KubernetesEndpoint, "Where the kubeconfig reaches the API: a URL, or a bare host for port 6443. Defaults to port 6443 of the first of `talosAddresses`; with neither, the kubeconfig is empty.")
 	a.Describe(&c.Role, "The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. "+
-		"With any other, the kubeconfig's user and group are named like the role, and may do only what you bind to them.")
+		"With any other, the kubeconfig's user and group default to the role's name, and may do only what you bind to them.")
 	a.SetDefault(&c.Role, adminRole)
+	a.Describe(&c.User, "Whom both certificates name, such as `alice`. Kubernetes shows it in its audit log, and RBAC can bind to it. It takes no right away: `groups` and `role` do. "+
+		"Defaults to `admin` in Kubernetes, or to the name of a lesser `role`.")
+	a.Describe(&c.Groups, "The kubeconfig's groups in Kubernetes. They do not limit the talosconfig, with which `os:admin` can fetch an administrator's kubeconfig. "+
+		"Defaults to `system:masters`, which may do everything, or to the name of a lesser `role`.")
 	a.Describe(&c.Lifetime, "How long the certificates last at most, such as `720h`. They cannot be revoked. Defaults to `8760h`, a year.")
 	a.SetDefault(&c.Lifetime, "8760h")
 }
@@ -64,6 +70,7 @@ func getClientConfig(_ context.Context, in inferx.Input) (config ClientConfig, e
 	talos := pki.TalosconfigOptions{
 		ClusterName: inferx.Parse(in.Get("clusterName"), parseClusterName),
 		Role:        cmp.Or(inferx.Parse(in.Get("role"), pki.ParseRole), adminRole),
+		User:        inferx.Parse(in.Get("user"), parseLine),
 		Lifetime:    inferx.Parse(in.Get("lifetime"), parseDuration),
 	}
 	kube := pki.KubeconfigOptions{
@@ -76,10 +83,7 @@ func getClientConfig(_ context.Context, in inferx.Input) (config ClientConfig, e
 		talos.Endpoints, talos.Nodes = append(talos.Endpoints, address.String()), append(talos.Nodes, address.Host)
 		kube.Endpoint = cmp.Or(kube.Endpoint, cluster.Endpoint(address.Host, cluster.KubernetesPort))
 	}
-	if talos.Role != adminRole {
-		// Whoever is trusted with less of Talos must not get all of Kubernetes.
-		kube.User, kube.Groups = talos.Role, []string{talos.Role}
-	}
+	kube.User, kube.Groups = kubernetesSubject(talos, in.Get("groups"))
 	if err := in.Faults().Err(); err != nil {
 		return config, err
 	}
@@ -94,4 +98,21 @@ func getClientConfig(_ context.Context, in inferx.Input) (config ClientConfig, e
 		}
 	}
 	return config, nil
+}
+
+// kubernetesSubject always names a user, since with no user and no groups the
+// certificate would be the administrator's.
+func kubernetesSubject(talos pki.TalosconfigOptions, given inferx.Input) (user string, groups []string) {
+	user, groups = pki.AdminUser, []string{pki.AdminGroup}
+	if talos.Role != adminRole {
+		// Whoever is trusted with less of Talos must not get all of Kubernetes.
+		user, groups = talos.Role, []string{talos.Role}
+	}
+	if given.IsSet() {
+		groups = nil
+	}
+	for _, item := range given.Items() {
+		groups = append(groups, inferx.Parse(item, parseLine))
+	}
+	return cmp.Or(talos.User, user), groups
 }

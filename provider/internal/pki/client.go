@@ -24,13 +24,19 @@ import (
 // backdate lets a node whose clock is behind accept a new certificate.
 const backdate = time.Hour
 
+// The user and group of Kubernetes's administrator.
+const (
+	AdminUser  = "admin"
+	AdminGroup = "system:masters"
+)
+
 // Client is a client certificate with its key and the CA to trust, all in PEM.
 type Client struct{ CA, Cert, Key []byte }
 
 // TalosClient issues a certificate for the Talos API. An empty role means
 // os:admin, and a zero lifetime a year.
 func (s *Secrets) TalosClient(role string, now time.Time, lifetime time.Duration) (Client, error) {
-	request, err := s.talosRequest(role, lifetime)
+	request, err := s.talosRequest("", role, lifetime)
 	if err != nil {
 		return Client{}, err
 	}
@@ -61,17 +67,17 @@ type request struct {
 	newKey   func(seed []byte) (crypto.Signer, *pem.Block, error)
 }
 
-func (s *Secrets) talosRequest(roleName string, lifetime time.Duration) (request, error) {
+func (s *Secrets) talosRequest(user, roleName string, lifetime time.Duration) (request, error) {
 	name, err := ParseRole(roleName)
-	return request{ca: s.talos, groups: []string{name}, lifetime: cmp.Or(lifetime, year), newKey: ed25519Key}, err
+	return request{ca: s.talos, user: user, groups: []string{name}, lifetime: cmp.Or(lifetime, year), newKey: ed25519Key}, err
 }
 
 func (s *Secrets) kubernetesRequest(user string, groups []string, lifetime time.Duration) request {
 	if user == "" && len(groups) == 0 {
-		groups = []string{"system:masters"}
+		groups = []string{AdminGroup}
 	}
 	groups = slices.Compact(slices.Sorted(slices.Values(groups)))
-	return request{ca: s.kubernetes, user: cmp.Or(user, "admin"), groups: groups, lifetime: cmp.Or(lifetime, year), newKey: p256Key}
+	return request{ca: s.kubernetes, user: cmp.Or(user, AdminUser), groups: groups, lifetime: cmp.Or(lifetime, year), newKey: p256Key}
 }
 
 // issue is a pure function. The key and serial number are derived from the

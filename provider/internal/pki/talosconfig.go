@@ -20,7 +20,7 @@ import (
 type TalosconfigOptions struct {
 	ClusterName      string
 	Endpoints, Nodes []string
-	Role             string
+	User, Role       string
 	Lifetime         time.Duration
 }
 
@@ -54,7 +54,7 @@ func (s *Secrets) Talosconfig(options TalosconfigOptions, now time.Time) (string
 // StableTalosconfig issues a talosconfig that is the same, byte for byte, on
 // every call until a third of its life is left. It is for callers with no state.
 func (s *Secrets) StableTalosconfig(options TalosconfigOptions, now time.Time) (string, error) {
-	request, err := s.talosRequest(options.Role, options.Lifetime)
+	request, err := s.talosRequest(options.User, options.Role, options.Lifetime)
 	if err != nil {
 		return "", err
 	}
@@ -68,7 +68,7 @@ func (s *Secrets) StableTalosconfig(options TalosconfigOptions, now time.Time) (
 // RenewTalosconfig returns old as it is, unless the options changed or a third
 // of its life is left. New names and addresses alone keep the certificate.
 func (s *Secrets) RenewTalosconfig(old string, options TalosconfigOptions, now time.Time) (string, error) {
-	request, err := s.talosRequest(options.Role, options.Lifetime)
+	request, err := s.talosRequest(options.User, options.Role, options.Lifetime)
 	if err != nil {
 		return "", err
 	}
