@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -73,7 +75,10 @@ type (
 )
 
 func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
-	job := checkCluster(ctx, in)
+	job := readJob(ctx, in)
+	if tried, valid := CheckConfigs(in, job); valid {
+		warn(ctx, FirewallWarnings(in, tried, job.Secrets, slices.Collect(maps.Keys(tried.Nodes))))
+	}
 	warn(ctx, specWarnings(in, job.Spec))
 	warn(ctx, patchWarnings(job.Spec))
 	if job.Secrets != nil {

@@ -75,6 +75,7 @@ func getMachineConfig(ctx context.Context, in inferx.Input) (MachineConfig, erro
 		failRendering(in, err)
 		return MachineConfig{}, err
 	}
+	warn(ctx, render.FirewallWarnings(map[string]*cluster.Config{name: config}, render.Peers{}))
 	if config.Extras.Fingerprint() != "" {
 		inferx.Log(ctx).Warn("getMachineConfig: Kubernetes does not let a worker give itself taints or restricted labels, so " + name +
 			" may not get them all from its config; set them on its Node, or use Cluster, which does")

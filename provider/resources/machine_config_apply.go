@@ -36,7 +36,9 @@ type applyResource struct {
 }
 
 func (*applyResource) Check(ctx context.Context, in inferx.Input) {
-	checkApply(in)
+	if config := checkApply(in).Config; config != nil {
+		warn(ctx, render.FirewallWarnings(map[string]*cluster.Config{"this machine": config}, render.Peers{}))
+	}
 	warn(ctx, render.Warnings(readPatches(in.Get("patches"))))
 }
 

@@ -39,10 +39,12 @@ func readPatches(in inferx.Input) []cluster.Patch {
 }
 
 // patchWarnings covers every patch of a Spec.
-func patchWarnings(spec cluster.Spec) []string {
+func patchWarnings(spec cluster.Spec) []string { return render.Warnings(allPatches(spec)) }
+
+func allPatches(spec cluster.Spec) []cluster.Patch {
 	patches := slices.Concat(spec.Patches, spec.ControlPlanePatches, spec.WorkerPatches)
 	for _, name := range slices.Sorted(maps.Keys(spec.Nodes)) {
 		patches = append(patches, spec.Nodes[name].Patches...)
 	}
-	return render.Warnings(patches)
+	return patches
 }

@@ -14,7 +14,10 @@ import (
 
 // Validate renders every node's config, offline and without state. Its error is
 // one for render.Faults.
-func Validate(job Job) error {
+func Validate(job Job) error { return EachConfig(job, func(string, *cluster.Config) {}) }
+
+// EachConfig is Validate for a caller that looks at each valid config.
+func EachConfig(job Job, visit func(node string, config *cluster.Config)) error {
 	goal, err := job.renderingGoal()
 	if err != nil {
 		return err
@@ -26,7 +29,10 @@ func Validate(job Job) error {
 	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(job.Spec.Nodes)) {
 		rendering.Node = name
-		_, err := goal.Configs.Render(rendering)
+		config, err := goal.Configs.Render(rendering)
+		if err == nil {
+			visit(name, config)
+		}
 		faults = append(faults, err)
 	}
 	return errors.Join(faults...)
