@@ -32,7 +32,7 @@ func TestAPreviewNamesEachBadPatch(t *testing.T) {
 	}
 	shapes := []struct{ patch, cause string }{
 		{"machine:\n\tnodeLabels: {}", "tab"},
-		{"machine: {nodeLabels: {tier: {$$patch: delete}}}", "$patch"},
+		{"machine: {nodeLabels: {tier: {$patch: replace}}}", "$patch"},
 		{"@patches/tier.yaml", "contents"},
 		{"machine: {nodeLables: {}}", "nodeLables"},
 		{"nodeLabels: {tier: gold}", "machine.nodeLabels"},
@@ -54,10 +54,10 @@ func TestAPreviewNamesEachBadPatch(t *testing.T) {
 
 	t.Log("These are well formed, and wrong only for their node.")
 	s.declare(clusterOf(`nodes:
-  cp-1: {role: controlplane, address: @0, ` + patchList("cluster: {apiServer: {admissionControl: [{name: PodSecurity, configuration: {exemptions: {namespaces: [kube-system, tools]}}}]}}") + `}
+  cp-1: {role: controlplane, address: @0, ` + patchList("cluster: {apiServer: {extraVolumes: [{hostPath: /var/a, mountPath: /a}, {hostPath: /var/b, mountPath: /a}]}}") + `}
   w-1: {role: worker, address: @1, ` + patchList(`[{"op":"remove","path":"/machine/nodeLabels/lab~1rack"}]`) + `}
   w-2: {role: worker, address: @2, ` + patchList(oldName, strings.ReplaceAll(newName, "w1", "w2")) + `}`))
-	s.preview().fails(`lists "kube-system" twice`, "for node w-1, remove /machine/nodeLabels/lab~1rack", `nodes["w-2"].patches[0]`, `nodes["w-2"].patches[1]`)
+	s.preview().fails(`lists "/a" twice`, "for node w-1, remove /machine/nodeLabels/lab~1rack", `nodes["w-2"].patches[0]`, `nodes["w-2"].patches[1]`)
 
 	t.Log("A variable is only warned of.")
 	s.declare(clusterOf(oneNode, patchList(`machine: {install: {disk: "${DISK}"}}`)))

@@ -60,6 +60,7 @@ func (d *draft) patched(base *patch, patches []*patch) (*draft, error) {
 		}
 		names.observe(out, p)
 	}
+	out.dropRepeatedExemptions()
 	return out, names.settle(out, "", "", given)
 }
 
@@ -73,7 +74,7 @@ func readDraft(base *patch, config []byte) (*draft, error) {
 		return nil, fault(err.Error())
 	}
 	d := &draft{}
-	var errs []error
+	var causes []string
 	seen := map[string]bool{}
 	for _, node := range s.documents {
 		if node.Kind != yaml.MappingNode || valueOf(node, "contexts") != nil || valueOf(node, "trustdinfo") != nil {
@@ -93,12 +94,14 @@ func readDraft(base *patch, config []byte) (*draft, error) {
 				d.documents = append(d.documents, document)
 			}
 		}
-		for _, cause := range r.causes {
-			errs = append(errs, fault(cause))
-		}
+		causes = append(causes, r.causes...)
+	}
+	var errs []error
+	for _, cause := range firstFew(causes) {
+		errs = append(errs, fault(cause))
 	}
 	if len(errs) > 0 {
-		return nil, errors.Join(errs[:min(len(errs), maxFaultsPerText)]...)
+		return nil, errors.Join(errs...)
 	}
 	if d.main == nil || d.main.MachineConfig == nil || d.main.ClusterConfig == nil {
 		return nil, fault("it lacks a machine or a cluster section; pass a complete config, such as getMachineConfig returns, and give the rest as patches")

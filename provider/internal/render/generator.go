@@ -105,6 +105,7 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 	result := assembled{draft: d, needsDisk: g.settleDisk(d), extras: g.settleLabels(d, patches)}
 	g.settleImages(d)
 	g.settleCluster(d)
+	d.dropRepeatedExemptions()
 	return result, errors.Join(errs...)
 }
 

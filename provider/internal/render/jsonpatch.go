@@ -150,7 +150,7 @@ func (e *jsonEdit) applyTo(d *draft) error {
 	r := reader{patch: e.patch, whole: true, generated: true}
 	main, _ := r.open(s.documents[0]).(*v1alpha1.Config)
 	if r.decode(s.documents[0], main); len(r.causes) > 0 {
-		return errors.New(strings.Join(r.causes, "; "))
+		return errors.New(strings.Join(firstFew(r.causes), "; "))
 	}
 	d.main = main
 	return nil

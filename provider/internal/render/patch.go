@@ -16,6 +16,17 @@ import (
 // maxFaultsPerText keeps a file of the wrong sort from flooding the terminal.
 const maxFaultsPerText = 10
 
+// firstFew cuts a list of messages to maxFaultsPerText, and counts the rest.
+func firstFew(messages []string) []string {
+	if len(messages) <= maxFaultsPerText {
+		return messages
+	}
+	return append(messages[:maxFaultsPerText:maxFaultsPerText], andMore(len(messages)-maxFaultsPerText))
+}
+
+// andMore starts with a character that sorts last, since faults are shown sorted.
+func andMore(count int) string { return fmt.Sprintf("… and %d more", count) }
+
 // patch is a parsed patch. It is shared between nodes, and never changes.
 type patch struct {
 	cluster.Patch
@@ -30,6 +41,8 @@ type patch struct {
 	hidden []path
 	// private holds the keys and values that must stay out of messages.
 	private []string
+	// escaped is set if it spells a deletion $$patch.
+	escaped bool
 	// warnings are about what is valid, but may not be meant.
 	warnings []string
 }
@@ -56,7 +69,7 @@ func Warnings(sources []cluster.Patch) (warnings []string) {
 		seen[source.Text] = true
 		p := &patch{Patch: source, size: len(source.Text)}
 		p.parse()
-		for _, warning := range p.warnings[:min(len(p.warnings), maxFaultsPerText)] {
+		for _, warning := range firstFew(p.warnings) {
 			warnings = append(warnings, source.Path+": "+warning)
 		}
 	}
@@ -69,7 +82,7 @@ func parsePatches(sources []cluster.Patch) ([]*patch, error) {
 	for _, source := range sources {
 		p := &patch{Patch: source, size: len(source.Text)}
 		causes := p.parse()
-		for _, cause := range causes[:min(len(causes), maxFaultsPerText)] {
+		for _, cause := range firstFew(causes) {
 			errs = append(errs, &Fault{Path: source.Path, Message: cause})
 		}
 		patches = append(patches, p)
@@ -95,6 +108,7 @@ func (p *patch) parse() (causes []string) {
 		r := reader{patch: p}
 		switch document.Kind {
 		case yaml.MappingNode:
+			p.unescapeDirectives(document)
 			p.edits = append(p.edits, r.readMerge(document))
 		case yaml.SequenceNode:
 			p.edits = append(p.edits, r.readOperations(document))

@@ -65,7 +65,6 @@ func TestPatchesThatMeanTheSameRenderTheSame(t *testing.T) {
 var mistakes = map[string]string{
 	"{\n// later\n\"machine\": {}}":                              "the text is not valid YAML: while parsing a flow mapping at line 1: line 3, column 10: did not find expected ',' or '}'",
 	"machine:\n\tnodeLabels: {}":                                 "line 2 is indented with a tab, which YAML forbids; indent with spaces",
-	"machine: {nodeLabels: {tier: {$$patch: delete}}}":           "machine.nodeLabels.tier (line 1) has $$patch; write $patch with one dollar sign, since nothing is substituted here",
 	"machine:\n  install:\n    disk: {{ disk }}":                 "a key (line 3) is not a plain string; templates such as {{ x }} are not expanded",
 	"```yaml\nmachine: {}\n```":                                  "the text is not valid YAML: while scanning for the next token at line 1: found character that cannot start any token",
 	"machine:\n  nodeAnnotations:\n    a: \"b\u00a0c\"\n   d: e": "the text is not valid YAML: while parsing a block mapping at line 2, column 3: line 4, column 4: did not find expected key",
@@ -146,11 +145,10 @@ func TestTwoNamesForOneMachineNameBothPatches(t *testing.T) {
 }
 
 func TestWhatWouldCrashTheAPIServerIsRefused(t *testing.T) {
-	exempt := "cluster: {apiServer: {admissionControl: [{name: PodSecurity, configuration: {exemptions: {namespaces: [%s]}}}]}}"
-	require.Contains(t, text(t, "cp", patches(fmt.Sprintf(exempt, "tools"))), "- tools")
-	require.Equal(t, `patches[0]: for node cp, cluster.apiServer.admissionControl's PodSecurity exemptions.namespaces lists "kube-system" twice, `+
+	volume := "cluster: {apiServer: {extraVolumes: [{hostPath: /var/a, mountPath: /a}]}}"
+	require.Equal(t, `patches[1]: for node cp, cluster.apiServer.extraVolumes lists "/a" twice, `+
 		`which would crash the API server; a patch's list is added to what is there, so leave out that duplicate`,
-		refusal(t, "cp", patches(fmt.Sprintf(exempt, "kube-system, tools"))))
+		refusal(t, "cp", patches(volume, volume)))
 	require.Contains(t, refusal(t, "cp", patches("cluster: {apiServer: {extraArgs: {etcd-servers: x}}}")), "extraArgs.etcd-servers is an argument that Talos sets itself")
 }
 

@@ -73,11 +73,12 @@ func (r *reader) checkKeys(at path, node *yaml.Node, t reflect.Type) {
 		here := at.with(s)
 		inner, _ := childType(t, s)
 		switch {
-		case len(r.causes) > maxFaultsPerText:
-			return
 		case s.key == directive && !r.whole:
-		case s.key == "$"+directive:
-			r.fail("%s has $$patch; write $patch with one dollar sign, since nothing is substituted here", r.place(at, child))
+		case s.key == escapedDirective:
+			r.fail("%s has $$patch, which can only take the place of $patch in a merge patch; remove it", r.place(at, child))
+		case inner == nil && len(r.causes) >= maxFaultsPerText:
+			// This one is only counted, which spares the search for a similar name.
+			r.fail("a key is not a field of Talos's config")
 		case inner == nil:
 			r.fail("%s is not a field of Talos's config; %s", r.place(here, keyNode(node, child)), unknownKeyRemedy(at, t, s.key))
 		default:
@@ -124,7 +125,7 @@ func decodes(node *yaml.Node, target any) (ok bool) {
 func (r *reader) reportMismatches(at path, node *yaml.Node, t reflect.Type) {
 	before := len(r.causes)
 	for s, child := range children(node) {
-		if inner, _ := childType(t, s); inner != nil && len(r.causes) <= maxFaultsPerText && !decodes(child, reflect.New(inner).Interface()) {
+		if inner, _ := childType(t, s); inner != nil && !decodes(child, reflect.New(inner).Interface()) {
 			r.reportMismatches(at.with(s), child, inner)
 		}
 	}
@@ -206,6 +207,7 @@ func (r *reader) noteText(at path, text string, node *yaml.Node) {
 	if text == withheld {
 		r.fail("%s still says %s; put in the value from `talosctl get machineconfig`", r.place(at, node), withheld)
 	}
+	r.noteEscape(at, text, node)
 	found := variable.FindString(text)
 	// Scripts, manifests and kernel arguments have variables of their own, and
 	// a password may hold any characters.

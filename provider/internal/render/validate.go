@@ -3,7 +3,6 @@ package render
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -121,15 +120,6 @@ func (d *draft) duplicates() []string {
 		}
 	}
 	api := orZero(d.main.ClusterConfig.APIServerConfig)
-	for _, plugin := range api.AdmissionControlConfig {
-		exemptions, _ := orZero(plugin).PluginConfiguration.Object["exemptions"].(map[string]any)
-		for _, key := range slices.Sorted(maps.Keys(exemptions)) {
-			list, _ := exemptions[key].([]any)
-			if plugin.PluginName == "PodSecurity" && slices.Contains([]string{"namespaces", "runtimeClasses", "usernames"}, key) {
-				once("cluster.apiServer.admissionControl's PodSecurity exemptions."+key, mapped(list, func(item any) string { return fmt.Sprint(item) }))
-			}
-		}
-	}
 	once("cluster.apiServer.extraVolumes", mapped(api.ExtraVolumesConfig, v1alpha1.VolumeMountConfig.MountPath))
 	once("cluster.apiServer.authorizationConfig", mapped(api.AuthorizationConfigConfig, func(a *v1alpha1.AuthorizationConfigAuthorizerConfig) string {
 		return orZero(a).AuthorizerName

@@ -54,6 +54,7 @@ func (v validator) pass(d *draft) (*cluster.Config, error) {
 		sources = append(slices.Clip(sources), v.base)
 	}
 	var errs []error
+	last := ""
 	for _, problem := range problems[:min(len(problems), maxFaultsPerText)] {
 		count := sort.Search(len(v.patches), func(count int) bool { return slices.Contains(problemsAfter(count), problem) })
 		blamed, cause := v.path, redact(problem, sources)
@@ -62,6 +63,10 @@ func (v validator) pass(d *draft) (*cluster.Config, error) {
 			blamed, cause = culprit.Path, culprit.fieldsBehind(problem)+cause
 		}
 		errs = append(errs, nodeFault(blamed, v.node, cause+v.remedy(problem)))
+		last = max(last, blamed)
+	}
+	if rest := len(problems) - maxFaultsPerText; rest > 0 {
+		errs = append(errs, nodeFault(last, v.node, andMore(rest)+", here or in other patches"))
 	}
 	return nil, errors.Join(errs...)
 }
