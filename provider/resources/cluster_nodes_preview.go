@@ -122,6 +122,7 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 			lines = append(lines, "drain, reset and remove "+health.List(dropped))
 		}
 	}
+	lines = append(lines, describeUnknownWipes(in, job)...)
 	if job.Record.Unspent(job.Spec.Restore) != "" {
 		lines = append(lines, "if etcd has no quorum, wipe its data on every control plane and restore it from restore.from")
 	} else if !job.Record.Bootstrapped {
@@ -133,6 +134,25 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 	}
 	lines = append(lines, fmt.Sprintf("plan %s once these inputs are known: %s", rest, health.List(unknownPaths(in))))
 	return "`pulumi up` will:\n  - " + strings.Join(lines, "\n  - ")
+}
+
+// describeUnknownWipes names each node that a reinstall will or may wipe.
+func describeUnknownWipes(in inferx.Input, job reconcile.Job) (lines []string) {
+	for _, name := range slices.Sorted(maps.Keys(job.Record.Nodes)) {
+		rec, node := job.Record.Nodes[name], in.Get("nodes").Get(name)
+		line := "wipe STATE and EPHEMERAL of " + name
+		if disk := job.Spec.Nodes[name].InstallDisk; disk != "" && disk != rec.InstallDisk {
+			line = "wipe the whole disk " + rec.InstallDisk + " of " + name
+		}
+		switch spec, declared := job.Spec.Nodes[name]; {
+		case rec.MachineID == "" || spec.Paused || !declared && job.Spec.Nodes != nil:
+		case job.Spec.ReinstallsOf(name).Beyond(rec.Reinstalled):
+			lines = append(lines, line+", and join it again")
+		case in.Get("reinstall").IsUnknown() || !node.IsUnknown() && node.Get("reinstall").IsUnknown():
+			lines = append(lines, line+", if reinstall turns out to have a new value")
+		}
+	}
+	return lines
 }
 
 // unknownPaths lists the unknown inputs that the user wrote.

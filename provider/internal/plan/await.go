@@ -93,9 +93,12 @@ func recoverNodes(s *state, rolling bool, keep map[*node]bool) (tasks []task) {
 		if !s.usable(n) {
 			continue
 		}
-		// With no node left to protect, waitFor alone says how long to wait.
+		// With no node left to protect, waitFor alone says how long to wait. One that is to
+		// be wiped owes no health: the wipe may be the only cure.
 		required := n.Record.RequiredHealth
-		if !rolling {
+		if s.reinstalls(n) {
+			required = cluster.LevelNone
+		} else if !rolling {
 			required = min(required, s.Health.Level)
 		}
 		aboutToReboot := keep[n] && n.cordoned() && !s.progress.failed(n.who())

@@ -43,7 +43,8 @@ func checkReinstalls(s *state, out *findings) {
 
 func checkReinstall(s *state, out *findings, n *node) {
 	machine := n.Machine
-	if n.ControlPlane() && len(s.controlPlanes) == 1 {
+	keepsData := func(other *node) bool { return other != n && (!other.Spec.Paused || other.Record.Seen.MemberID != 0) }
+	if n.ControlPlane() && !slices.ContainsFunc(s.controlPlanes, keepsData) {
 		out.refuse("reinstall: %s is the only control plane, so wiping it would wipe the cluster. Add another control plane, "+
 			"or set reinstall on the workers alone.", n.Name)
 	}

@@ -160,6 +160,9 @@ func (s *state) unavailable(n *node) bool {
 		return true
 	case n.cordoned() && (n.Machine.Up() || n.Kube.Cordon.ChangeID == n.changeID):
 		return true
+	case s.usable(n) && s.reinstalls(n):
+		// It waits for its turn, so it must not hold up those before it.
+		return false
 	}
 	return s.onTrial(n)
 }
