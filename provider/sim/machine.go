@@ -102,6 +102,9 @@ func (m *Machine) SetUserData(config []byte) {
 	m.update(func() { m.hardware.UserData = slices.Clone(config) })
 }
 
+// KeepConfig makes the saved config the user data, so that it outlasts a reset.
+func (m *Machine) KeepConfig() { m.SetUserData(m.PersistedConfig()) }
+
 // Disks returns the disks as they are now.
 func (m *Machine) Disks() []Disk { return m.Options().Disks }
 

@@ -29,12 +29,13 @@ const (
 )
 
 var actions = map[string]func(*sim.Machine){
-	"power-off": (*sim.Machine).PowerOff,
-	"power-on":  (*sim.Machine).PowerOn,
-	"hang":      (*sim.Machine).Hang,
-	"wipe":      (*sim.Machine).Wipe,
-	"swap":      (*sim.Machine).Swap,
-	"reboot":    (*sim.Machine).Reboot,
+	"power-off":   (*sim.Machine).PowerOff,
+	"power-on":    (*sim.Machine).PowerOn,
+	"hang":        (*sim.Machine).Hang,
+	"wipe":        (*sim.Machine).Wipe,
+	"keep-config": (*sim.Machine).KeepConfig,
+	"swap":        (*sim.Machine).Swap,
+	"reboot":      (*sim.Machine).Reboot,
 
 	"fail-pulls":    inject(sim.ImagePullFails),
 	"deny-pulls":    inject(sim.RegistryDenies),

@@ -17,7 +17,7 @@ const usage = `talos-sim runs simulated Talos machines on loopback addresses.
   talos-sim serve  --dir D --machines N [--first-address 127.20.0.1] [--talos-version V] [--delays visible|fast]
                    [--hetzner [--autoscaler-speed N]]
   talos-sim status --dir D
-  talos-sim do     --dir D power-off|power-on|hang|wipe|swap|reboot ADDRESS
+  talos-sim do     --dir D power-off|power-on|hang|wipe|swap|reboot|keep-config ADDRESS
   talos-sim do     --dir D fail-pulls|deny-pulls|cut-registry|stall-pulls|allow-pulls|fail-install|allow-install ADDRESS
 
 serve stays in the foreground, and creates D/ready once the machines answer.

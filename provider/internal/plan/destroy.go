@@ -35,6 +35,9 @@ func destroy(s *state, out *findings) []task {
 			left = append(left, l.Name+" (it bears no mark of this resource)")
 		case blocker != nil:
 			tasks = append(tasks, waitFor(leaverStep(l, Await, "wait for "+l.Name), blocker))
+		case ours && s.returned(l):
+			tasks = append(tasks, task{phase: resetPhase(l), steps: []Step{powerOff(l)}})
+		case s.progress.Done[leaverWho(l)][Reset].PowerOff:
 		case ours:
 			tasks = append(tasks, task{phase: resetPhase(l), steps: []Step{reset(l, l.Name)}})
 		case s.Snapshot.At(l.Address).Presence == cluster.Silent && !s.backInMaintenance(l.Stray):

@@ -303,6 +303,8 @@ func (s *story) happen(place, event string) {
 		m.noRegistry = true
 	case event == "has its config as user data":
 		m.keepAsUserData()
+	case event == "has its config as user data, with the mark":
+		m.userData = m.config
 	case event == "is back":
 		s.revive(m)
 	case joinEvents[event] != nil:

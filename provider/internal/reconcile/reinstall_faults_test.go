@@ -35,6 +35,7 @@ func TestEveryNodeIsReinstalledInTurn(t *testing.T) {
 		require.Contains(t, preview, "wipe "+step)
 	}
 	w.ForgetCalls()
+	older, olderSpec := w.record, *w.saved
 	w.converge()
 
 	requireKept()
@@ -50,4 +51,12 @@ func TestEveryNodeIsReinstalledInTurn(t *testing.T) {
 	snapshots := w.Calls(sim.Method("EtcdSnapshot"))
 	require.Len(t, snapshots, 1)
 	require.True(t, snapshots[0].Time.Before(w.Calls(sim.Changing)[0].Time))
+
+	t.Log("An older state with its own program previews no wipe, so none is carried out.")
+	w.record, w.saved, w.spec = older, &olderSpec, olderSpec
+	require.NotContains(t, w.preview().Text, "wipe")
+	require.ErrorContains(t, w.up(), "would do more than its preview listed")
+	for name := range w.spec.Nodes {
+		require.Len(t, w.machine(name).Wipes(), 1, name)
+	}
 }

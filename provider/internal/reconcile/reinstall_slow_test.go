@@ -29,7 +29,7 @@ func TestANodeThatComesBackFromItsResetIsRemovedAgainAndPoweredOff(t *testing.T)
 	t.Parallel()
 	w := running(t, 2, 1, 0)
 	w.keepAsUserData("cp-2")
-	w.keepAsUserData("w-1")
+	w.machine("w-1").KeepConfig()
 	w.drop("cp-2", "w-1")
 	w.converge()
 	for i, name := range names("cp-2 w-1") {
