@@ -3,9 +3,6 @@ package resources
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
@@ -18,7 +15,7 @@ import (
 func Schematic() infer.InferredResource {
 	return inferx.Resource[SchematicArgs, SchematicState](inferx.Meta{
 		Token: "index:Schematic",
-		Description: "Registers system extensions, kernel arguments and an overlay with the Image Factory. The ID is worked out offline, so a preview knows it. " +
+		Description: "Registers a schematic with the Image Factory: system extensions, kernel arguments and the like, as inputs or as the text of a `schematic.yaml`. The ID is worked out offline, so a preview knows it. " +
 			"The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.",
 	}, schematicResource{})
 }
@@ -28,6 +25,11 @@ type SchematicArgs struct {
 	Extensions      []string `pulumi:"extensions,optional"`
 	ExtraKernelArgs []string `pulumi:"extraKernelArgs,optional"`
 	Overlay         *Overlay `pulumi:"overlay,optional"`
+
+	Bootloader    *string              `pulumi:"bootloader,optional"`
+	SecureBoot    *SchematicSecureBoot `pulumi:"secureboot,optional"`
+	Meta          []MetaValue          `pulumi:"meta,optional"`
+	SchematicYAML *string              `pulumi:"schematicYaml,optional"`
 }
 
 const newSchematicID = " Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time."
@@ -37,6 +39,37 @@ func (s *SchematicArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.Extensions, "Official system extensions, such as `siderolabs/iscsi-tools` or just `iscsi-tools`. Their order is part of the ID. Defaults to none."+newSchematicID)
 	a.Describe(&s.ExtraKernelArgs, "Kernel arguments, such as `net.ifnames=0`. Defaults to none."+newSchematicID)
 	a.Describe(&s.Overlay, "The support for a single-board computer. Defaults to none."+newSchematicID)
+	a.Describe(&s.Bootloader, "The bootloader of the boot media: `sd-boot`, `grub` or `dual-boot`. Defaults to Talos's choice for the platform."+newSchematicID)
+	a.Describe(&s.SecureBoot, "How the SecureBoot images enroll their keys. It does not turn SecureBoot on: `secureBoot` of a `Cluster` or of `getImageUrls` does. Defaults to the factory's settings."+newSchematicID)
+	a.Describe(&s.Meta, "The first entries of the META partition. Their order is part of the ID. Defaults to none."+newSchematicID)
+	a.Describe(&s.SchematicYAML, "The text of a `schematic.yaml`, in place of all other inputs. The ID is the one that the Image Factory gives that file. Defaults to none. "+
+		"Changing it, in more than comments and layout, gives a new ID, to which a `Cluster` upgrades its nodes one at a time.")
+}
+
+// SchematicSecureBoot shapes the SecureBoot images.
+type SchematicSecureBoot struct {
+	EnrollKeys                   *string `pulumi:"enrollKeys,optional"`
+	IncludeWellKnownCertificates *bool   `pulumi:"includeWellKnownCertificates,optional"`
+}
+
+// Annotate describes the settings.
+func (s *SchematicSecureBoot) Annotate(a infer.Annotator) {
+	a.Describe(&s, "How a schematic's SecureBoot images enroll their keys.")
+	a.Describe(&s.EnrollKeys, "When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine."+newSchematicID)
+	a.Describe(&s.IncludeWellKnownCertificates, "Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false."+newSchematicID)
+}
+
+// MetaValue is an entry of the META partition.
+type MetaValue struct {
+	Key   int    `pulumi:"key"`
+	Value string `pulumi:"value"`
+}
+
+// Annotate describes an entry.
+func (m *MetaValue) Annotate(a infer.Annotator) {
+	a.Describe(&m, "An entry of Talos's META partition.")
+	a.Describe(&m.Key, "Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required."+newSchematicID)
+	a.Describe(&m.Value, "Its text. Required."+newSchematicID)
 }
 
 // Overlay adds the support for a single-board computer to an image.
@@ -73,30 +106,6 @@ type (
 		inferx.StateOnly[SchematicState]
 	}
 )
-
-func readSchematic(in inferx.Input) factory.Schematic {
-	var schematic factory.Schematic
-	for _, item := range in.Get("extensions").Items() {
-		if name := inferx.Parse(item, factory.ParseName); !slices.Contains(schematic.Extensions, name) {
-			schematic.Extensions = append(schematic.Extensions, name)
-		}
-	}
-	for _, item := range in.Get("extraKernelArgs").Items() {
-		schematic.ExtraKernelArgs = append(schematic.ExtraKernelArgs, inferx.Parse(item, parseLine))
-	}
-	overlay := in.Get("overlay")
-	schematic.Overlay = factory.Overlay{Name: inferx.Parse(overlay.Get("name"), parseLine), Image: inferx.Parse(overlay.Get("image"), factory.ParseName)}
-	schematic.Overlay.Options, _ = overlay.Get("options").Plain().(map[string]any)
-	return schematic
-}
-
-func parseLine(text string) (string, error) {
-	line := strings.TrimSpace(text)
-	if line == "" || strings.ContainsAny(line, "\r\n") {
-		return "", fmt.Errorf("%q is empty or has several lines; give one value", text)
-	}
-	return line, nil
-}
 
 func (schematicResource) Check(_ context.Context, in inferx.Input) { readSchematic(in) }
 

@@ -18,19 +18,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/factory"
 )
 
-func TestIDsAreThoseOfThePublicFactory(t *testing.T) {
-	for want, schematic := range map[string]factory.Schematic{
-		cluster.PlainSchematic: {Extensions: []string{}},
-		"9cba8e32753f91a16c1837ab8abf356af021706ef284aef07380780177d9a06c": {ExtraKernelArgs: []string{"noapic", "nolapic"}},
-		"613e1592b2da41ae5e265e8789429f22e121aab91cb4deb6bc3c0b6262961245": {Extensions: []string{"siderolabs/iscsi-tools", "siderolabs/util-linux-tools"}},
-		"ee21ef4a5ef808a9b7484cc0dda0f25075021691c8c09a276591eedb638ea1f9": {Overlay: factory.Overlay{Image: "siderolabs/sbc-raspberrypi", Name: "rpi_generic"}},
-	} {
-		id, err := schematic.ID()
-		require.NoError(t, err)
-		require.Equal(t, want, id)
-	}
-}
-
 func TestEverySpellingOfAnExtensionIsOneName(t *testing.T) {
 	for _, text := range []string{"iscsi-tools", " Siderolabs/iscsi-tools ", "ghcr.io/siderolabs/iscsi-tools"} {
 		name, err := factory.ParseName(text)

@@ -12,12 +12,13 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Schematic says what an image holds beyond plain Talos. The order of its lists
-// is part of its ID.
+// Schematic says what an image holds beyond plain Talos. The factory hashes its
+// YAML, so the order of the fields and of the lists is part of its ID.
 type Schematic struct {
-	Extensions      []string
-	ExtraKernelArgs []string
-	Overlay         Overlay
+	// Owner is the user of a factory that signs users in.
+	Owner         string        `yaml:"owner,omitempty"`
+	Overlay       Overlay       `yaml:"overlay,omitempty"`
+	Customization Customization `yaml:"customization"`
 }
 
 // Overlay adds the support for a single-board computer.
@@ -27,23 +28,33 @@ type Overlay struct {
 	Options map[string]any `yaml:"options,omitempty"`
 }
 
-// YAML is the schematic as the factory stores it. The factory hashes these
-// bytes, so the order of the fields and the indentation matter.
-func (s Schematic) YAML() ([]byte, error) {
-	var stored struct {
-		Overlay       Overlay `yaml:"overlay,omitempty"`
-		Customization struct {
-			ExtraKernelArgs  []string `yaml:"extraKernelArgs,omitempty"`
-			SystemExtensions struct {
-				Official []string `yaml:"officialExtensions,omitempty"`
-			} `yaml:"systemExtensions,omitempty"`
-		} `yaml:"customization"`
-	}
-	stored.Overlay = s.Overlay
-	stored.Customization.ExtraKernelArgs = s.ExtraKernelArgs
-	stored.Customization.SystemExtensions.Official = s.Extensions
+// Customization is what does not depend on the board.
+type Customization struct {
+	EmbeddedConfig   string      `yaml:"embeddedMachineConfiguration,omitempty"`
+	ExtraKernelArgs  []string    `yaml:"extraKernelArgs,omitempty"`
+	Meta             []MetaValue `yaml:"meta,omitempty"`
+	SystemExtensions struct {
+		Official []string `yaml:"officialExtensions,omitempty"`
+	} `yaml:"systemExtensions,omitempty"`
+	Bootloader string `yaml:"bootloader,omitempty"`
+	SecureBoot struct {
+		EnrollKeys                   string `yaml:"enrollKeys,omitempty"`
+		IncludeWellKnownCertificates bool   `yaml:"includeWellKnownCertificates,omitempty"`
+	} `yaml:"secureboot,omitempty"`
+	DiskImage struct {
+		SectorSize uint `yaml:"sectorSize,omitempty"`
+	} `yaml:"diskImage,omitempty"`
+}
 
-	text, err := yaml.Marshal(stored)
+// MetaValue is a first entry of the META partition.
+type MetaValue struct {
+	Key   uint8  `yaml:"key"`
+	Value string `yaml:"value"`
+}
+
+// YAML is the schematic as the factory stores it, indentation included.
+func (s Schematic) YAML() ([]byte, error) {
+	text, err := yaml.Marshal(s)
 	if err != nil {
 		return nil, fmt.Errorf("encode the schematic: %w", err)
 	}

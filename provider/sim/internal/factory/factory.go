@@ -7,14 +7,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
-	"io"
 	"maps"
 	"net"
 	"net/http"
 	"sync"
 	"time"
 
+	"github.com/siderolabs/talos/pkg/machinery/imager/imageropts"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -23,12 +22,14 @@ const VanillaID = "376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b
 
 // schematic's field order decides the ID, which hashes its YAML.
 type schematic struct {
+	Owner   string `yaml:"owner,omitempty"`
 	Overlay struct {
-		Image   string         `yaml:"image,omitempty"`
-		Name    string         `yaml:"name,omitempty"`
+		Image   string         `yaml:"image"`
+		Name    string         `yaml:"name"`
 		Options map[string]any `yaml:"options,omitempty"`
 	} `yaml:"overlay,omitempty"`
 	Customization struct {
+		Embedded        string   `yaml:"embeddedMachineConfiguration,omitempty"`
 		ExtraKernelArgs []string `yaml:"extraKernelArgs,omitempty"`
 		Meta            []struct {
 			Key   uint8  `yaml:"key"`
@@ -37,6 +38,14 @@ type schematic struct {
 		SystemExtensions struct {
 			OfficialExtensions []string `yaml:"officialExtensions,omitempty"`
 		} `yaml:"systemExtensions,omitempty"`
+		Bootloader imageropts.BootloaderKind `yaml:"bootloader,omitempty"`
+		SecureBoot struct {
+			Enroll    string `yaml:"enrollKeys,omitempty"`
+			WellKnown bool   `yaml:"includeWellKnownCertificates,omitempty"`
+		} `yaml:"secureboot,omitempty"`
+		DiskImage struct {
+			SectorSize uint `yaml:"sectorSize,omitempty"`
+		} `yaml:"diskImage,omitempty"`
 	} `yaml:"customization"`
 }
 
@@ -90,8 +99,12 @@ func (f *Factory) post(w http.ResponseWriter, r *http.Request) {
 
 	decoder := yaml.NewDecoder(http.MaxBytesReader(w, r.Body, 1<<20))
 	decoder.KnownFields(true)
-	if err := decoder.Decode(&parsed); err != nil && !errors.Is(err, io.EOF) {
+	if err := decoder.Decode(&parsed); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	if parsed.Owner != "" {
+		http.Error(w, "only the Enterprise edition takes an owner", http.StatusBadRequest)
 		return
 	}
 
