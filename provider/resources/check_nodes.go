@@ -75,15 +75,23 @@ func specWarnings(in inferx.Input, spec cluster.Spec) []string {
 	if count > 0 && count%2 == 0 {
 		warnings = append(warnings, fmt.Sprintf("nodes: %d control planes survive no more failures than %d, since etcd needs a majority; use an odd number", count, count-1))
 	}
-	if count > 1 && !in.Get("kubernetesEndpoint").IsSet() {
-		warnings = append(warnings, fmt.Sprintf("kubernetesEndpoint: it is not set, so it names one of the %d control planes, and the kubeconfig fails while that one is down; "+
-			"set it to a VIP, a load balancer or a DNS name that covers them all", count))
-	}
 	if spec.TalosVersion.Series().Compare(cluster.NewestContract) > 0 {
 		warnings = append(warnings, fmt.Sprintf("talosVersion: configs for Talos %s are generated with the defaults of %s or older, and patches cannot use what is new in %[1]s",
 			spec.TalosVersion.Short(), cluster.NewestContract.Short()))
 	}
 	return append(warnings, sharedShortNames(in.Get("nodes"), spec.Nodes)...)
+}
+
+// endpointWarnings needs the record, which a check cannot see: an endpoint that is
+// not given may be one that was read from the machines, and cover them all.
+func endpointWarnings(in inferx.Input, spec cluster.Spec, pins cluster.Pins) []string {
+	count, _ := countControlPlanes(spec.Nodes)
+	namesOne := pins.EndpointNode != "" || pins.Endpoint == "" && !spec.Adopt.Allowed()
+	if count < 2 || !namesOne || in.Get("kubernetesEndpoint").IsSet() {
+		return nil
+	}
+	return []string{fmt.Sprintf("kubernetesEndpoint: it is not set, so it names one of the %d control planes, and the kubeconfig fails while that one is down; "+
+		"set it to a VIP, a load balancer or a DNS name that covers them all", count)}
 }
 
 func sharedShortNames(in inferx.Input, nodes map[string]cluster.Node) []string {

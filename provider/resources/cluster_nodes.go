@@ -91,6 +91,7 @@ func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
 func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 	warnOfReplacedSecrets(ctx, req)
 	job, err := jobOf(ctx, req)
+	warn(ctx, endpointWarnings(req.Inputs, job.Spec, job.Record.Pins))
 	if err != nil || job.Record.Unfinished || job.Previous == nil {
 		return true
 	}
@@ -122,6 +123,7 @@ func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 }
 
 func (r clusterNodesResource) Create(ctx context.Context, req nodesRequest) (nodesResponse, error) {
+	warn(ctx, endpointWarnings(req.Inputs, readJob(ctx, req.Inputs).Spec, cluster.Pins{}))
 	if !req.Preview {
 		configOf(ctx).operation.CreateNodes(componentOf(req))
 	}

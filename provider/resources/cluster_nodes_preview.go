@@ -110,7 +110,9 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 				_, recorded := job.Record.Nodes[name]
 				return recorded
 			})
-			if len(added) > 0 {
+			if len(added) > 0 && job.Spec.Adopt.Allowed() {
+				lines = append(lines, "adopt "+health.List(added)+", or configure each that is blank")
+			} else if len(added) > 0 {
 				lines = append(lines, strings.TrimSuffix("configure and join "+health.List(added)+" as "+role.Noun(), " as "))
 			}
 		}
@@ -125,7 +127,7 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 	lines = append(lines, describeUnknownWipes(in, job)...)
 	if job.Record.Unspent(job.Spec.Restore) != "" {
 		lines = append(lines, "if etcd has no quorum, wipe its data on every control plane and restore it from restore.from")
-	} else if !job.Record.Bootstrapped {
+	} else if !job.Record.Bootstrapped && !job.Spec.Adopt.Allowed() {
 		lines = append(lines, "bootstrap etcd, once every control plane is configured")
 	}
 	rest := "the rest"

@@ -106,12 +106,22 @@ func TestUnusualClustersGetAWarning(t *testing.T) {
 		withNode(`address: 192.0.2.2, hostname: cp.lab`): {"the same up to the first dot"},
 	} {
 		in := inputsOf(t, inputs)
-		warnings := specWarnings(in, readSpec(in, ""))
+		spec := readSpec(in, "")
+		warnings := append(specWarnings(in, spec), endpointWarnings(in, spec, cluster.Pins{})...)
 		require.Len(t, warnings, len(want), inputs)
 		for i := range want {
 			require.Contains(t, warnings[i], want[i])
 		}
 	}
+}
+
+func TestAnEndpointThatIsReadFromTheMachinesGetsNoWarning(t *testing.T) {
+	in := inputsOf(t, `nodes: {a: {role: controlplane, address: 192.0.2.1}, b: {role: controlplane, address: 192.0.2.2}}`)
+	spec := readSpec(in, "")
+	require.Empty(t, endpointWarnings(in, spec, cluster.Pins{Endpoint: "https://kube.example:6443"}))
+	spec.Adopt = cluster.AdoptIfUnchanged
+	require.Empty(t, endpointWarnings(in, spec, cluster.Pins{}))
+	require.Len(t, endpointWarnings(in, spec, cluster.Pins{Endpoint: "https://192.0.2.1:6443", EndpointNode: "a"}), 1)
 }
 
 func TestTheLimitOnNodesIsExact(t *testing.T) {

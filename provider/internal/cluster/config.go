@@ -23,6 +23,7 @@ type Rendering struct {
 	InstallDisk string
 	// InstallerImage applies unless a patch sets the image and no input does.
 	InstallerImage string
+	Inherited      Inherited
 }
 
 // Config is a machine config, rendered or read from a node, with the facts
@@ -50,8 +51,10 @@ type Config struct {
 	// CredentialProvider is set if the kubelet gets registry credentials that Talos does not have.
 	CredentialProvider bool
 
-	// InstallDisk is empty if the config has a disk selector.
-	InstallDisk    string
+	// InstallDisk is empty if the config has a disk selector. UnusedDisk is then the
+	// disk that it names as well.
+	InstallDisk, UnusedDisk string
+	// InstallerImage of a rendered config is never the outdated one that it may have Inherited.
 	InstallerImage string
 	// Requires is the newest thing in the config that an older Talos cannot read.
 	Requires Requirement

@@ -87,6 +87,8 @@ type NodeRecord struct {
 	// InstallDisk and Installer are pinned from what the machine runs.
 	InstallDisk string    `json:"installDisk,omitempty"`
 	Installer   Installer `json:"installer,omitzero"`
+	// Inherited is set for a machine that was adopted.
+	Inherited Inherited `json:"inherited,omitzero"`
 	// EphemeralSize is in bytes, as the last update read it.
 	EphemeralSize uint64 `json:"ephemeralSize,omitempty"`
 

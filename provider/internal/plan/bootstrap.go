@@ -60,7 +60,7 @@ func (s *state) founderIsOutdated(n *node) bool {
 // data is seen, but while a request is pending. Asking the same machine again does
 // no harm: Talos refuses once it has data. changed holds the nodes that have a change.
 func bootstrap(s *state, changed map[*node]bool) []task {
-	if s.Bootstrapped {
+	if s.Bootstrapped || s.previewsAdoption() {
 		return nil
 	}
 	founder := cmp.Or(first(s.controlPlanes, func(n *node) bool { return n.mark.Founder != "" }), s.founder())

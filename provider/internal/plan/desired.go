@@ -19,7 +19,7 @@ const retiredInstaller = "ghcr.io/siderolabs/installer"
 func renderAll(s *state, out *findings) {
 	var errs []error
 	for _, n := range s.nodes {
-		n.disk, n.installer = pinnedDisk(n), s.installer(n)
+		n.disk, n.installer, n.inherited = pinnedDisk(n), s.installer(n), s.inherited(n)
 		n.mark = s.markFor(n, s.pins)
 		var err error
 		if n.final, err = s.render(n, s.pins, cluster.AllAt(s.Spec.KubernetesVersion)); err != nil {
@@ -72,6 +72,7 @@ func (s *state) render(n *node, pins cluster.Pins, components cluster.Components
 	return s.goal.Configs.Render(cluster.Rendering{
 		Node: n.Name, ClusterName: pins.ClusterName, Contract: pins.Contract, Endpoint: pins.Endpoint, Issuer: pins.Issuer,
 		Components: components, InstallDisk: n.disk, InstallerImage: n.installer.Image(s.Spec.FactoryHost, s.Spec.TalosOf(n.Name)),
+		Inherited: n.inherited,
 	})
 }
 
@@ -162,6 +163,6 @@ func (s *state) runningInstaller(machine *cluster.Machine) cluster.Installer {
 
 // renderRecorded gives the config that the inputs make for a node as state has it.
 func (s *state) renderRecorded(n *node, components cluster.Components) (*cluster.Config, error) {
-	recorded := &node{Node: n.Node, disk: n.Record.InstallDisk, installer: s.installer(n)}
+	recorded := &node{Node: n.Node, disk: n.Record.InstallDisk, installer: s.installer(n), inherited: n.Record.Inherited}
 	return s.render(recorded, s.Record.Pins, components)
 }

@@ -239,5 +239,5 @@ func (sketched) Diff(have, want *cluster.Config) cluster.Change {
 	return change
 }
 
-func (sketched) AsPatch(have, _ *cluster.Config) string { return string(have.Data) }
-func (sketched) Faults(error) []string                  { return nil }
+func (sketched) AsPatches(_, _ []*cluster.Config) []cluster.SharedPatch { return nil }
+func (sketched) Faults(error) []string                                  { return nil }

@@ -64,6 +64,11 @@ func (s *state) identify(n *node) cluster.NodeRecord {
 	if n.Machine.Address == n.Spec.Address && !n.Spec.Paused {
 		rec.InstanceID, rec.MaintenanceAddress, rec.PrivateAddress = n.Spec.InstanceID, n.Spec.MaintenanceAddress, n.Spec.PrivateAddress
 	}
+	if s.inherits(n) {
+		// What is wrong with the pins is for the plan to say.
+		choosePins(s, &findings{})
+		rec.Inherited = s.inherited(n)
+	}
 	rec.InstallDisk, rec.Reinstalled = pinnedDisk(n), s.reinstalled(n)
 	rec.EphemeralSize = cmp.Or(n.Machine.Partitions[cluster.Ephemeral].Size, rec.EphemeralSize)
 	// The pin follows an input once the machine runs it, so that leaving the

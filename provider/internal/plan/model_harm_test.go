@@ -54,7 +54,7 @@ func (r *run) harm(step plan.Step) string {
 		return ""
 	case step.Kind == plan.WipeEtcd, step.Kind == plan.Reset && r.saved(m):
 		return r.harmOfWipe(m)
-	case step.Config != nil && m.config != nil && step.Kind != plan.Stage && step.Config.Hostname != m.name() && s.undrained(m):
+	case step.Config != nil && m.config != nil && step.Kind != plan.Stage && cmp.Or(step.Config.Hostname, m.ownName) != m.name() && s.undrained(m):
 		return "it renames a node undrained"
 	case step.Kind == plan.Bootstrap:
 		return s.harmOfBootstrap(m)

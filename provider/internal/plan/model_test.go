@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -79,6 +80,8 @@ type machine struct {
 	storage
 	joiner
 	noRegistry bool
+	// ownName is its hostname if its config gives none.
+	ownName string
 
 	stage stage
 	wait  int
@@ -141,7 +144,7 @@ func (m *machine) name() string {
 	if m.config == nil {
 		return "the machine at " + m.host
 	}
-	return m.config.Hostname
+	return cmp.Or(m.config.Hostname, m.ownName)
 }
 
 // revive ends a machine's trouble.

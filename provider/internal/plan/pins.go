@@ -32,6 +32,11 @@ func choosePins(s *state, out *findings) {
 
 	later := s.chooseEndpoint(&pins)
 	pins.Issuer = cmp.Or(pins.Issuer, pins.Endpoint)
+	if s.previewsAdoption() {
+		pins.Contract = s.likelyContract(pins)
+	} else if s.Record.Pins.Issuer == "" {
+		pins = s.fitPins(pins)
+	}
 	s.pins, s.finalPins = pins, pins
 	if later != nil {
 		pointAt(&s.finalPins, later)

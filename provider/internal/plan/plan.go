@@ -19,8 +19,8 @@ import (
 type Configs interface {
 	Render(cluster.Rendering) (*cluster.Config, error)
 	Diff(have, want *cluster.Config) cluster.Change
-	// AsPatch words the patch that would turn want into have.
-	AsPatch(have, want *cluster.Config) string
+	// AsPatches words the patches that would turn each of want into that of have.
+	AsPatches(have, want []*cluster.Config) []cluster.SharedPatch
 	// Faults words the joined errors of Render, each mistake once.
 	Faults(err error) []string
 }

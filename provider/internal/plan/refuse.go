@@ -56,30 +56,6 @@ func checkReplacement(s *state, out *findings, n *node, old *inventory.Leaver) {
 	}
 }
 
-// checkAdoption decides about machines that have our secrets but not our mark.
-func checkAdoption(s *state, out *findings) {
-	for _, n := range s.nodes {
-		if !s.Unadopted(n.Node) {
-			continue
-		}
-		have := n.Machine.Config
-		whose := "bears no mark of this resource"
-		if have.Mark.Owner != "" {
-			whose = "belongs to another Cluster resource"
-		}
-		switch {
-		case !s.Spec.Adopt.Allowed():
-			out.refuse("%s: the machine %s at %s has this cluster's secrets but %s. To take it over, set adopt to if-unchanged or overwrite.",
-				n.Name, n.Machine.Hostname, n.Machine.Address, whose)
-		case s.Spec.Adopt == cluster.AdoptIfUnchanged && have.Hash != n.final.Hash:
-			out.refuse("%s: its config differs from the one that this program gives it. Add this to its patches, or set adopt to overwrite:\n%s",
-				n.Name, indent(s.goal.Configs.AsPatch(have, n.final), "    "))
-		case n.final.Hostname != "" && n.final.Hostname != n.Machine.Hostname && have.Hostname != n.final.Hostname:
-			out.warn("The machine %s is renamed to %s, and gets a new Node. To keep a machine's name, set its hostname.", n.Machine.Hostname, n.final.Hostname)
-		}
-	}
-}
-
 // checkRemovals refuses the removals that the program itself forbids.
 func checkRemovals(s *state, out *findings) {
 	for _, input := range [][2]string{{"kubernetesEndpoint", s.Spec.KubernetesEndpoint}, {"kubeconfigEndpoint", s.Spec.KubeconfigEndpoint}} {

@@ -32,6 +32,7 @@ type node struct {
 
 	disk      string
 	installer cluster.Installer
+	inherited cluster.Inherited
 	mark      cluster.Mark
 	// final is its config once every upgrade is done.
 	final *cluster.Config

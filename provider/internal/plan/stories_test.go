@@ -54,7 +54,10 @@ func realConfigs(spec cluster.Spec) plan.Configs {
 }
 
 func (rendered) Diff(have, want *cluster.Config) cluster.Change { return render.Diff(have, want) }
-func (rendered) AsPatch(have, want *cluster.Config) string      { return render.AsPatch(have, want) }
+
+func (rendered) AsPatches(have, want []*cluster.Config) []cluster.SharedPatch {
+	return render.AsPatches(have, want)
+}
 
 func (rendered) Faults(err error) (lines []string) {
 	for _, fault := range render.Faults(err) {
@@ -118,6 +121,8 @@ func (s *story) do(command string) (output string) {
 		s.nodes[name].Labels = map[string]string{key: value}
 	case "unchecked":
 		s.takeUnchecked()
+	case "generated":
+		s.generateElsewhere(rest)
 	case "refresh":
 		s.refresh()
 	case "preview":
@@ -243,6 +248,8 @@ func (s *story) setOnNode(node *cluster.Node, field, value string) {
 		node.Address.Host = value
 	case "privateAddress":
 		node.PrivateAddress.Host = value
+	case "hostname":
+		node.Hostname = value
 	case "instanceId":
 		node.InstanceID = value
 	case "macAddress":

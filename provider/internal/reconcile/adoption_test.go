@@ -31,8 +31,7 @@ func (w *world) buildWithTalosctl(secretsFile string, flags ...string) {
 	}
 	first := w.Address(0)
 	talosctl("gen secrets")
-	talosctl("gen config legacy https://"+first+":6443 --with-secrets secrets.yaml --talos-version v1.12 --kubernetes-version "+w.spec.KubernetesVersion.String()+
-		" --install-image ghcr.io/siderolabs/installer:"+w.spec.TalosVersion.String(), flags...)
+	talosctl("gen config legacy https://"+first+":6443 --with-secrets secrets.yaml --kubernetes-version "+w.spec.KubernetesVersion.String(), flags...)
 	var machines []*sim.Machine
 	for name, node := range w.spec.Nodes {
 		talosctl("apply-config --insecure --nodes " + node.Address.Host + " --file " + string(node.Role) + ".yaml")
@@ -58,35 +57,20 @@ func (w *world) boots() (boots []int) {
 	return boots
 }
 
-// suggestedPatch cuts a node's patch out of a refusal, as a user would.
-func suggestedPatch(t *testing.T, refusal, name string) string {
-	t.Helper()
-	_, rest, found := strings.Cut(refusal, name+": its config differs")
-	require.True(t, found, refusal)
-	var patch strings.Builder
-	for _, line := range strings.Split(rest, "\n")[1:] {
-		text, indented := strings.CutPrefix(line, "    ")
-		if !indented {
-			break
-		}
-		patch.WriteString(text + "\n")
-	}
-	return patch.String()
-}
-
 func TestAClusterBuiltByTalosctlIsAdoptedThenScaledAndUpgraded(t *testing.T) {
 	t.Parallel()
 	w, v := onTalos(t, "v1.12.11", 1, 1, 1), newVault(t)
-	w.buildWithTalosctl("secrets.yaml", "--config-patch-worker", `{machine: {sysctls: {vm.swappiness: "10"}}}`)
+	const own = `{machine: {sysctls: {vm.swappiness: "10"}}}`
+	w.buildWithTalosctl("secrets.yaml", "--config-patch-worker", own)
+	// The machines have installed talosctl's own release.
+	w.spec.TalosVersion = version(t, w.At(0).Status().TalosVersion)
 	requireKept, boots, nodes := w.valuables(), w.boots(), w.Status().KubernetesNodes
 
 	w.upIsRefused("has this cluster's secrets but bears no mark of this resource", "set adopt to if-unchanged or overwrite")
 	w.spec.Adopt = cluster.AdoptIfUnchanged
 	require.Contains(t, w.preview().Text, "adopt cp-1 at "+w.Address(0)+", or configure it as a control plane if it is blank")
-	refusal := w.upFails("vm.swappiness", "Nothing was changed.")
-	require.Empty(t, w.Calls(sim.Changing))
-	w.spec.ControlPlanePatches = patches(suggestedPatch(t, refusal, "cp-1"))
-	w.spec.WorkerPatches = patches(suggestedPatch(t, refusal, "w-1"))
+	w.upIsRefused("w-1: its config differs", "vm.swappiness")
+	w.spec.WorkerPatches = patches(own)
 	// The run that adopts loses its state, and the next must still know of it.
 	_, _, err := w.attempt(t.Context())
 	require.NoError(t, err)
@@ -100,6 +84,7 @@ func TestAClusterBuiltByTalosctlIsAdoptedThenScaledAndUpgraded(t *testing.T) {
 	w.spec.TalosVersion = version(t, "v1.13.9")
 	w.mustUp()
 	w.requireTalos("v1.13.9", "cp-1 w-1 w-2")
+	require.ElementsMatch(t, append(nodes, "w-2"), w.Status().KubernetesNodes)
 	require.Len(t, v.files("before-the-Talos-upgrade"), 1)
 	require.Empty(t, w.Calls(sim.Method("Bootstrap")))
 	requireKept()

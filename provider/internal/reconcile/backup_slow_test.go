@@ -53,7 +53,7 @@ func TestASnapshotComesBeforeEachRiskyStepOrTheStepIsNotTaken(t *testing.T) {
 func TestOverwriteRollsTheDifferenceOutAndCountsAMemberThatIsNotOurs(t *testing.T) {
 	t.Parallel()
 	w := onTalos(t, "v1.12.11", 3, 0, 0)
-	w.buildWithTalosctl("live.yaml")
+	w.buildWithTalosctl("live.yaml", "--install-image", "ghcr.io/siderolabs/installer:v1.12.11")
 	stranger, boots := w.machine("cp-3"), w.boots()
 	name := stranger.Status().Hostname
 	w.drop("cp-3")

@@ -22,7 +22,9 @@ func (c configs) Diff(have, want *cluster.Config) cluster.Change {
 	return change
 }
 
-func (configs) AsPatch(have, want *cluster.Config) string { return render.AsPatch(have, want) }
+func (configs) AsPatches(have, want []*cluster.Config) []cluster.SharedPatch {
+	return render.AsPatches(have, want)
+}
 
 func (configs) Faults(err error) []string {
 	var lines []string

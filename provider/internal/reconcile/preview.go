@@ -85,6 +85,10 @@ func Preview(job Job) (Forecast, error) {
 		Text: expected.Describe(), Pending: len(expected.Work()) > 0 || len(job.Record.Announced) > 0,
 		Warnings: append(expected.Warnings, job.beyondForecast()...), Standing: expected.Standing, Pins: expected.FinalPins,
 	}
+	if job.Spec.Adopt.Allowed() && job.Record.Pins.Issuer == "" {
+		// The machines may have others than the defaults.
+		forecast.Pins = cluster.Pins{ClusterName: job.Spec.Name, Contract: job.Spec.Contract, Endpoint: job.Spec.KubernetesEndpoint}
+	}
 	if from, to := job.Record.Pins.Endpoint, expected.FinalPins.Endpoint; from != "" && from != to {
 		forecast.Text = strings.TrimSpace(fmt.Sprintf("%s\nThe Kubernetes endpoint moves from %s to %s.", forecast.Text, from, to))
 	}

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -14,15 +15,33 @@ import (
 // it is refused, so it cannot reach a node by copy and paste.
 const withheld = "<copy from the node>"
 
-// AsPatch returns the patch that would make want, our config, mean what the
-// node has. It is empty if they mean the same or either has no readable Data.
-func AsPatch(have, want *cluster.Config) string {
+// AsPatches returns the patches that would make each of want, our configs, mean
+// what its node has. A difference that several share is in one patch for them all.
+// A pair that means the same, or that has no readable Data, is in none.
+func AsPatches(have, want []*cluster.Config) []cluster.SharedPatch {
+	sharedBy := map[string][]int{}
+	for i := range have {
+		asPatch(have[i], want[i], func(difference string) bool {
+			sharedBy[difference] = append(sharedBy[difference], i)
+			return false
+		})
+	}
+	groups := slices.SortedFunc(maps.Values(sharedBy), func(a, b []int) int { return cmp.Or(len(b)-len(a), slices.Compare(a, b)) })
+	var patches []cluster.SharedPatch
+	for _, group := range slices.CompactFunc(groups, slices.Equal) {
+		text := asPatch(have[group[0]], want[group[0]], func(difference string) bool { return slices.Equal(sharedBy[difference], group) })
+		patches = append(patches, cluster.SharedPatch{Configs: group, Text: text})
+	}
+	return patches
+}
+
+func asPatch(have, want *cluster.Config, includes func(difference string) bool) string {
 	theirs, _, haveErr := readTree(have.Data)
 	ours, _, wantErr := readTree(want.Data)
 	if haveErr != nil || wantErr != nil {
 		return ""
 	}
-	w := patchWriter{secret: secretPathsOf(have, want), hideAll: ofUnknownOrigin(have)}
+	w := patchWriter{secret: secretPathsOf(have, want), hideAll: ofUnknownOrigin(have), includes: includes}
 	removals, additions := w.delta(nil, ours, theirs)
 	// Lists append, so one that differs is removed first and then set whole.
 	text, err := writeYAML(append(intoDocuments(removals), intoDocuments(additions)...))
@@ -35,6 +54,8 @@ func AsPatch(have, want *cluster.Config) string {
 type patchWriter struct {
 	secret  secretPaths
 	hideAll bool
+	// includes chooses among the differences, each of which it gets as a digest.
+	includes func(difference string) bool
 }
 
 func (w patchWriter) delta(at path, from, to tree) (removals, additions *yaml.Node) {
@@ -45,9 +66,13 @@ func (w patchWriter) delta(at path, from, to tree) (removals, additions *yaml.No
 			continue
 		}
 		var removal, addition *yaml.Node
+		// A section that only the node has is taken apart too, as others may share some of it.
+		if section, _ := after.(tree); before == nil && len(section) > 0 && here.kind() == "" && key != "auditPolicy" {
+			before = tree{}
+		}
 		if isTree(before) && isTree(after) && key != "auditPolicy" {
 			removal, addition = w.delta(here, before.(tree), after.(tree))
-		} else {
+		} else if w.includes(cluster.Digest(here.String(), hashOf(before), hashOf(after))) {
 			if before != nil && !overwrites(before, after) {
 				removal = mappingNode(stringNode(directive), stringNode("delete"))
 			}

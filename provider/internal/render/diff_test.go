@@ -41,7 +41,7 @@ func TestNothingFromASecretPatchShowsOnEitherSide(t *testing.T) {
 		for _, pair := range [][2]*cluster.Config{{public, private}, {private, public}, {onNode, public}} {
 			change := render.Diff(pair[0], pair[1])
 			require.NotEmpty(t, change.Lines)
-			require.NotContains(t, strings.Join(append(change.Lines, change.Reboot...), "\n")+render.AsPatch(pair[0], pair[1]), "hunter2", patch)
+			require.NotContains(t, strings.Join(append(change.Lines, change.Reboot...), "\n")+asPatch(pair[0], pair[1]), "hunter2", patch)
 		}
 	}
 }
@@ -103,13 +103,13 @@ func TestAsPatchTurnsOurConfigIntoTheNodes(t *testing.T) {
 	have := rendered(t, "cp", patches(autoName, "machine: {certSANs: [theirs.example], sysctls: {c: '1'}, features: {diskQuotaSupport: false}}",
 		"{apiVersion: v1alpha1, kind: DHCPv4Config, name: eth0}", "cluster: {apiServer: {admissionControl: {$patch: delete}}}"))
 
-	patch := render.AsPatch(have, rendered(t, "cp", ours...))
+	patch := asPatch(have, rendered(t, "cp", ours...))
 	require.Equal(t, have.Hash, rendered(t, "cp", append(ours, patches(patch))...).Hash, patch)
-	require.Empty(t, render.AsPatch(have, have))
+	require.Empty(t, asPatch(have, have))
 }
 
 func TestAWithheldValueCannotBePastedBack(t *testing.T) {
-	patch := render.AsPatch(rendered(t, "w", login("hunter2")), rendered(t, "w"))
+	patch := asPatch(rendered(t, "w", login("hunter2")), rendered(t, "w"))
 	require.NotContains(t, patch, "hunter2")
 	require.Contains(t, refusal(t, "w", patches(patch)), "auth.password (line 6) still says <copy from the node>")
 }

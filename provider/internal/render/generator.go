@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/generate"
 	"github.com/siderolabs/talos/pkg/machinery/config/machine"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
@@ -71,6 +70,7 @@ func (g generator) render(patches []*patch) (*cluster.Config, error) {
 		return nil, err
 	}
 	config.NeedsDisk, config.Extras = result.needsDisk, result.extras
+	config.InstallerImage = result.installer
 	return config, nil
 }
 
@@ -78,6 +78,7 @@ type assembled struct {
 	*draft
 	needsDisk bool
 	extras    cluster.Extras
+	installer string
 }
 
 func (g generator) assemble(patches []*patch) (assembled, error) {
@@ -85,6 +86,7 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 	if err != nil {
 		return assembled{}, err
 	}
+	g.unlist(d)
 	claims, err := g.claims(d)
 	if err != nil {
 		return assembled{}, err
@@ -100,12 +102,14 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 		}
 		names.observe(d, p)
 	}
-	errs = append(errs, names.settle(d, g.node.Hostname, g.input("hostname"), g.Node), g.advertise(d, patches))
+	errs = append(errs, names.settle(d, g.node.Hostname, g.input("hostname"), g.defaultHostname()), g.advertise(d, patches))
 
 	result := assembled{draft: d, needsDisk: g.settleDisk(d), extras: g.settleLabels(d, patches)}
 	g.settleImages(d)
 	g.settleCluster(d)
 	d.dropRepeatedExemptions()
+	g.settleNames(d)
+	result.installer = g.inherit(d, names)
 	return result, errors.Join(errs...)
 }
 
@@ -116,7 +120,7 @@ func (g generator) generate(role cluster.Role) (*draft, error) {
 	}
 	input, err := generate.NewInput(g.ClusterName, g.Endpoint, constants.DefaultKubernetesVersion,
 		generate.WithSecretsBundle(g.secrets.Bundle()),
-		generate.WithVersionContract(&config.VersionContract{Major: g.Contract.Major, Minor: g.Contract.Minor}),
+		generate.WithVersionContract(g.contract()),
 		generate.WithInstallDisk(cmp.Or(g.node.InstallDisk, PlaceholderDisk)),
 		generate.WithInstallImage(g.installer().At(g.talos()).String()),
 	)
@@ -184,18 +188,14 @@ func (g generator) settleDisk(d *draft) bool {
 }
 
 // settleCluster puts the Rendering's name and endpoint back over a patch that
-// repeats the Spec's, and lists each certificate name once.
+// repeats the Spec's.
 func (g generator) settleCluster(d *draft) {
-	m, c := d.main.MachineConfig, d.main.ClusterConfig
+	c := d.main.ClusterConfig
 	if c.ClusterName != "" {
 		c.ClusterName = g.ClusterName
 	}
 	if endpoint := (&v1alpha1.Endpoint{}); decodes(stringNode(g.Endpoint), endpoint) {
 		ensure(&c.ControlPlane).Endpoint = endpoint
-	}
-	m.MachineCertSANs = distinct(m.MachineCertSANs...)
-	if api := c.APIServerConfig; api != nil {
-		api.CertSANs = distinct(api.CertSANs...)
 	}
 }
 

@@ -78,7 +78,7 @@ func TestAConfigFromTalosctlCanBeMatchedWithAPatch(t *testing.T) {
 		data, err := os.ReadFile(filepath.Join(dir, file))
 		require.NoError(t, err)
 		theirs := inspected(t, data)
-		patch := render.AsPatch(theirs, rendered(t, node, on112))
+		patch := asPatch(theirs, rendered(t, node, on112))
 		require.Less(t, strings.Count(patch, "\n"), 30, patch)
 		require.Equal(t, theirs.Hash, rendered(t, node, on112, patches(patch)).Hash, patch)
 

@@ -120,3 +120,10 @@ func marked(t testing.TB, config *cluster.Config, mark cluster.Mark) *cluster.Co
 	require.NoError(t, err)
 	return inspected(t, data)
 }
+
+func asPatch(have, want *cluster.Config) (text string) {
+	for _, patch := range render.AsPatches([]*cluster.Config{have}, []*cluster.Config{want}) {
+		text += patch.Text
+	}
+	return text
+}

@@ -37,6 +37,8 @@ func Inspect(data []byte) (*cluster.Config, error) {
 	}
 	if t.at("machine", "install", "diskSelector") == nil {
 		config.InstallDisk = t.text("machine", "install", "disk")
+	} else {
+		config.UnusedDisk = t.text("machine", "install", "disk")
 	}
 	switch t.text("machine", "type") {
 	case "controlplane", "init":
