@@ -16,7 +16,6 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/etcd"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/kube"
-	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/manifests"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/store"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/wire"
 )
@@ -77,13 +76,12 @@ type boot struct {
 	cordon                      bool
 	report                      kube.Report
 
-	podSpecs     map[string]podSpec
-	fetchedPods  map[string]podSpec // podSpecs as the kubelet last saw them
-	pods         map[string]kube.StaticPod
-	polledPods   map[string]kube.StaticPod // pods as Talos last saw them
-	kubeAPI      *wire.Port
-	manifests    []manifests.Manifest
-	manifestsFor *machineConfig
+	podSpecs    map[string]podSpec
+	fetchedPods map[string]podSpec // podSpecs as the kubelet last saw them
+	pods        map[string]kube.StaticPod
+	polledPods  map[string]kube.StaticPod // pods as Talos last saw them
+	kubeAPI     *wire.Port
+	manifests   manifestState
 }
 
 // stopLevel is how far a shutdown has come.
@@ -250,7 +248,7 @@ func (b *boot) startServices() {
 	tasks := []func(context.Context){b.superviseKubelet, b.superviseNode}
 	if b.controlPlane {
 		b.makeEtcdDirectory()
-		tasks = append(tasks, b.superviseTrustd, b.superviseEtcd, b.pollPods, b.superviseManifests)
+		tasks = append(tasks, b.superviseTrustd, b.superviseEtcd, b.pollPods, b.superviseExtraManifests, b.superviseManifests)
 		for _, component := range components(b.config) {
 			tasks = append(tasks, func(ctx context.Context) { b.superviseStaticPod(ctx, component.name) })
 		}

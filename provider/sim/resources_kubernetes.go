@@ -5,7 +5,6 @@ import (
 
 	"github.com/cosi-project/runtime/pkg/resource"
 	"github.com/cosi-project/runtime/pkg/resource/typed"
-	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/kube"
@@ -96,24 +95,4 @@ func argValues(args map[string][]string) map[string]k8s.ArgValues {
 		converted[name] = k8s.ArgValues{Values: values}
 	}
 	return converted
-}
-
-func (b *boot) listManifests(list *resourceList) {
-	cluster, images := b.config.Cluster(), b.addonImages()
-	cni := cluster.Network().CNI().Name()
-
-	add(list, k8s.NewBootstrapManifestsConfig(), k8s.BootstrapManifestsConfigSpec{
-		Server: cluster.Endpoint().String(), ClusterDomain: cluster.Network().DNSDomain(), PodCIDRs: cluster.Network().PodCIDRs(),
-		ProxyEnabled: cluster.Proxy().Enabled(), ProxyImage: cluster.Proxy().Image(),
-		CoreDNSEnabled: cluster.CoreDNS().Enabled(), CoreDNSImage: images.CoreDNS,
-		FlannelEnabled: cni == constants.FlannelCNI, FlannelImage: images.Flannel, CNIName: cni,
-	})
-
-	for _, manifest := range b.manifests {
-		var spec k8s.ManifestSpec
-		for _, object := range manifest.Objects {
-			spec.Items = append(spec.Items, k8s.SingleManifest{Object: object})
-		}
-		add(list, k8s.NewManifest(k8s.ControlPlaneNamespaceName, manifest.ID), spec)
-	}
 }

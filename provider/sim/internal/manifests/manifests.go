@@ -8,8 +8,6 @@ import (
 	"embed"
 	"errors"
 	"io"
-	"slices"
-	"strings"
 	"text/template"
 
 	"github.com/siderolabs/talos/pkg/machinery/config/config"
@@ -22,20 +20,16 @@ var files embed.FS
 
 var templates = template.Must(template.ParseFS(files, "templates/*.yaml"))
 
-// Manifest is a group of objects. They are created in the order of the IDs.
-type Manifest struct {
-	ID      string
-	Objects []map[string]any
-}
+// Set holds the objects of each manifest, by its ID. They are created in the order of the IDs.
+type Set map[string][]map[string]any
 
 // Images are those that come with a Talos version, not from the config.
 type Images struct {
 	CoreDNS, Flannel string
 }
 
-// Render returns the built-in and the inline manifests. Manifests given by URL
-// are never fetched, and one that does not parse is left out, as on Talos.
-func Render(cluster config.ClusterConfig, images Images) []Manifest {
+// Render returns the built-in manifests.
+func Render(cluster config.ClusterConfig, images Images) Set {
 	builtIn := map[string]bool{
 		"00-kubelet-bootstrapping-token": true,
 		"05-flannel":                     cluster.Network().CNI().Name() == constants.FlannelCNI,
@@ -45,24 +39,15 @@ func Render(cluster config.ClusterConfig, images Images) []Manifest {
 		"11-kube-config-in-cluster":      true,
 	}
 
-	var manifests []Manifest
-	add := func(id string, text io.Reader) {
-		if objects, err := parse(text); err == nil {
-			manifests = append(manifests, Manifest{ID: id, Objects: objects})
-		}
-	}
-
+	manifests := Set{}
 	for id, enabled := range builtIn {
 		var text bytes.Buffer
 		if enabled && templates.ExecuteTemplate(&text, id+".yaml", map[string]any{"Cluster": cluster, "Images": images}) == nil {
-			add(id, &text)
+			if objects, err := parse(&text); err == nil {
+				manifests[id] = objects
+			}
 		}
 	}
-	for _, inline := range cluster.InlineManifests() {
-		add("99-"+inline.Name(), strings.NewReader(inline.Contents()))
-	}
-
-	slices.SortFunc(manifests, func(a, b Manifest) int { return strings.Compare(a.ID, b.ID) })
 	return manifests
 }
 
@@ -75,6 +60,10 @@ func parse(text io.Reader) ([]map[string]any, error) {
 			return objects, nil
 		} else if err != nil {
 			return nil, err
+		}
+
+		if kind, _ := object["kind"].(string); len(object) > 0 && kind == "" {
+			return nil, errors.New("error loading JSON manifest into unstructured: Object 'Kind' is missing")
 		}
 
 		items, isList := object["items"].([]any)

@@ -34,6 +34,7 @@ var kinds = []meta.ResourceWithRD{
 	&hardware.SystemInformation{},
 	&k8s.APIServerConfig{}, &k8s.BootstrapManifestsConfig{}, &k8s.ControllerManagerConfig{}, &k8s.KubeletSpec{},
 	&k8s.Manifest{}, &k8s.Nodename{}, &k8s.NodeStatus{}, &k8s.SchedulerConfig{}, &k8s.StaticPod{}, &k8s.StaticPodStatus{},
+	&k8s.ExtraManifestsConfig{}, &k8s.ManifestStatus{},
 	&network.AddressStatus{}, &network.HardwareAddr{}, &network.HostnameStatus{}, &network.LinkStatus{}, &network.NodeAddress{},
 	&runtime.Diagnostic{}, &runtime.ExtensionStatus{}, &runtime.MachineStatus{}, &runtime.PlatformMetadata{},
 	&runtime.SecurityState{}, &runtime.Version{},

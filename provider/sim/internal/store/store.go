@@ -64,19 +64,19 @@ func (s *Store) Publish(resources []resource.Resource) error {
 
 		switch old, ok := s.published[k]; {
 		case !ok:
-			errs = append(errs, s.state.Create(ctx, r))
+			errs = append(errs, s.state.Create(ctx, r, state.WithCreateOwner(r.Metadata().Owner())))
 		case reflect.DeepEqual(old.Spec(), r.Spec()):
 			r = old
 		default:
 			r.Metadata().SetVersion(old.Metadata().Version())
-			errs = append(errs, s.state.Update(ctx, r))
+			errs = append(errs, s.state.Update(ctx, r, state.WithUpdateOwner(r.Metadata().Owner())))
 		}
 		next[k] = r
 	}
 
 	for k, old := range s.published {
 		if _, ok := next[k]; !ok {
-			errs = append(errs, s.state.Destroy(ctx, old.Metadata()))
+			errs = append(errs, s.state.Destroy(ctx, old.Metadata(), state.WithDestroyOwner(old.Metadata().Owner())))
 		}
 	}
 	s.published = next
