@@ -18,7 +18,7 @@ linters:
     depguard:
       rules:
         the-provider-does-not-know-the-simulator:
-          files: ["**/provider/**", "!$test", "!**/provider/sim/**", "!**/provider/e2e/**", "!**/provider/cmd/talos-sim/**"]
+          files: ["**/provider/**", "!$test", "!**/provider/sim/**", "!**/provider/e2e/**", "!**/provider/cmd/talos-sim/**", "!**/provider/internal/removed/generate/**"]
           deny:
             - pkg: github.com/talos-native/pulumi-talos-native/provider/sim
               desc: the simulator is never linked into the provider
@@ -42,11 +42,13 @@ linters:
             - "**/provider/internal/cluster/**"
             - "**/provider/internal/deadline/**"
             - "**/provider/internal/health/**"
+            - "**/provider/internal/manifest/**"
             - "**/provider/internal/operation/**"
             - "**/provider/internal/inventory/**"
             - "**/provider/internal/plan/**"
             - "**/provider/internal/quorum/**"
             - "**/provider/internal/redact/**"
+            - "**/provider/internal/removed/*.go"
             - "**/provider/internal/render/**"
             - "**/provider/internal/settings/**"
             - "!$test"

@@ -68,6 +68,11 @@ type Config struct {
 	HasCNI, HasProxy, HasCoreDNS bool
 	// Manifests is a hash of the settings from which Talos builds its manifests.
 	Manifests string
+	// OwnManifests is set if any of those is inline or given by URL.
+	OwnManifests bool
+
+	// Arguments are what the config adds to the Kubernetes components that it runs.
+	Arguments []Argument
 
 	// Only rendered configs have these.
 

@@ -2,134 +2,124 @@ package kube
 
 import (
 	"context"
-	"errors"
-	"fmt"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/siderolabs/talos/pkg/machinery/constants"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/restmapper"
-)
 
-// TalosManager is the field manager under which Talos and talosctl apply
-// manifests. Sharing it lets a field that was dropped from one go away.
-const TalosManager = "talos"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/manifest"
+)
 
 // The ConfigMap in kube-system that records the last sync of Talos's manifests.
 const (
 	syncRecord = "talos-native"
 	syncKey    = "manifests"
+	awaitedKey = "awaited"
+	knownKey   = "known"
 )
 
 func (c *Client) syncedManifests(ctx context.Context) (string, error) {
-	record, err := c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, syncRecord, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return "", nil
-	}
-	if err != nil {
-		return "", err
-	}
-	return record.Data[syncKey], nil
+	return c.SystemConfig(ctx, syncRecord, syncKey)
 }
 
-// SyncManifests applies Talos's manifests and records hash as synced. An
-// interrupted sync is recorded as matching no config, so that it is repeated
-// even if the change is reverted.
-func (c *Client) SyncManifests(ctx context.Context, objects []map[string]any, hash string) error {
-	record := func(value string) error {
-		configMap := coreapply.ConfigMap(syncRecord, metav1.NamespaceSystem).WithData(map[string]string{syncKey: value})
-		_, err := c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, configMap, metav1.ApplyOptions{FieldManager: syncRecord, Force: true})
-		return err
-	}
-	if err := record("unfinished"); err != nil {
-		return err
-	}
-	if err := c.Apply(ctx, TalosManager, inInventory(objects)); err != nil {
-		return err
-	}
-	return record(hash)
+// Awaited lists the workloads that a sync has changed, and has not seen roll out.
+func (c *Client) Awaited(ctx context.Context) ([]manifest.ID, error) {
+	keys, err := c.SystemConfig(ctx, syncRecord, awaitedKey)
+	return parseKeys(strings.Fields(keys)), err
 }
 
-// inInventory gives copies that bear the annotation by which talosctl knows
-// Talos's objects. Talos set it as the same manager, so leaving it out would remove it.
-func inInventory(objects []map[string]any) []map[string]any {
-	var marked []map[string]any
-	for _, content := range objects {
-		object := (&unstructured.Unstructured{Object: content}).DeepCopy()
-		annotations := map[string]string{"config.k8s.io/owning-inventory": constants.KubernetesBootstrapManifestsInventoryName}
-		maps.Copy(annotations, object.GetAnnotations())
-		object.SetAnnotations(annotations)
-		marked = append(marked, object.Object)
-	}
-	return marked
+// RecordSync notes on the cluster how far a sync has come.
+func (c *Client) RecordSync(ctx context.Context, id string, awaited []manifest.ID) error {
+	return c.record(ctx, syncRecord, map[string]string{syncKey: id}, awaitedKey, awaited)
 }
 
-// Apply puts objects in by server-side apply, namespaces and definitions first.
-func (c *Client) Apply(ctx context.Context, manager string, objects []map[string]any) error {
-	resources, err := dynamic.NewForConfigAndClient(c.config, c.http)
-	if err != nil {
-		return err
-	}
-	kinds, err := discovery.NewDiscoveryClientForConfigAndClient(c.config, c.http)
-	if err != nil {
-		return err
-	}
-	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(kinds))
+// Known lists the objects that Remember was last given.
+func (c *Client) Known(ctx context.Context) ([]manifest.ID, error) {
+	keys, err := c.SystemConfig(ctx, syncRecord, knownKey)
+	return parseKeys(strings.Fields(keys)), err
+}
 
-	objects = slices.Clone(objects)
-	slices.SortStableFunc(objects, func(a, b map[string]any) int { return rank(a) - rank(b) })
-	for _, content := range objects {
-		object := &unstructured.Unstructured{Object: content}
-		kind := object.GroupVersionKind()
-		mapping, err := mapper.RESTMapping(kind.GroupKind(), kind.Version)
-		if err == nil {
-			namespace := ""
-			if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
-				if namespace = object.GetNamespace(); namespace == "" {
-					namespace = metav1.NamespaceDefault
-				}
-			}
-			_, err = resources.Resource(mapping.Resource).Namespace(namespace).
-				Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: manager, Force: true})
-		}
-		if err != nil {
-			return fmt.Errorf("apply %s %s: %w", kind.Kind, strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/"), withoutValues(err))
+// Remember keeps a list of objects on the cluster, apart from Talos's inventory.
+func (c *Client) Remember(ctx context.Context, known []manifest.ID) error {
+	return c.record(ctx, syncRecord+"-"+knownKey, map[string]string{}, knownKey, known)
+}
+
+// record replaces the keys that a manager has in our ConfigMap.
+func (c *Client) record(ctx context.Context, manager string, data map[string]string, listKey string, ids []manifest.ID) error {
+	var keys []string
+	for _, id := range ids {
+		keys = append(keys, id.Key())
+	}
+	if slices.Sort(keys); len(keys) > 0 {
+		data[listKey] = strings.Join(slices.Compact(keys), "\n")
+	}
+	configMap := coreapply.ConfigMap(syncRecord, metav1.NamespaceSystem).WithData(data)
+	_, err := c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Apply(ctx, configMap, metav1.ApplyOptions{FieldManager: manager, Force: true})
+	return err
+}
+
+// Inventory lists the objects that came from Talos's manifests. Talos writes it from
+// 1.13 on, and so does `talosctl upgrade-k8s`.
+func (c *Client) Inventory(ctx context.Context) ([]manifest.ID, error) {
+	inventory, err := c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, manifest.Inventory, metav1.GetOptions{})
+	if err != nil {
+		return nil, UnlessGone(err)
+	}
+	return parseKeys(slices.Sorted(maps.Keys(inventory.Data))), nil
+}
+
+// EditInventory changes single keys, so that it undoes no other writer's work.
+func (c *Client) EditInventory(ctx context.Context, add, remove []manifest.ID) error {
+	data := map[string]*string{}
+	for _, id := range remove {
+		data[id.Key()] = nil
+	}
+	for _, id := range add {
+		// A role's name may hold what no key can. Such an object is never pruned.
+		if len(validation.IsConfigMapKey(id.Key())) == 0 {
+			data[id.Key()] = new("")
 		}
 	}
-	return nil
-}
-
-func rank(object map[string]any) int {
-	if kind := object["kind"]; kind == "Namespace" || kind == "CustomResourceDefinition" {
-		return 0
-	}
-	return 1
-}
-
-// withoutValues keeps an API error's reason and fields, and drops its message,
-// which quotes the rejected values: a manifest may hold secrets.
-func withoutValues(err error) error {
-	var refusal *apierrors.StatusError
-	if !errors.As(err, &refusal) || apierrors.IsNotFound(err) {
+	patch, err := json.Marshal(map[string]any{"data": data})
+	if err != nil || len(data) == 0 {
 		return err
 	}
-	status := refusal.ErrStatus
-	status.Message = fmt.Sprintf("the API server answered %d %s", status.Code, status.Reason)
-	if status.Details != nil {
-		for _, cause := range status.Details.Causes {
-			if cause.Field != "" {
-				status.Message += fmt.Sprintf(", %s in %s", cause.Type, cause.Field)
-			}
+	configMaps := c.api.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+	edit := func() error {
+		_, err := configMaps.Patch(ctx, manifest.Inventory, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: manifest.Manager})
+		return err
+	}
+	if err := edit(); !apierrors.IsNotFound(err) {
+		return err
+	}
+	_, err = configMaps.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: manifest.Inventory}}, metav1.CreateOptions{FieldManager: manifest.Manager})
+	if err != nil && !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return edit()
+}
+
+func parseKeys(keys []string) (ids []manifest.ID) {
+	for _, key := range keys {
+		if id, ok := manifest.ParseKey(key); ok {
+			ids = append(ids, id)
 		}
 	}
-	return &apierrors.StatusError{ErrStatus: status}
+	return ids
+}
+
+// OwnsClaims reports whether deleting an object would delete a volume claim too,
+// as that of a database's resource or a StatefulSet can.
+func (c *Client) OwnsClaims(ctx context.Context, owner *manifest.Object) (bool, error) {
+	claims, err := list[corev1.PersistentVolumeClaim](ctx, c.api.CoreV1().PersistentVolumeClaims(owner.GetNamespace()).List, metav1.ListOptions{})
+	return slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
+		return slices.ContainsFunc(claim.OwnerReferences, func(reference metav1.OwnerReference) bool { return reference.UID == owner.GetUID() })
+	}), err
 }

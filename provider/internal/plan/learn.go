@@ -41,7 +41,7 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 		n.Record = s.identify(n)
 		record.Nodes[n.Name] = n.Record
 		if record.Manifests == "" && n.ControlPlane() {
-			record.Manifests = n.Machine.Config.Manifests
+			record.Manifests = s.firstManifests(n.Machine.Config)
 		}
 		progress.Peak[n.Name] = max(progress.Peak[n.Name], s.level(n))
 		if n.Machine.Services["kubelet"].Healthy {

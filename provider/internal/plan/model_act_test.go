@@ -127,7 +127,7 @@ func (c *model) actOnKubernetes(step plan.Step) error {
 	case !c.api():
 		return errNoAPI
 	case step.Kind == plan.SyncManifests:
-		c.manifests = step.Config.Manifests
+		c.manifests = step.Sync.ID
 	case step.Kind == plan.DeleteNode:
 		if delete(c.nodes, step.KubeNode.Name); step.KubeNode.Cordon.State == cluster.Drained {
 			c.pool.returned, c.pool.missing = c.now, step.KubeNode.Name

@@ -69,6 +69,7 @@ type Step struct {
 	// Occasion says what a Backup is for, as in "before the Talos upgrade". On
 	// any other step it names the Backup that the step needs.
 	Occasion string
+	Sync     Sync
 
 	// Begin notes in the record what must be known even if the step is cut
 	// short, and Finish what holds once it has succeeded. Either may be nil.

@@ -221,6 +221,8 @@ func (s *story) set(input, value string) {
 		spec.ControlPlanePatches = patch(input, value)
 	case "workerPatches":
 		spec.WorkerPatches = patch(input, value)
+	case "pruneManifests":
+		spec.PruneManifests = value == "true"
 	case "deletionProtection":
 		spec.DeletionProtection = value == "true"
 	case "adopt":

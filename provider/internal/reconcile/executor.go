@@ -24,6 +24,7 @@ type executor struct {
 }
 
 func (e *executor) do(ctx context.Context, step plan.Step) error {
+	e.takeInventory(ctx, step)
 	switch step.Kind {
 	case plan.Configure:
 		return e.configure(ctx, step)
@@ -108,22 +109,4 @@ func (e *executor) api(act func(*kube.Client) error) error {
 		return err
 	}
 	return act(client)
-}
-
-func (e *executor) syncManifests(ctx context.Context, step plan.Step) error {
-	if step.Machine.Config.Manifests != step.Config.Manifests {
-		return errors.New("the control plane does not run the new config yet")
-	}
-	var objects []map[string]any
-	err := e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) (err error) {
-		objects, err = c.Manifests(ctx)
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	if len(objects) == 0 {
-		return errors.New("the control plane has not built its manifests yet")
-	}
-	return e.api(func(c *kube.Client) error { return c.SyncManifests(ctx, objects, step.Config.Manifests) })
 }

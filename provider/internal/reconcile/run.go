@@ -43,6 +43,8 @@ type run struct {
 	changed  bool
 	// lookedAtAll is when the last look at every node began.
 	lookedAtAll time.Time
+	// preflightPassed is set once the cluster was found fit for the new Kubernetes.
+	preflightPassed bool
 
 	ended chan outcome
 	// touched holds the nodes whose step has ended since the last look.
@@ -108,6 +110,7 @@ func (r *run) loop(ctx context.Context) error {
 			return r.interrupted(ctx)
 		}
 		r.replan()
+		r.preflight(ctx)
 		if first && !r.goal.Destroy {
 			r.journal.warn(r.plan.Warnings...)
 		}

@@ -55,14 +55,8 @@ func Inspect(data []byte) (*cluster.Config, error) {
 			config.Components[component] = cluster.ParseImage(config.Images[component]).Version()
 		}
 	}
+	config.Arguments = argumentsOf(t, config)
 	return config, nil
-}
-
-// manifestSources are the settings from which Talos builds its manifests.
-var manifestSources = []string{
-	"cluster.token", "cluster.controlPlane.endpoint", "cluster.network", "cluster.proxy", "cluster.coreDNS",
-	"cluster.inlineManifests", "cluster.extraManifests", "cluster.extraManifestHeaders", "cluster.externalCloudProvider",
-	"machine.features.kubePrism", "machine.features.kubernetesTalosAPIAccess",
 }
 
 func inspectControlPlane(t tree, config *cluster.Config) {
@@ -75,12 +69,7 @@ func inspectControlPlane(t tree, config *cluster.Config) {
 	}
 	config.HasProxy = !isTrue(t.text("cluster", "proxy", "disabled")) && t.text("KubeProxyConfig", "enabled") != "false"
 	config.HasCoreDNS = !isTrue(t.text("cluster", "coreDNS", "disabled")) && t.text("KubeCoreDNSConfig", "enabled") != "false"
-
-	var sources []any
-	for _, source := range manifestSources {
-		sources = append(sources, t.at(strings.Split(source, ".")...))
-	}
-	config.Manifests = hashOf(sources)
+	inspectManifests(t, config)
 }
 
 func isTrue(text string) bool {

@@ -8,20 +8,8 @@ import (
 	"io"
 
 	"github.com/siderolabs/talos/pkg/machinery/client"
-	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	"google.golang.org/protobuf/types/known/emptypb"
 )
-
-// Manifests lists the Kubernetes objects that a control plane's config asks for.
-func (c *Client) Manifests(ctx context.Context) ([]map[string]any, error) {
-	var found []map[string]any
-	err := each(ctx, c, func(r *k8s.Manifest) {
-		for _, item := range r.TypedSpec().Items {
-			found = append(found, item.Object)
-		}
-	})
-	return found, err
-}
 
 // Kubeconfig has a control plane issue an administrator's kubeconfig.
 func (c *Client) Kubeconfig(ctx context.Context) ([]byte, error) {

@@ -1,0 +1,43 @@
+package render
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
+
+// manifestSources are the settings from which Talos builds its manifests.
+var manifestSources = []string{
+	"cluster.token", "cluster.controlPlane.endpoint", "cluster.network", "cluster.proxy", "cluster.coreDNS",
+	"cluster.inlineManifests", "cluster.extraManifests", "cluster.extraManifestHeaders", "cluster.externalCloudProvider",
+	"machine.features.kubePrism", "machine.features.kubernetesTalosAPIAccess",
+}
+
+func inspectManifests(t tree, config *cluster.Config) {
+	var sources []any
+	for _, source := range manifestSources {
+		sources = append(sources, t.at(strings.Split(source, ".")...))
+	}
+	config.Manifests = hashOf(sources)
+	config.OwnManifests = slices.ContainsFunc(
+		[]string{"cluster.inlineManifests", "cluster.extraManifests", "cluster.network.cni.urls", "cluster.externalCloudProvider.manifests"},
+		func(source string) bool { return t.at(strings.Split(source, ".")...) != nil })
+}
+
+// HidesManifests reports whether a secret patch may have put a value into any manifest.
+func HidesManifests(config *cluster.Config) bool {
+	return slices.ContainsFunc(manifestSources, config.Hides)
+}
+
+// InlineManifests gives the text of each of a config's inline manifests, by name.
+func InlineManifests(config *cluster.Config) (map[string]string, error) {
+	t, _, err := readTree(config.Data)
+	texts := map[string]string{}
+	items, _ := t.at("cluster", "inlineManifests").([]any)
+	for _, item := range items {
+		manifest, _ := item.(tree)
+		texts[manifest.text("name")] = manifest.text("contents")
+	}
+	return texts, err
+}
