@@ -38,7 +38,11 @@ func readAutoscaler(ctx context.Context, in inferx.Input) (deployment, controlle
 	if job.Record, err = cluster.DecodeRecord(in.Get("record").TextOr("")); err != nil {
 		return deployment{}, controllers.Pools{}, err
 	}
-	plan, err := planAutoscaler(job, readWorkerPools(in.Get("workerPools"), in.Get("location").TextOr("")), prefix, in.Get("image").TextOr(""))
+	own := map[string]string{}
+	for name, image := range in.Get("poolImages").Entries() {
+		own[name] = image.TextOr("")
+	}
+	plan, err := planAutoscaler(job, readWorkerPools(in.Get("workerPools"), in.Get("location").TextOr("")), prefix, in.Get("image").TextOr(""), own)
 	plan.Goal.Flags, plan.Image = readFlags(settings), readAutoscalerImage(settings, job.Spec.KubernetesVersion)
 	plan.Firewall, plan.SSHKey = in.Get("firewallId").TextOr(""), in.Get("sshKeyId").TextOr("")
 	scaler := readDeployment(ctx, in, len(plan.Goal.Groups) > 0, func(access controllers.Access) controllers.Controller {

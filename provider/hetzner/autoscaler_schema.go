@@ -32,6 +32,7 @@ type AutoscalerArgs struct {
 	Name        string                `pulumi:"name"`
 	Record      *string               `pulumi:"record,optional"`
 	WorkerPools map[string]WorkerPool `pulumi:"workerPools"`
+	PoolImages  map[string]string     `pulumi:"poolImages,optional"`
 	Rollout     *resources.Rollout    `pulumi:"rollout,optional"`
 	Settings    *AutoscalerSettings   `pulumi:"autoscaler,optional"`
 
@@ -44,6 +45,7 @@ func (s *AutoscalerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.Name, handed("What begins the name of each node group", "disowns the servers of the old groups"))
 	a.Describe(&s.Record, "The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.")
 	a.Describe(&s.WorkerPools, handed("The autoscaled pools", "restarts the autoscaler, and removes the servers that it would ignore"))
+	a.Describe(&s.PoolImages, "The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.")
 	a.Describe(&s.Rollout, "The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.")
 	a.Describe(&s.Settings, describeScaler)
 	a.Describe(&s.DeletionProtection, "The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.")

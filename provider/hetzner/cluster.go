@@ -42,11 +42,14 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 		return property.Map{}, err
 	}
 	sessionOf(ctx).seen.declare(c.prefix, c.serverNames())
-	stages := []func() error{c.makeGround, c.makePlaces, c.makeSweep, c.makeImageAndBalancer, c.makeServers}
+	if images, known := c.imageNames(); known {
+		sessionOf(ctx).seen.declareImages(c.prefix, images)
+	}
+	stages := []func() error{c.makeGround, c.makePlaces, c.makeSweep, c.makeImagesAndBalancer, c.makeServers}
 	if c.unknown != "" {
 		inferx.Log(ctx).Warn(c.unknown + " is not known yet, and it decides which servers the cluster has. This preview keeps those that exist. " +
 			"`pulumi up` waits for the value, and may then create servers, or drain and delete some.")
-		stages = []func() error{c.makeGround, c.makeSweep, c.recallServers, c.makePlaces, c.makeImageAndBalancer, c.makeServers}
+		stages = []func() error{c.makeGround, c.makeSweep, c.recallServers, c.makePlaces, c.makeImagesAndBalancer, c.makeServers}
 	}
 	for _, stage := range stages {
 		if err := stage(); err != nil {

@@ -1,7 +1,6 @@
 package hetzner
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 
-	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
@@ -28,7 +26,7 @@ type construction struct {
 	prefix, owner string
 	members       []member
 
-	secretsYAML, sshKeyID, networkID, firewallID, image property.Value
+	secretsYAML, sshKeyID, networkID, firewallID property.Value
 
 	mu       sync.Mutex
 	children map[childKey]inferx.Child
@@ -119,7 +117,7 @@ func (c *construction) makeAnchor() error {
 	anchor, err := c.parent.Child(anchorToken, c.parent.Name, with(values{
 		// Everything comes after the Anchor, and so after the resources that any input names.
 		"name": inferx.After(property.New(fleet.Prefix(c.parent.Name, owner)), in.Value()), "owner": property.New(owner), "onDestroy": in.Get("onDestroy").Value(),
-		"location": c.location(), "offers": c.ofAllPools(c.layout(texts(c.offers()))), "network": in.Get("network").Value(),
+		"location": c.location(), "offers": c.ofAllPools(c.layout(texts(offersOf(c.pools)))), "network": in.Get("network").Value(),
 		"firewallId": in.Get("firewall").Get("id").Value(), "snapshotId": in.Get("snapshotId").Value(),
 		"secretsYaml": c.secretsYAML, "access": in.Get("access").Value(), "adopt": in.Get("adopt").Value(), "restores": property.New(in.Get("restore").IsSet()),
 	}))
@@ -236,37 +234,15 @@ func (c *construction) makeSweep() error {
 	return err
 }
 
-func (c *construction) makeImageAndBalancer() error {
-	b, snapshot := batch{}, c.in.Get("snapshotId")
-	c.add(b, loadBalancerToken, c.prefix, values{
-		"location": c.location(), "networkId": c.networkID, "public": c.publicBalancer(), "loadBalancer": c.in.Get("loadBalancer").Value(),
-	})
-	if snapshot.IsSet() {
-		c.image = derived(snapshot.Value(), snapshot.TextOr(""))
-		return c.run(b)
-	}
-	version := derived(c.in.Get("talosVersion").Value(), c.spec.TalosVersion.String())
-	schematic := derived(c.in.Get("schematic").Value(), cmp.Or(c.spec.Installer.Schematic, cluster.PlainSchematic))
-	// Servers take the selector and not an ID, since it is known in a preview.
-	name := c.prefix + "-image"
-	if c.image = inferx.Unknown; version.IsString() && schematic.IsString() {
-		name += "-" + cluster.Digest(version.AsString(), schematic.AsString())[:8]
-		c.image = property.New(cloud.Selector(cloud.Ref{Name: name, Owner: c.owner}))
-	}
-	c.add(b, imageToken, name, values{"talosVersion": version, "schematic": schematic, "offers": inferx.After(c.ofAllPools(c.layout(texts(c.offers()))), c.networkID)})
-	err := c.run(b)
-	c.image = inferx.After(c.image, c.output(imageToken, name, "mark"))
-	return err
-}
-
-func (c *construction) placing() values {
-	return values{"image": c.image, "sshKeyId": c.sshKeyID, "firewallId": c.firewallID, "networkId": c.networkID}
+// placing is for the servers of a pool, or with the zero pool for those of any.
+func (c *construction) placing(p pool) values {
+	return values{"image": c.imageOf(p), "sshKeyId": c.sshKeyID, "firewallId": c.firewallID, "networkId": c.networkID}
 }
 
 func (c *construction) makeServers() error {
 	b := batch{}
 	for _, m := range c.members {
-		inputs := with(c.placing(), values{
+		inputs := with(c.placing(m.pool), values{
 			"role": property.New(string(m.pool.Role())), "access": c.in.Get("access").Value(),
 			"serverType": c.ofPool(m, m.pool.ServerType), "location": c.ofPool(m, m.Location),
 			"placementGroupId": c.output(placementGroupToken, m.PlacementGroup, "cloudId"),

@@ -43,7 +43,7 @@ func (c *construction) nodes() property.Value {
 			"role": property.New(string(m.pool.Role())), "address": c.dialled(m),
 			"privateAddress": c.output(serverToken, m.Name, "privateAddress"), "instanceId": c.output(serverToken, m.Name, "cloudId"),
 			"labels": m.pool.in.Get("labels").Value(), "taints": m.pool.in.Get("taints").Value(), "patches": c.patches(m.pool, extra...),
-			"talosVersion": m.pool.in.Get("talosVersion").Value(), "reinstall": m.pool.in.Get("reinstall").Value(),
+			"talosVersion": m.pool.in.Get("talosVersion").Value(), "schematic": m.pool.in.Get("schematic").Value(), "reinstall": m.pool.in.Get("reinstall").Value(),
 		}))
 	}
 	return c.ofAllPools(property.New(nodes))
@@ -82,15 +82,22 @@ func (c *construction) makeControllers(settings inferx.Input, nodes inferx.Child
 		return property.Value{}, err
 	}
 
-	pools := values{}
+	pools, images := values{}, values{}
 	for _, p := range c.pools {
 		if p.Autoscaled {
 			fields := inferx.Declared[WorkerPool](p.in)
 			fields["patches"] = c.patches(p, subnetsPatch(c.output(sweepToken, c.prefix, "subnets")))
 			pools[p.Name] = property.New(fields)
 		}
+		if p.Autoscaled && c.hasOwnImage(p) {
+			images[p.Name] = c.imageOf(p)
+		}
 	}
-	scaler, err := c.parent.Child(autoscalerToken, c.parent.Name, with(inferx.Declared[AutoscalerArgs](settings), deploying, c.placing(), values{
+	placing := c.placing(pool{})
+	if len(images) > 0 {
+		placing["poolImages"] = c.layout(property.New(images))
+	}
+	scaler, err := c.parent.Child(autoscalerToken, c.parent.Name, with(inferx.Declared[AutoscalerArgs](settings), deploying, placing, values{
 		"name": inferx.After(property.New(c.prefix), manager.Output("settled")), "record": nodes.Output("record"),
 		"workerPools": c.ofAllPools(property.New(pools)), "autoscaler": c.in.Get("autoscaler").Value(),
 		"countedWorkers": c.ofAllPools(property.New(float64(len(c.members) - len(controlPlanes)))),

@@ -38,6 +38,7 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 	d.pools = readPools(in, d.home)
 	for i, p := range d.pools {
 		d.pools[i].template.TalosVersion = resources.ReadOwnTalosVersion(p.in, d.spec)
+		d.checkAutoscaledImage(d.pools[i])
 	}
 	readNetwork(in.Get("network"))
 	readBalancer(in.Get("loadBalancer"))
@@ -49,7 +50,7 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 	}
 	d.checkInstaller()
 	warnings := append(checkFirewall(in), d.checkAutoscaling()...)
-	d.tryConfigs(job)
+	warnings = append(warnings, d.tryConfigs(job)...)
 	for _, warning := range warnings {
 		inferx.Log(ctx).Warn(warning)
 	}
@@ -87,7 +88,7 @@ func (d declaration) checkAutoscaling() (warnings []string) {
 }
 
 // tryConfigs renders one node of each pool, under the pool's name.
-func (d *declaration) tryConfigs(job reconcile.Job) {
+func (d *declaration) tryConfigs(job reconcile.Job) (warnings []string) {
 	pools := slices.Clone(d.pools)
 	job.Spec.Nodes = map[string]cluster.Node{}
 	for i, p := range pools {
@@ -100,17 +101,38 @@ func (d *declaration) tryConfigs(job reconcile.Job) {
 	}
 	spec, valid := resources.CheckConfigs(d.in, job)
 	if !valid {
-		return
+		return nil
 	}
+	warnings = d.autoscaledFirewallWarnings(spec, job.Secrets)
 	job.Spec, job.Secrets = spec, cmp.Or(job.Secrets, pki.Placeholder())
 	job.Record.Pins = cluster.Pins{ClusterName: cmp.Or(spec.Name, "cluster"), Endpoint: cmp.Or(spec.KubernetesEndpoint, cluster.Endpoint("192.0.2.1", cluster.KubernetesPort))}
 	err := d.readSurroundings(job)
 	if err == nil {
-		_, err = planAutoscaler(job, pools, "cluster", "")
+		_, err = planAutoscaler(job, pools, "cluster", "", nil)
 	}
 	for _, fault := range render.Faults(err) {
 		d.in.FailAt(fault.Path, fault.Message)
 	}
+	return warnings
+}
+
+// autoscaledFirewallWarnings covers what ClusterNodes never sees: the autoscaled
+// pools, and what they need of the control planes if they are the only workers.
+func (d declaration) autoscaledFirewallWarnings(spec cluster.Spec, secrets *pki.Secrets) []string {
+	var unseen []string
+	counted := false
+	for _, p := range d.pools[1:] {
+		if counted = counted || !p.Autoscaled && p.Most() > 0; p.Autoscaled {
+			unseen = append(unseen, p.Name)
+		}
+	}
+	if len(unseen) == 0 {
+		return nil
+	}
+	if !counted {
+		unseen = append(unseen, d.pools[0].Name)
+	}
+	return resources.FirewallWarnings(d.in, spec, secrets, unseen)
 }
 
 func (d *declaration) readSurroundings(job reconcile.Job) error {
@@ -154,10 +176,10 @@ func (d declaration) layoutIsSecret() bool {
 	return d.in.Get("location").HasSecret() || slices.ContainsFunc(d.pools, func(p pool) bool { return p.layoutHas(inferx.Input.HasSecret) })
 }
 
-// offers lists each server type in use with each of its locations.
-func (d declaration) offers() []string {
+// offersOf lists each server type that the pools use with each of its locations.
+func offersOf(pools []pool) []string {
 	var offers []string
-	for _, p := range d.pools {
+	for _, p := range pools {
 		for _, location := range p.Locations {
 			if p.Most() > 0 {
 				offers = append(offers, p.ServerType+"@"+location)

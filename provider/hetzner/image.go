@@ -44,8 +44,10 @@ func image() infer.InferredResource {
 		read: func(ctx context.Context, c call[Held]) (bool, error) {
 			return c.cloud.ReadImage(ctx, *c.ref, readOffers(c.Inputs))
 		},
-		remove:  func(ctx context.Context, c call[Held]) error { return c.cloud.DeleteImage(ctx, *c.ref) },
-		dropped: func(ctx context.Context, c call[Held]) (bool, error) { return c.cloud.Superseded(ctx, *c.ref) },
+		remove: func(ctx context.Context, c call[Held]) error { return c.cloud.DeleteImage(ctx, *c.ref) },
+		dropped: func(ctx context.Context, c call[Held]) (bool, error) {
+			return sessionOf(ctx).seen.imageDropped(c.ref.Name), nil
+		},
 	})
 }
 

@@ -27,12 +27,15 @@ type PoolSettings struct {
 	Exclude    []int             `pulumi:"exclude,optional"`
 
 	TalosVersion *string `pulumi:"talosVersion,optional"`
+	Schematic    *string `pulumi:"schematic,optional"`
 	Reinstall    *string `pulumi:"reinstall,optional"`
 }
 
 // Annotate describes the settings.
 func (p *PoolSettings) Annotate(a infer.Annotator) {
 	const outdates = " In an autoscaled pool only new servers get the change, and the others are reported as outdated."
+	const ownSnapshot = " An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. " +
+		"Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn." + outdates
 	a.Describe(&p.ServerType, "Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. "+
 		"Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data."+outdates)
 	a.Describe(&p.Locations, "Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. "+
@@ -45,8 +48,8 @@ func (p *PoolSettings) Annotate(a infer.Annotator) {
 		"Defaults to false. Changing it to false gives the addresses up.")
 	a.Describe(&p.Exclude, "The numbers, from 1 to `count`, of servers to leave out; the pool is that much smaller. Not for autoscaled pools. "+
 		"Defaults to none. Changing it drains and deletes the servers that it gains, and creates those that it loses.")
-	a.Describe(&p.TalosVersion, "The pool's Talos release, at most one minor version from the cluster's. A new server boots the cluster's, and is then brought to this one. Not for autoscaled pools. "+
-		"Defaults to the cluster's. Changing it upgrades and reboots the pool's nodes in turn.")
+	a.Describe(&p.TalosVersion, "The pool's Talos release, at most one minor version from the cluster's."+ownSnapshot)
+	a.Describe(&p.Schematic, "The ID of the pool's Image Factory schematic, which takes the place of the cluster's."+ownSnapshot)
 	a.Describe(&p.Reinstall, resources.DescribeReinstall("each of the pool's nodes in turn")+" Not for autoscaled pools.")
 }
 
@@ -175,9 +178,6 @@ func readPool(in inferx.Input, name, home string) pool {
 	}
 	if p.Autoscaled && (p.FloatingIP || len(p.Exclude) > 0) {
 		in.Failf("floatingIp and exclude need numbered servers, which an autoscaled pool does not have; remove them, or give it a count")
-	}
-	if own := in.Get("talosVersion"); p.Autoscaled && own.IsSet() {
-		own.Failf("autoscaled servers boot the cluster's snapshot and are never upgraded; remove it, or try the release on a pool with a count")
 	}
 	if trigger := in.Get("reinstall"); p.Autoscaled && trigger.IsSet() {
 		trigger.Failf("autoscaled servers are replaced, not reinstalled; remove it, and change autoscaler.scaleDownTrigger to replace those that are outdated")

@@ -53,8 +53,8 @@ func readAutoscalerImage(settings inferx.Input, kubernetes cluster.Version) stri
 }
 
 // planAutoscaler renders what each group's servers get. The job has no nodes, and
-// its record gives the pins.
-func planAutoscaler(job reconcile.Job, pools []pool, prefix, snapshot string) (controllers.Autoscaler, error) {
+// its record gives the pins. A pool boots the snapshot, unless it is among the own.
+func planAutoscaler(job reconcile.Job, pools []pool, prefix, snapshot string, own map[string]string) (controllers.Autoscaler, error) {
 	spec, pins := job.Spec, job.Record.Pins
 	plan := controllers.Autoscaler{
 		Snapshot: snapshot, Templates: map[string]controllers.Template{},
@@ -65,6 +65,7 @@ func planAutoscaler(job reconcile.Job, pools []pool, prefix, snapshot string) (c
 	for _, p := range pools {
 		for _, group := range p.Groups(prefix) {
 			node := p.template
+			node.TalosVersion = resources.ReadOwnTalosVersion(p.in, spec)
 			node.InstallDisk, node.Labels = "/dev/sda", map[string]string{autoscale.GroupLabel: group.Name}
 			maps.Copy(node.Labels, p.template.Labels)
 			spec.Nodes = map[string]cluster.Node{p.Name: node}
@@ -76,11 +77,11 @@ func planAutoscaler(job reconcile.Job, pools []pool, prefix, snapshot string) (c
 			if err != nil {
 				return plan, err
 			}
-			mark := cluster.Mark{Owner: job.Record.Owner, Pool: p.Name, Config: cluster.Digest(config.Hash, snapshot)}
-			if plan.Templates[group.Name], err = controllers.NewTemplate(config, mark); err != nil {
+			mark := cluster.Mark{Owner: job.Record.Owner, Pool: p.Name, Config: cluster.Digest(config.Hash, cmp.Or(own[p.Name], snapshot))}
+			if plan.Templates[group.Name], err = controllers.NewTemplate(config, mark, own[p.Name]); err != nil {
 				errs = append(errs, &render.Fault{Path: p.in.Path(), Message: err.Error()})
 			}
-			plan.Goal.Groups = append(plan.Goal.Groups, autoscale.Group{Group: group, Config: mark.Config})
+			plan.Goal.Groups = append(plan.Goal.Groups, autoscale.Group{Group: group, Config: mark.Config, Talos: node.TalosVersion})
 		}
 	}
 	return plan, errors.Join(errs...)

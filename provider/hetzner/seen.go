@@ -17,6 +17,8 @@ type seen struct {
 	mu sync.Mutex
 	// declared has the names of the servers that the program declares.
 	declared map[string][]string
+	// images has the names of the Images that it declares, if all are known.
+	images map[string][]string
 	// records are those of ClusterNodes, once the operation is past it.
 	records map[string]cluster.Record
 	// targets are what a targeted destroy has named, of all that a Sweep depends on.
@@ -26,13 +28,28 @@ type seen struct {
 }
 
 func newSeen() *seen {
-	return &seen{declared: map[string][]string{}, records: map[string]cluster.Record{}, targets: map[string]operation.Targets{}}
+	return &seen{declared: map[string][]string{}, images: map[string][]string{}, records: map[string]cluster.Record{}, targets: map[string]operation.Targets{}}
 }
 
 func (s *seen) declare(prefix string, servers []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.declared[prefix] = servers
+}
+
+func (s *seen) declareImages(prefix string, images []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.images[prefix] = images
+}
+
+// imageDropped reports whether the program declares an Image's cluster, and no longer
+// the Image. Its age would not tell: pools keep older and newer ones in use.
+func (s *seen) imageDropped(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	images, declared := s.images[name[:max(0, strings.LastIndex(name, "-image-"))]]
+	return declared && !slices.Contains(images, name)
 }
 
 func (s *seen) record(prefix string, record cluster.Record) {

@@ -28,10 +28,16 @@ func Hcloud(ctx context.Context) *HcloudProject { return configOf(ctx).hcloud }
 // ReadSettings reads Settings, or a part of them, into a Job that has no nodes.
 func ReadSettings(ctx context.Context, in inferx.Input) reconcile.Job { return readJob(ctx, in) }
 
-// ReadTemplate reads the labels, taints and patches that several nodes share.
+// ReadTemplate reads the labels, taints, patches and schematic that several nodes share.
 func ReadTemplate(in inferx.Input) cluster.Node {
-	return cluster.Node{Labels: readLabels(in.Get("labels")), Taints: readTaints(in.Get("taints")), Patches: readPatches(in.Get("patches"))}
+	return cluster.Node{
+		Labels: readLabels(in.Get("labels")), Taints: readTaints(in.Get("taints")), Patches: readPatches(in.Get("patches")),
+		Installer: cluster.Installer{Schematic: inferx.Parse(in.Get("schematic"), parseSchematicID)},
+	}
 }
+
+// DefaultContract is the contract of a cluster that is created on a Talos version.
+func DefaultContract(talos cluster.Version) cluster.Version { return defaultContract(talos) }
 
 // AllowsAdoption reads the input adopt.
 func AllowsAdoption(in inferx.Input) bool { return readTeardown(in).Adopt.Allowed() }

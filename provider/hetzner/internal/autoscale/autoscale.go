@@ -30,6 +30,8 @@ type Group struct {
 	fleet.Group
 	// Config identifies the image and machine config, as a node's mark does.
 	Config string
+	// Talos is its own release, or zero for the Goal's.
+	Talos cluster.Version
 }
 
 // World is what was seen of the cloud and of Kubernetes.
@@ -106,14 +108,14 @@ func (w World) members(goal Goal, group Group) []Server {
 
 // outdated says how a server differs from a new one of its group, or is empty.
 func (w World) outdated(goal Goal, group Group, server Server) string {
-	node := w.Nodes[server.Name]
+	node, talos := w.Nodes[server.Name], cmp.Or(group.Talos, goal.Talos)
 	switch {
 	case server.ServerType != group.ServerType:
 		return "it is a " + server.ServerType + ", not a " + group.ServerType
 	case node.Mark.Config == "" || node.Mark.Config == group.Config:
 		return ""
-	case !node.Talos.IsZero() && node.Talos != goal.Talos:
-		return "it runs Talos " + node.Talos.String() + ", not " + goal.Talos.String()
+	case !node.Talos.IsZero() && node.Talos != talos:
+		return "it runs Talos " + node.Talos.String() + ", not " + talos.String()
 	case !node.Kubelet.IsZero() && node.Kubelet != goal.Kubernetes:
 		return "it runs Kubernetes " + node.Kubelet.String() + ", not " + goal.Kubernetes.String()
 	}

@@ -119,6 +119,12 @@ Pool burst has outdated servers. Change autoscaler.scaleDownTrigger to take them
 	require.Empty(t, text)
 }
 
+func TestAServerIsComparedWithItsPoolsOwnRelease(t *testing.T) {
+	s := pool(1, 1, 9).with("s1", old).with("s1", func(n *autoscale.Node) { n.Talos = cluster.Version{Major: 1, Minor: 13, Patch: 9} })
+	s.Groups[0].Talos = cluster.Version{Major: 1, Minor: 14}
+	require.Equal(t, "it runs Talos v1.13.9, not v1.14.0", autoscale.Explain(s.Goal, s.World)["burst"].Servers["s1"].Outdated)
+}
+
 func TestWhatTheProviderRemoves(t *testing.T) {
 	names := func(removals []autoscale.Removal) (list []string) {
 		for _, removal := range removals {

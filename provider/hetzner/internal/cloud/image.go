@@ -1,13 +1,11 @@
 package cloud
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -133,18 +131,6 @@ func (c *Client) ReadImage(ctx context.Context, ref Ref, offers []Offer) (bool, 
 		}
 	}
 	return true, err
-}
-
-// Superseded reports whether the owner has built another image since this one.
-func (c *Client) Superseded(ctx context.Context, ref Ref) (bool, error) {
-	all, err := c.snapshots().list(ctx, labelled(ownedBy(ref.Owner)))
-	if len(all) == 0 {
-		return false, explain("list the cluster's snapshots", err)
-	}
-	newest := slices.MaxFunc(all, func(a, b *hcloud.Image) int {
-		return cmp.Or(time.Time.Compare(a.Created, b.Created), cmp.Compare(a.ID, b.ID))
-	})
-	return newest.Labels[imageLabel] != ref.Name, nil
 }
 
 // DeleteImage deletes an image's snapshots.

@@ -26,6 +26,18 @@ func AutoscalerImage(kubernetes cluster.Version) string {
 	return ""
 }
 
+// IgnoresPoolImages reports whether an image's tag is of a release before 1.34,
+// which passes over a Template's Images in silence.
+func IgnoresPoolImages(image string) bool {
+	release, err := cluster.ParseVersion(cluster.ParseImage(image).Tag)
+	return err == nil && release.Compare(cluster.Version{Major: 1, Minor: 34}) < 0
+}
+
+// imagesForArch gives both the same, since the autoscaler narrows a selector to the architecture.
+func imagesForArch(snapshot string) map[string]string {
+	return map[string]string{"amd64": snapshot, "arm64": snapshot}
+}
+
 // Autoscaler is Kubernetes's cluster autoscaler.
 type Autoscaler struct {
 	Access
@@ -43,7 +55,7 @@ func (Autoscaler) deployment() string { return "cluster-autoscaler" }
 // Objects are what it consists of.
 func (a Autoscaler) Objects() ([]map[string]any, error) {
 	config, err := json.Marshal(map[string]any{
-		"imagesForArch": map[string]string{"amd64": a.Snapshot, "arm64": a.Snapshot},
+		"imagesForArch": imagesForArch(a.Snapshot),
 		"nodeConfigs":   a.Templates,
 	})
 	if err != nil {

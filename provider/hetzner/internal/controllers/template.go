@@ -23,11 +23,13 @@ type Template struct {
 	UserData string            `json:"cloudInit"`
 	Labels   map[string]string `json:"labels"`
 	Taints   []cluster.Taint   `json:"taints"`
+	// Images are set if the group does not boot the autoscaler's Snapshot.
+	Images map[string]string `json:"imagesForArch,omitempty"`
 }
 
 // NewTemplate makes one from a worker's config. The provider never touches such
-// a node, so the config must be able to do everything.
-func NewTemplate(config *cluster.Config, mark cluster.Mark) (Template, error) {
+// a node, so the config must be able to do everything. The snapshot may be empty.
+func NewTemplate(config *cluster.Config, mark cluster.Mark, snapshot string) (Template, error) {
 	if config.Hostname != "" {
 		return Template{}, errors.New("a patch would give all its servers one hostname; move that patch to a pool with a count")
 	}
@@ -43,6 +45,9 @@ func NewTemplate(config *cluster.Config, mark cluster.Mark) (Template, error) {
 		return Template{}, err
 	}
 	template := Template{UserData: string(data), Labels: found.NodeLabels, Taints: append([]cluster.Taint{}, config.Extras.Taints...)}
+	if snapshot != "" {
+		template.Images = imagesForArch(snapshot)
+	}
 	if len(data) > maxUserData {
 		template.UserData = compressed(data)
 	}
