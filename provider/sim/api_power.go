@@ -89,7 +89,7 @@ func (b *boot) planWipe(request *machine.ResetRequest, systemDisk string) (Wipe,
 		return wipe, errors.New("reset failed: invalid input, wipe mode USER_DISKS doesn't support SystemPartitionsToWipe parameter")
 	}
 	for _, partition := range listed {
-		if !slices.Contains(systemVolumes, partition.GetLabel()) {
+		if !slices.Contains(systemVolumes, partition.GetLabel()) && !b.canWipe(partition.GetLabel(), wipe.Partitions) {
 			return wipe, fmt.Errorf("failed to get volume status with label %q: resource doesn't exist", partition.GetLabel())
 		}
 		if systemDisk == "" {

@@ -191,7 +191,7 @@ func (b *boot) acquireConfig(ctx context.Context) bool {
 		return false
 	}
 	if len(b.hardware.UserData) > 0 && read(b.m.sim, func() bool { return b.config == nil }) {
-		cfg, err := parseConfig(b.hardware.UserData)
+		cfg, err := b.image.version.parseConfig(b.hardware.UserData)
 		if err == nil {
 			_, err = b.validate(ctx, cfg, b.hardware.Installed)
 		}

@@ -9,10 +9,10 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/configdiff"
-	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
 	"github.com/siderolabs/talos/pkg/machinery/config/container"
 	"github.com/siderolabs/talos/pkg/machinery/config/types/v1alpha1"
 
+	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/documents"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/pki"
 )
 
@@ -22,6 +22,7 @@ type machineConfig struct {
 	config.Provider
 
 	submitted []byte
+	modern    documents.Config
 
 	// PEM: the issuing CAs, and all that are trusted.
 	talosCA, talosRoots           string
@@ -35,12 +36,12 @@ type machineConfig struct {
 	vip     netip.Addr
 }
 
-func parseConfig(text []byte) (*machineConfig, error) {
-	provider, err := configloader.NewFromBytes(text)
+func (v talosVersion) load(text []byte) (*machineConfig, error) {
+	provider, modern, err := v.provider(text)
 	if err != nil {
 		return nil, err
 	}
-	c := &machineConfig{Provider: provider, submitted: slices.Clone(text)}
+	c := &machineConfig{Provider: provider, submitted: slices.Clone(text), modern: modern}
 
 	raw := provider.RawV1Alpha1()
 	if raw == nil || raw.MachineConfig == nil || raw.ClusterConfig == nil || raw.ClusterConfig.ControlPlane == nil {

@@ -82,7 +82,7 @@ func (v talosVersion) unknownKey(parent string, value any) []string {
 }
 
 func (v talosVersion) parseConfig(text []byte) (*machineConfig, error) {
-	cfg, err := parseConfig(text)
+	cfg, err := v.load(text)
 	if err == nil {
 		err = v.decodes(text)
 	}

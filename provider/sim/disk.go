@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -33,6 +32,7 @@ type systemDisk struct {
 
 	ephemeral partition
 	files     []string // that machine.files has created
+	parts     []string // of EPHEMERAL, that have partitions of their own
 }
 
 // A Wipe is what one Reset call erased.
@@ -74,6 +74,9 @@ func (m *Machine) apply(wipe Wipe) {
 	if slices.Contains(wipe.Partitions, constants.EphemeralPartitionLabel) {
 		m.wipeEphemeral()
 	}
+	for _, label := range wipe.Partitions {
+		m.wipePart(label)
+	}
 	for _, device := range wipe.UserDisks {
 		m.overwrite(device)
 	}
@@ -85,14 +88,12 @@ func (m *Machine) apply(wipe Wipe) {
 func (m *Machine) wipeState() { m.disk.config, m.disk.identity, m.disk.state = nil, "", partition{} }
 
 func (m *Machine) wipeEphemeral() {
-	m.disk.etcd, m.disk.hasCNI, m.disk.images = nil, false, nil
-	m.disk.ephemeral, m.disk.files = partition{}, nil
-	if err := os.RemoveAll(m.path("/var")); err != nil {
-		m.sim.addProblem(err)
-	}
+	m.disk.hasCNI, m.disk.ephemeral, m.disk.files = false, partition{}, nil
+	m.wipeVar()
 }
 
 func (m *Machine) forgetEverything() {
+	m.disk.parts = nil
 	m.wipeEphemeral()
 	m.disk = systemDisk{}
 }

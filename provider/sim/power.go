@@ -49,7 +49,7 @@ func (m *Machine) Wipe() {
 	defer m.power.Unlock()
 
 	m.halt(powerCycle)
-	m.erase(func() { m.wipeState(); m.wipeEphemeral() })
+	m.erase(func() { m.disk.parts = nil; m.wipeState(); m.wipeEphemeral() })
 	m.startAndWait()
 }
 

@@ -98,6 +98,7 @@ func (s *Simulator) doomed() (texts []string) {
 			continue
 		}
 		_, err := writeFiles(d.config, d.files)
+		err = errors.Join(err, d.config.unreadableBy(d.image))
 		if refused := d.ephemeral.refuses(d.config.keysFor(constants.EphemeralPartitionLabel)); refused != nil {
 			err = fmt.Errorf("EPHEMERAL: %w", refused)
 		}
@@ -131,6 +132,7 @@ func (b *boot) notInForce() (names []string) {
 		}
 		return fmt.Sprint(c.Environment().Variables())
 	})
+	note("workload isolation", b.booted, func(c *machineConfig) any { return c.modern.Isolation })
 	note("files", b.booted, func(c *machineConfig) any { return c.RawV1Alpha1().MachineConfig.MachineFiles })
 	note("trusted roots", b.booted, func(c *machineConfig) any { return c.TrustedRoots().ExtraTrustedRootCertificates() })
 	if b.image.version.minor < 14 { // 1.14 restarts the container runtime

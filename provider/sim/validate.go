@@ -30,7 +30,10 @@ func (b *boot) modeName() string {
 // validate is machinery's validation, except where that would judge by the
 // library's own Talos version and not by this machine's.
 func (b *boot) validate(ctx context.Context, cfg *machineConfig, installed bool) (warnings []string, err error) {
-	mode := runtimeMode{name: b.modeName(), needsInstaller: b.image.platform == platformMetal && !installed}
+	mode := runtimeMode{name: b.modeName(), needsInstaller: b.image.platform == platformMetal && !installed && cfg.modern.DiskMatch == ""}
+	if err := b.validateModern(cfg); err != nil {
+		return nil, err
+	}
 	if warnings, err = cfg.Validate(mode); err != nil {
 		return nil, err
 	}
@@ -90,6 +93,9 @@ func (b *boot) supportsKubernetes(reference string) error {
 // selectDisk returns the path of the install disk. A selector must match, but a
 // plain path is taken on trust until the install.
 func (b *boot) selectDisk(ctx context.Context, cfg *machineConfig) (string, error) {
+	if cfg.modern.DiskMatch != "" {
+		return b.awaitDisk(ctx, cfg.modern.DiskMatch)
+	}
 	install := cfg.Machine().Install()
 
 	selector, err := install.DiskMatchExpression()

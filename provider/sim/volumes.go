@@ -92,6 +92,10 @@ func (b *boot) openState() {
 		b.failBoot(fmt.Errorf("STATE: %w", b.locked))
 		return
 	}
+	if b.locked = d.config.unreadableBy(b.image); b.locked != nil {
+		b.failBoot(b.locked)
+		return
+	}
 	b.setConfig(d.config)
 }
 
@@ -116,6 +120,7 @@ func (b *boot) mountVolumes(ctx context.Context) bool {
 			if b.unopened = d.ephemeral.open(b.config.keysFor(constants.EphemeralPartitionLabel)); b.unopened == nil {
 				opened, b.stuck, b.booted = true, false, b.config
 				b.growEphemeral(fresh)
+				b.provisionParts()
 			}
 		})
 	}
@@ -136,6 +141,7 @@ func (b *boot) growEphemeral(fresh bool) {
 }
 
 func (b *boot) listVolumes(list *resourceList, disk Disk) {
+	b.listParts(list, disk)
 	for i, label := range systemVolumes {
 		status := block.VolumeStatusSpec{
 			Phase: block.VolumePhaseReady, Type: block.VolumeTypePartition,
