@@ -110,6 +110,11 @@ func (d *declaration) tryConfigs(job reconcile.Job) (warnings []string) {
 	if err == nil {
 		_, err = planAutoscaler(job, pools, "cluster", "", nil)
 	}
+	if err == nil {
+		var more []string
+		more, err = d.checkUserData(job, pools)
+		warnings = append(warnings, more...)
+	}
 	for _, fault := range render.Faults(err) {
 		d.in.FailAt(fault.Path, fault.Message)
 	}

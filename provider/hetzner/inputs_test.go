@@ -12,6 +12,7 @@ import (
 
 func TestABadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 	t.Parallel()
+	const trim = `patches: [{apiVersion: v1alpha1, kind: FilesystemTrimConfig}]`
 	var noise strings.Builder
 	for range 2500 {
 		noise.WriteString(rand.Text())
@@ -46,6 +47,7 @@ func TestABadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		"kubernetesVersion: v1.33.4\n" + pool(scaled+`schematic: `+gpu):                                               "workerPools.a.schematic: before 1.34 the autoscaler boots one snapshot",
 		"autoscaler: {image: example.com/ca:v1.33.6}\n" + pool(scaled+`talosVersion: v1.14.0`):                        "workerPools.a.talosVersion: before 1.34",
 		"kubernetesVersion: v1.35.2\n" + pool(scaled+`talosVersion: v1.12.11`):                                        "set configContract to v1.12 or older",
+		"snapshotId: 1\ntalosVersion: v1.14.1\n" + pool(scaled+trim):                                                  "workerPools.a: only Talos 1.14 reads FilesystemTrimConfig",
 		pool(scaled + `reinstall: now`):                                                                               "workerPools.a.reinstall: autoscaled servers are replaced",
 		pool(`count: 1, talosVersion: v1.9.0`):                                                                        "workerPools.a.talosVersion: this provider does not support",
 		pool(scaled + `floatingIp: true`):                                                                             "need numbered servers",

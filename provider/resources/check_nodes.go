@@ -75,10 +75,6 @@ func specWarnings(in inferx.Input, spec cluster.Spec) []string {
 	if count > 0 && count%2 == 0 {
 		warnings = append(warnings, fmt.Sprintf("nodes: %d control planes survive no more failures than %d, since etcd needs a majority; use an odd number", count, count-1))
 	}
-	if spec.TalosVersion.Series().Compare(cluster.NewestContract) > 0 {
-		warnings = append(warnings, fmt.Sprintf("talosVersion: configs for Talos %s are generated with the defaults of %s or older, and patches cannot use what is new in %[1]s",
-			spec.TalosVersion.Short(), cluster.NewestContract.Short()))
-	}
 	return append(warnings, sharedShortNames(in.Get("nodes"), spec.Nodes)...)
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 )
@@ -79,6 +80,10 @@ func getMachineConfig(ctx context.Context, in inferx.Input) (MachineConfig, erro
 	if config.Extras.Fingerprint() != "" {
 		inferx.Log(ctx).Warn("getMachineConfig: Kubernetes does not let a worker give itself taints or restricted labels, so " + name +
 			" may not get them all from its config; set them on its Node, or use Cluster, which does")
+	}
+	if len(config.Newer) > 0 {
+		inferx.Log(ctx).Warn("getMachineConfig: only Talos 1.14 reads and validates " + health.List(config.Newer) +
+			"; a machine that boots an older one with this config as its user data opens no API")
 	}
 	return MachineConfig{MachineConfig: string(config.Data)}, nil
 }

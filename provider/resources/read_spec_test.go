@@ -102,7 +102,7 @@ func TestUnusualClustersGetAWarning(t *testing.T) {
 	for inputs, want := range map[string][]string{
 		`{}`:                    nil,
 		two:                     {"2 control planes survive no more failures than 1", "kubernetesEndpoint: it is not set"},
-		`talosVersion: v1.14.0`: {"generated with the defaults of 1.13"},
+		`talosVersion: v1.14.0`: nil,
 		withNode(`address: 192.0.2.2, hostname: cp.lab`): {"the same up to the first dot"},
 	} {
 		in := inputsOf(t, inputs)

@@ -62,6 +62,9 @@ type Config struct {
 	// Settings is nil where only the hash is known.
 	Settings *Settings
 
+	// Newer names the kinds and fields that only Talos 1.14 reads, and that the provider cannot validate.
+	Newer []string
+
 	// Only control planes have these.
 	Issuer                       string
 	APIPort                      int
@@ -76,6 +79,8 @@ type Config struct {
 
 	// Only rendered configs have these.
 
+	// Interim is the config without Newer, if there is any, for a node that has yet to be upgraded.
+	Interim *Config
 	// NeedsDisk is set when neither the node nor a patch chooses the disk.
 	NeedsDisk bool
 	// Extras must be written through the Kubernetes API.

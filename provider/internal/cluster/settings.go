@@ -18,6 +18,8 @@ type Settings struct {
 	DoubleHostname bool
 
 	Volumes [2]Volume
+	// Parts holds those of the PartsOfEphemeral that have a partition of their own.
+	Parts map[string]Volume
 	// UserVolumes holds, by title, a digest of what is fixed when each is formatted.
 	UserVolumes map[string]string
 	// Disks are those of machine.disks.
@@ -26,6 +28,8 @@ type Settings struct {
 	// Install is a digest of the disk or selector, and InstallsOn that selector, if there is one.
 	Install    string
 	InstallsOn func(Disk) bool
+	// WaitsForDisk is set if Talos accepts a selector that matches no disk, and then never installs.
+	WaitsForDisk bool
 	// KernelArgs is a digest of the extraKernelArgs that an upgrade does not carry over, if there are any.
 	KernelArgs string
 	// ImageCmdline is set if GRUB takes the kernel arguments from the image, and so from its schematic.

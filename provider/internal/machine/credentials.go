@@ -12,6 +12,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 )
 
 // CheckAccess refuses credentials that a machine with the config would turn
@@ -29,7 +30,11 @@ func CheckAccess(client pki.Client, config *cluster.Config) error {
 		return fmt.Errorf("its role is not %s, which applying a config and reading it back need; issue one with that role", role.Admin)
 	}
 
-	loaded, err := configloader.NewFromBytes(config.Data)
+	main, err := render.MainDocument(config.Data)
+	if err != nil {
+		return fmt.Errorf("read machineConfig: %w", err)
+	}
+	loaded, err := configloader.NewFromBytes(main)
 	if err != nil {
 		// The parser's message may quote the config.
 		return errors.New("it cannot be compared with machineConfig, which Talos's library cannot load")

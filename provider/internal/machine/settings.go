@@ -3,9 +3,11 @@ package machine
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/settings"
 )
@@ -48,6 +50,10 @@ func unfit(c settings.Case, mode Mode) string {
 }
 
 func (r *run) unfit(machine *cluster.Machine) string {
+	if config := r.spec.Config; config.TooNewFor(machine.Talos) {
+		return fmt.Sprintf("it runs Talos %s, which cannot read %s. Upgrade it to Talos 1.14 or boot it from such an image, or take that out of the config",
+			machine.Talos, health.List(config.Newer))
+	}
 	return unfit(settingsCase(r.spec, machine.Config, machine), r.spec.Mode)
 }
 
@@ -94,7 +100,11 @@ func PreviewSettings(spec Spec, record Record, previous *cluster.Config) (warnin
 	if reason := unfit(c, spec.Mode); reason != "" {
 		return nil, errors.New(nameOf(spec) + ": " + reason)
 	}
-	return warningsOf(spec, settings.Judge(c)), nil
+	verdict := settings.Judge(c)
+	if newer := spec.Config.Newer; len(newer) > 0 && record.ConfigHash != spec.Config.Hash {
+		verdict.Notices = append(verdict.Notices, "only Talos 1.14 can validate "+health.List(newer)+", which the machine does when it is sent the config. An older Talos is sent nothing.")
+	}
+	return warningsOf(spec, verdict), nil
 }
 
 func warningsOf(spec Spec, verdict settings.Verdict) (warnings []string) {

@@ -54,10 +54,11 @@ func rollOut(s *state, out *findings) *rollout {
 	// Talos goes first, unless it does not run every Kubernetes version that is in the
 	// cluster now, or cannot read every config.
 	if s.kubernetesOutsideTalos() || r.configsOutsideTalos() {
-		r.passes = r.tasks(phaseChange, append(r.configPasses(), r.talosPass()))
+		r.passes = r.tasks(phaseChange, slices.Concat(r.configPasses(), []pass{r.talosPass()}, r.afterUpgrade()))
 	} else {
 		r.passes = r.tasks(phaseChange, slices.Concat(r.configFirst(), []pass{r.talosPass()}, r.configPasses()))
 	}
+	r.warnOfHeldBack()
 	return r
 }
 

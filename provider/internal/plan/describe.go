@@ -29,6 +29,7 @@ func (p Plan) Describe() string {
 	if p.Checks.Wanted {
 		text.WriteString("Each working node waits for rollout.checks to hold before it goes.\n")
 	}
+	text.WriteString(describeNewer(work))
 	diffs, nodes := changeGroups(work)
 	for _, diff := range diffs {
 		fmt.Fprintf(&text, "Config changes on %s:\n%s\n", health.List(nodes[diff]), indent(diff, "  "))
@@ -42,7 +43,7 @@ func stepLines(work []Step) []string {
 	const longRun = 8
 	var lines []string
 	work = slices.DeleteFunc(slices.Clone(work), func(s Step) bool {
-		return s.Kind == Forget && len(work) > 1 || s.Kind == Install && s.Installed != "" || s.Drain.Skip && s.Warning == ""
+		return s.Kind == DryRun || s.Kind == Forget && len(work) > 1 || s.Kind == Install && s.Installed != "" || s.Drain.Skip && s.Warning == ""
 	})
 	for i := len(work) - 2; i >= 0; i-- {
 		if next := &work[i+1]; work[i].Kind == Drain && next.Who == work[i].Who && next.Rolls() {

@@ -147,6 +147,9 @@ func (w *recordedWorld) config(name string, rec cluster.NodeRecord) *cluster.Con
 		}
 		s, n := w.unseen(*goal, name, goal.Spec.Nodes[name])
 		rendered, err := s.renderRecorded(n, rec.Seen.Components)
+		if err == nil && rendered.Interim != nil && slices.Contains([]string{rec.Seen.ConfigHash, rec.Seen.StagedHash}, rendered.Interim.Hash) && rendered.Hash != rec.Seen.StagedHash {
+			rendered = rendered.Interim
+		}
 		if err == nil && rendered.Hash == rec.Seen.ConfigHash {
 			config = *rendered
 			break

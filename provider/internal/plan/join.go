@@ -120,10 +120,10 @@ func (s *state) giveJoiningConfig(step *Step, n *node, components cluster.Compon
 	var err error
 	if step.Config, err = s.render(n, s.pinsFor(n), components); err != nil {
 		step.Config, step.needs = n.final, &Blocker{Timeout: Fatal, Reason: err.Error()}
-	} else if needed := step.Config.Requires; !needed.MetBy(n.Machine.Talos) {
+	} else if needed := step.Config.On(n.Machine.Talos).Requires; !needed.MetBy(n.Machine.Talos) {
 		step.needs = &Blocker{Fatal, fmt.Sprintf("its Talos %s cannot read %s", n.Machine.Talos, needed.Setting), "Take that out of the patches until the node has joined and is upgraded."}
 	}
-	step.Mark = n.mark
+	step.Config, step.Mark = step.Config.On(n.Machine.Talos), n.mark
 }
 
 // joinedLevel is the health at which a node has joined.

@@ -20,6 +20,8 @@ const (
 	// control plane that has left etcd, which Talos joins only when it boots.
 	Reboot Kind = "reboot"
 	Rejoin Kind = "rejoin"
+	// DryRun has a node validate a config, and changes nothing.
+	DryRun Kind = "dry run"
 	// Pull fetches the images that a node's changes need, and changes nothing else.
 	Pull Kind = "pull"
 	// Install writes the Talos version that the next boot starts, and Upgrade
@@ -90,6 +92,7 @@ var kinds = map[Kind]traits{
 	Stage:          {etcd: keeps, rolls: true, retry: ReachTimeout},
 	Reboot:         {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
 	Rejoin:         {etcd: adds, rolls: true, reboots: true, retry: ReachTimeout},
+	DryRun:         {etcd: keeps, retry: ReachTimeout},
 	Pull:           {etcd: keeps, retry: ReachTimeout},
 	Install:        {etcd: prepares, rolls: true, retry: ReachTimeout},
 	Upgrade:        {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
@@ -115,6 +118,9 @@ var kinds = map[Kind]traits{
 
 // Retry says for how long a step of this kind is tried again after it has failed.
 func (k Kind) Retry() Timeout { return kinds[k].retry }
+
+// OnlyPrepares reports whether a step of this kind leaves the cluster as it is.
+func (k Kind) OnlyPrepares() bool { return k == Pull || k == DryRun }
 
 // Reboots reports whether a step of this kind reboots its node.
 func (k Kind) Reboots() bool { return kinds[k].reboots }

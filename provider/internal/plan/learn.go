@@ -148,7 +148,7 @@ func (s *state) noteDrift(record cluster.Record) {
 			continue
 		}
 		want, err := s.renderRecorded(n, have.Components)
-		if err != nil || want.Hash == have.Hash {
+		if err != nil || want.Hash == have.Hash || want.Interim != nil && want.Interim.Hash == have.Hash {
 			continue
 		}
 		change := settings.Reboots(s.settingsCase(n, have, want), s.goal.Configs.Diff(have, want))

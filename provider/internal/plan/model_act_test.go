@@ -30,6 +30,9 @@ func (c *model) act(step plan.Step) error {
 	if step.Config != nil {
 		config = new(*step.Config)
 		config.Mark = step.Mark
+		if len(config.Newer) > 0 && strings.Contains(string(config.Data), "interval: -") {
+			return finalError{errors.New("interval cannot be negative")}
+		}
 	}
 	switch step.Kind {
 	case plan.Configure:
@@ -57,7 +60,7 @@ func (c *model) act(step plan.Step) error {
 	case plan.WipeEtcd:
 		m.wipesEtcd = true
 		c.takeDown(m)
-	case plan.RestartKubelet, plan.Pull:
+	case plan.RestartKubelet, plan.Pull, plan.DryRun:
 	case plan.Bootstrap, plan.Recover:
 		m.founding, m.gaveUp = true, false
 	case plan.LeaveEtcd, plan.RemoveMember:

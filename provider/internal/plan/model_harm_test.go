@@ -42,6 +42,10 @@ func (r *run) harm(step plan.Step) string {
 		return "it changes a paused node"
 	case s.split() && slices.Contains([]plan.Kind{plan.Configure, plan.Reboot, plan.Rejoin, plan.Upgrade, plan.LeaveEtcd, plan.Reset, plan.Wipe}, step.Kind):
 		return "it goes on while there are two etcd clusters"
+	case step.Config.TooNewFor(m.talos), step.Kind == plan.Upgrade && m.config.TooNewFor(tagOf(step.Image)):
+		return "it leaves a Talos with a config that it cannot read"
+	case step.Kind == plan.DryRun:
+		return ""
 	case m.losesFallback(step):
 		return "it overwrites the version that the machine falls back on"
 	case step.Kind == plan.Wipe:

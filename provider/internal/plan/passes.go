@@ -63,7 +63,7 @@ func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 				components[i] = r.Spec.KubernetesVersion
 			}
 		}
-		want := r.renderAt(n, r.pinsFor(n), components, r.out)
+		want := r.renderAt(n, r.pinsFor(n), components, r.out).On(r.talosBy(n))
 		// A staged config that nobody wants any more would take effect at the next boot.
 		staleStaged := have == n.Machine.Config && n.Machine.StagedHash != ""
 		if have.Hash == want.Hash && !staleStaged && !owesReboot(n, have) {
@@ -166,7 +166,7 @@ func (r *rollout) repairAPIServers() (result pass) {
 		if r.apiMayMove(n) {
 			components[cluster.APIServer] = r.Spec.KubernetesVersion
 		}
-		want := r.renderAt(n, r.pinsFor(n), components, r.out)
+		want := r.renderAt(n, r.pinsFor(n), components, r.out).On(n.talos)
 		if !want.Requires.MetBy(n.talos) {
 			continue
 		}

@@ -15,6 +15,7 @@ const (
 	phaseClaim
 	phaseRemoveDead
 	phaseRepairAPI
+	phaseDryRun
 	phasePull
 	phaseJoin
 	phaseBootstrap

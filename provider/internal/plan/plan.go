@@ -107,7 +107,7 @@ func converge(s *state, out *findings) []Step {
 	restoring := s.restoring()
 	s.bootstrapped = s.bootstrapped && !restoring
 	// Each check relies on those before it, and reports all that it finds.
-	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkSettings, checkVersions, checkArguments, checkRemovals, checkReinstalls} {
+	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkSettings, checkVersions, checkArguments, checkRemovals, checkReinstalls, checkNewer} {
 		if check(s, out); len(out.refusals) > 0 {
 			return nil
 		}
@@ -124,8 +124,9 @@ func converge(s *state, out *findings) []Step {
 	if checkChanges(changes); len(out.refusals) > 0 {
 		return nil
 	}
+	joins := join(s)
 	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
-		replaceLearners(s), rejoin(s), pullFirst(changes), join(s), bootstrap(s, changes.listed), changes.early, changes.wipes, removeLive(s), changes.passes)
+		replaceLearners(s), rejoin(s), dryRunFirst(changes, joins), pullFirst(changes), joins, bootstrap(s, changes.listed), changes.early, changes.wipes, removeLive(s), changes.passes)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, out, changes.configs))
 	plan.snapshotFirst()
 	plan.concludeChecks(out)

@@ -9,7 +9,8 @@ import "slices"
 // configsOutsideTalos reports whether some node has a config that its declared Talos cannot read.
 func (r *rollout) configsOutsideTalos() bool {
 	return slices.ContainsFunc(r.nodes, func(n *node) bool {
-		return r.configs[n] != nil && !r.configs[n].Requires.MetBy(r.Spec.TalosOf(n.Name))
+		talos := r.Spec.TalosOf(n.Name)
+		return r.configs[n] != nil && (!r.configs[n].Requires.MetBy(talos) || n.Machine.Staged.TooNewFor(talos))
 	})
 }
 
@@ -30,8 +31,11 @@ func (r *rollout) holdUntilReadable(n *node, step *Step) {
 // checkFirstConfig refuses a blank machine that could not read its first config:
 // the Talos that it has booted does so, and not the one that it installs.
 func checkFirstConfig(s *state, out *findings, n *node) {
-	if n.final != nil && !n.final.Requires.MetBy(n.Machine.Talos) {
+	if n.final == nil {
+		return
+	}
+	if needed := n.final.On(n.Machine.Talos).Requires; !needed.MetBy(n.Machine.Talos) {
 		out.refuse("%s: the blank machine at %s runs Talos %s, which cannot read the %s in its config. Boot it from a %s image.",
-			n.Name, n.Machine.Address, n.Machine.Talos, n.final.Requires.Setting, s.Spec.TalosOf(n.Name).Short())
+			n.Name, n.Machine.Address, n.Machine.Talos, needed.Setting, s.Spec.TalosOf(n.Name).Short())
 	}
 }

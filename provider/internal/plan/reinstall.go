@@ -99,7 +99,7 @@ func (r *rollout) reinstall() (tasks []task) {
 	for _, n := range r.nodes {
 		if r.configs[n] != nil && r.reinstalls(n) {
 			due, r.listed[n] = append(due, n), true
-			r.configs[n] = r.renderAt(n, r.pinsFor(n), r.joinVersions(n), r.out)
+			r.configs[n] = r.renderAt(n, r.pinsFor(n), r.joinVersions(n), r.out).On(n.talos)
 		}
 	}
 	slices.SortStableFunc(due, func(a, b *node) int { return cmp.Compare(r.priority(a), r.priority(b)) })

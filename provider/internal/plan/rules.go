@@ -21,6 +21,7 @@ var turnRules = []rule{
 	{noChangeInPlace, changes},
 	{oneRepair, repairs},
 	{stopOnFailure, plannedChanges},
+	{dryRunsFirst, awaitsImages},
 	{fewPulls, imagePulls},
 	{imagesFirst, awaitsImages},
 	{phaseOrder, allButRepairs},
@@ -46,6 +47,7 @@ var safetyRules = []rule{
 	{keepAPIServer, allButTeardown},
 	{apiReady, allButTeardown},
 	{schedulerRuns, allButTeardown},
+	{staysReadable, all},
 	{stepReady, all},
 	{checksHold, allButTeardown},
 }

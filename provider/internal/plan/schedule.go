@@ -80,7 +80,9 @@ type schedule struct {
 	// cordoned holds the nodes whose drain is due, so that our cordon stays.
 	cordoned map[*node]bool
 	pulls    pulls
-	checks   checkGate
+	// dryRun is set while one is left.
+	dryRun *Blocker
+	checks checkGate
 }
 
 func newSchedule(s *state) *schedule {
@@ -165,6 +167,7 @@ func (c *schedule) place(t task) {
 	}
 	c.list(c.noteChecks(t, blocker))
 	c.notePull(t)
+	c.noteDryRun(t)
 }
 
 // list adds a task's steps to the plan. The first is ready if nothing blocks it.

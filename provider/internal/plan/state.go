@@ -137,7 +137,7 @@ func (s *state) tookChange(n *node) bool {
 
 // runsDesired reports whether a node has the program's config, Kubernetes versions aside.
 func (s *state) runsDesired(n *node) bool {
-	return n.Machine.Config.Hash == s.renderAt(n, s.pinsFor(n), n.Machine.Config.Components, &findings{}).Hash
+	return n.Machine.Config.Hash == s.renderAt(n, s.pinsFor(n), n.Machine.Config.Components, &findings{}).On(n.talos).Hash
 }
 
 // onTrial reports whether a node has yet to recover from the present goal.

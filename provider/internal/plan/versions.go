@@ -70,8 +70,8 @@ func checkNodeVersions(s *state, out *findings, n *node) {
 	case n.Blank():
 		checkJoiningVersion(s, out, n)
 	case running.IsZero():
-	case n.final != nil && s.reinstalls(n) && !n.final.Requires.MetBy(running):
-		out.refuse("%s would come back from its reinstall on Talos %s, which cannot read %s. Upgrade it in one `pulumi up`, and reinstall it in the next.", n.Name, running, n.final.Requires.Setting)
+	case n.final != nil && s.reinstalls(n) && !n.final.On(running).Requires.MetBy(running):
+		out.refuse("%s would come back from its reinstall on Talos %s, which cannot read %s. Upgrade it in one `pulumi up`, and reinstall it in the next.", n.Name, running, n.final.On(running).Requires.Setting)
 	case talos.Minor > running.Minor+1:
 		out.refuse("talosVersion: %s runs %s and cannot go to %s; Talos upgrades one minor version at a time. Set a 1.%d release, run `pulumi up`, then go on.",
 			n.Name, running, talos, running.Minor+1)

@@ -60,6 +60,18 @@ func (e *executor) configure(ctx context.Context, step plan.Step) error {
 	})
 }
 
+func (e *executor) dryRun(ctx context.Context, step plan.Step) error {
+	data, err := render.WithMark(step.Config, step.Mark)
+	if err != nil {
+		return &finalError{reason: err.Error()}
+	}
+	err = e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.DryRun(ctx, data) })
+	if rejected := new(talos.RejectedError); errors.As(err, &rejected) {
+		return &finalError{"Talos would refuse it: " + e.connector.Secrets.With(step.Config).Line(rejected.Reason), "Correct the patch that has that document."}
+	}
+	return err
+}
+
 func (e *executor) apply(ctx context.Context, step plan.Step) error {
 	sent := false
 	err := e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error {

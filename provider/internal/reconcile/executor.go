@@ -34,6 +34,8 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 		return e.try(ctx, step)
 	case plan.Stage, plan.Reboot, plan.Rejoin:
 		return e.stage(ctx, step)
+	case plan.DryRun:
+		return e.dryRun(ctx, step)
 	case plan.Pull:
 		return e.pullAll(ctx, step)
 	case plan.Install:

@@ -67,7 +67,7 @@ func (r *run) failed() error {
 		if len(stuck) == 0 && !step.Ready() {
 			step.Text += " (" + step.Blocked.Reason + ")"
 		}
-		if step.Kind != plan.Forget && step.Kind != plan.Pull {
+		if step.Kind != plan.Forget && !step.Kind.OnlyPrepares() {
 			left = append(left, step.Text)
 		}
 	}

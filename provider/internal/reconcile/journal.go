@@ -69,7 +69,7 @@ func (j *journal) end(step plan.Step, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	delete(j.running, step.Who)
-	if err == nil && step.Kind != plan.Forget && step.Kind != plan.Uncordon && step.Kind != plan.Pull {
+	if err == nil && step.Kind != plan.Forget && step.Kind != plan.Uncordon && !step.Kind.OnlyPrepares() {
 		j.done = append(j.done, step.Text)
 	}
 }

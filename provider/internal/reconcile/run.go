@@ -231,7 +231,7 @@ func (r *run) startReady(ctx context.Context) (unseen bool) {
 }
 
 func (r *run) start(ctx context.Context, step plan.Step) {
-	if step.Kind != plan.Pull {
+	if !step.Kind.OnlyPrepares() {
 		r.changed = true
 		r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
 	}

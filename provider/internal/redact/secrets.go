@@ -103,7 +103,7 @@ func (c *collector) names(node *yaml.Node) {
 }
 
 var (
-	sensitiveKey = regexp.MustCompile(`(?i)pass|secret|token|key$|^auth$|content|credential|^env|variables|header|args$|parameters|^configFiles$`)
+	sensitiveKey = regexp.MustCompile(`(?i)pass|secret|token|key$|^auth$|content|credential|^env|variables|header|args$|parameters|^configFiles$|^manifest$`)
 	// structural are the keys whose values are Talos's own words.
 	structural = []string{"apiVersion", "kind", "op", "$patch"}
 )

@@ -31,7 +31,7 @@ func (g generator) advertise(d *draft, patches []*patch) error {
 		}
 		blamed := g.input("privateAddress")
 		for _, p := range patches {
-			if slices.ContainsFunc(p.sets, func(set path) bool { return overlaps(set, at) }) {
+			if slices.ContainsFunc(withOldPaths(p.sets), func(set path) bool { return overlaps(set, at) }) {
 				blamed = p.Path
 			}
 		}

@@ -32,7 +32,7 @@ func Apply(config []byte, sources []cluster.Patch) (*cluster.Config, error) {
 	if install.InstallDisk == PlaceholderDisk {
 		install.InstallDisk = ""
 	}
-	needsDisk := install.InstallDisk == "" && install.InstallDiskSelector == nil
+	needsDisk := install.InstallDisk == "" && install.InstallDiskSelector == nil && !d.selectsDiskByDocument()
 	result, err := validator{path: configInput, installed: needsDisk, patches: patches, assemble: assemble, base: base}.pass(d)
 	if err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func Apply(config []byte, sources []cluster.Patch) (*cluster.Config, error) {
 
 // patched returns a patched copy.
 func (d *draft) patched(base *patch, patches []*patch) (*draft, error) {
-	out := &draft{main: d.main.DeepCopy()}
+	out := &draft{main: d.main.DeepCopy(), newerState: newerState{verbatim: d.verbatim}}
 	for _, document := range d.documents {
 		out.documents = append(out.documents, document.Clone())
 	}
@@ -61,6 +61,7 @@ func (d *draft) patched(base *patch, patches []*patch) (*draft, error) {
 		names.observe(out, p)
 	}
 	out.dropRepeatedExemptions()
+	out.settleProxy(patches)
 	return out, names.settle(out, "", "", given)
 }
 
@@ -82,7 +83,13 @@ func readDraft(base *patch, config []byte) (*draft, error) {
 		}
 		r := reader{patch: base, whole: true}
 		if document := r.open(node); document != nil {
-			r.decode(node, document)
+			if _, newer := olderForm(node); len(newer) > 0 {
+				r.decodeNewer(node, document)
+				d.keepVerbatim(document.Kind(), newer)
+				document = &looseDocument{node}
+			} else {
+				r.decode(node, document)
+			}
 			r.note(documentPath(node), node)
 			if seen[documentID(document)] {
 				r.fail("a document%s repeats an earlier one; give further settings as patches", atLine(node.Line))

@@ -17,6 +17,7 @@ var credentials = []string{"RegistryAuthConfig", "machine.registries.config.*.au
 var restartsAPIServer = []string{
 	"cluster.apiServer", "cluster.scheduler", "machine.controlPlane.scheduler", "cluster.controlPlane", "cluster.acceptedCAs",
 	"cluster.network.serviceSubnets", "cluster.network.dnsDomain", "cluster.externalCloudProvider.enabled",
+	"KubeAPIServerConfig", "KubeAuthenticationConfig",
 }
 
 // classDeferred notes what a changed path needs beyond being applied.

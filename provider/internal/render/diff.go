@@ -32,7 +32,10 @@ var networking = []string{
 }
 
 // harmless lists what restarts nothing.
-var harmless = []string{"machine.nodeLabels", "machine.nodeAnnotations", "machine.nodeTaints", "machine.install", "machine.certSANs"}
+var harmless = []string{
+	"machine.nodeLabels", "machine.nodeAnnotations", "machine.nodeTaints", "machine.install", "machine.certSANs",
+	installKind, "FilesystemTrimConfig", "FilesystemScrubConfig",
+}
 
 // Diff says how want differs from have. If either has no readable Data, and
 // their hashes differ, nothing is known: there are no lines, and the change is

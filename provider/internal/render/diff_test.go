@@ -84,11 +84,11 @@ func TestTheMarkIsReadBackAndIsNoChange(t *testing.T) {
 
 func TestInspectReadsWhatMachineryCannot(t *testing.T) {
 	config := rendered(t, "cp", patches("cluster: {proxy: {disabled: true}, controlPlane: {localAPIServerPort: 7443}}"), func(s *cluster.Spec) { s.CNI = cluster.NoCNI })
-	newer := inspected(t, []byte("# edited\n"+string(config.Data)+"---\napiVersion: v1alpha1\nkind: SysctlConfig\nparams: {a: b}\n"))
+	newer := inspected(t, []byte("# edited\n"+string(config.Data)+"---\napiVersion: v1alpha1\nkind: FutureConfig\nparams: {a: b}\n"))
 
 	require.Equal(t, []any{cluster.ControlPlane, "home", 7443, false, false, true},
 		[]any{newer.Role, newer.ClusterName, newer.APIPort, newer.HasCNI, newer.HasProxy, newer.HasCoreDNS})
-	require.Equal(t, []string{"- SysctlConfig.params.a"}, render.Diff(newer, config).Lines)
+	require.Equal(t, []string{"- FutureConfig.params.a"}, render.Diff(newer, config).Lines)
 	require.Equal(t, newer.Hash, marked(t, newer, cluster.Mark{Owner: "us"}).Hash)
 }
 

@@ -17,6 +17,7 @@ type draft struct {
 	main *v1alpha1.Config
 	// documents are the others, in order.
 	documents []config.Document
+	newerState
 }
 
 func (d *draft) find(id string) config.Document {
@@ -62,14 +63,11 @@ func (d *draft) apply(p *patch) (err error) {
 // encode writes the draft and reads its facts back, as a node's would be read.
 func (d *draft) encode() (config *cluster.Config, err error) {
 	defer recoverMalformed(&err)
-	var nodes []*yaml.Node
-	for _, document := range d.all() {
-		node, err := documentNode(document)
-		if err != nil {
-			return nil, err
-		}
-		nodes = append(nodes, node)
+	nodes, err := d.nodes()
+	if err != nil {
+		return nil, err
 	}
+	nodes, _ = d.leaveOut(nodes)
 	data, err := writeYAML(nodes)
 	if err != nil {
 		return nil, err
@@ -77,8 +75,24 @@ func (d *draft) encode() (config *cluster.Config, err error) {
 	return Inspect(data)
 }
 
+func (d *draft) nodes() (nodes []*yaml.Node, err error) {
+	for _, document := range d.all() {
+		node, err := documentNode(document)
+		if err != nil {
+			return nil, err
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
+}
+
 // documentNode is a document as YAML, in machinery's order and spelling.
 func documentNode(document config.Document) (*yaml.Node, error) {
+	if loose, ok := document.(*looseDocument); ok {
+		node := cloneNode(loose.node)
+		useBlockStyle(node)
+		return node, nil
+	}
 	// The library has no way from a value to a node but through text. In flow
 	// style it quotes multi-line strings, whose blocks it can get wrong.
 	text, err := yaml.Marshal(struct {

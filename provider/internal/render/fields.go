@@ -26,10 +26,13 @@ var (
 )
 
 // newDocument returns an empty document of a kind, the main one for no kind,
-// and nil for a kind that machinery does not know.
+// and nil for a kind that no Talos has.
 func newDocument(kind string) config.Document {
 	if kind == "" {
 		return &v1alpha1.Config{}
+	}
+	if newerKinds()[kind] != nil {
+		return &looseDocument{mappingNode(stringNode("kind"), stringNode(kind))}
 	}
 	prototype, known := prototypes.Load(kind)
 	if !known {
@@ -70,6 +73,7 @@ func fieldsOf(t reflect.Type) fieldSet {
 			set.types[cmp.Or(name, strings.ToLower(field.Name))] = field.Type
 		}
 	}
+	maps.Copy(set.types, addedFields()[t])
 	fieldSets.Store(t, set)
 	return set
 }
@@ -103,7 +107,7 @@ func definedSteps(p path) []bool {
 	defined := make([]bool, len(p))
 	t := anyType
 	if document := newDocument(p.kind()); document != nil {
-		t = reflect.TypeOf(document)
+		t = typeOf(document)
 	}
 	for i, s := range p {
 		if i == 0 && p.kind() != "" {

@@ -71,6 +71,9 @@ func (g generator) render(patches []*patch) (*cluster.Config, error) {
 	}
 	config.NeedsDisk, config.Extras = result.needsDisk, result.extras
 	config.InstallerImage = result.installer
+	if config.Interim != nil {
+		config.Interim.NeedsDisk, config.Interim.Extras, config.Interim.InstallerImage = config.NeedsDisk, config.Extras, config.InstallerImage
+	}
 	return config, nil
 }
 
@@ -108,6 +111,7 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 	g.settleImages(d)
 	g.settleCluster(d)
 	d.dropRepeatedExemptions()
+	d.settleProxy(patches)
 	g.settleNames(d)
 	result.installer = g.inherit(d, names)
 	return result, errors.Join(errs...)
@@ -180,7 +184,7 @@ func (g generator) settleDisk(d *draft) bool {
 	if install.InstallDisk == PlaceholderDisk {
 		install.InstallDisk = ""
 	}
-	if install.InstallDisk != "" || install.InstallDiskSelector != nil {
+	if install.InstallDisk != "" || install.InstallDiskSelector != nil || d.selectsDiskByDocument() {
 		return false
 	}
 	install.InstallDisk = cmp.Or(g.InstallDisk, PlaceholderDisk)

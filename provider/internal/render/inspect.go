@@ -17,7 +17,7 @@ import (
 // Inspect reads the facts, mark and hash of a config as a node holds it. It
 // takes documents that machinery does not know, such as those of Talos 1.14.
 func Inspect(data []byte) (*cluster.Config, error) {
-	t, mark, err := readTree(data)
+	t, mark, newer, err := readConfig(data)
 	if err != nil {
 		return nil, fmt.Errorf("read the machine config: %w", err)
 	}
@@ -25,14 +25,17 @@ func Inspect(data []byte) (*cluster.Config, error) {
 		Data:           data,
 		Hash:           hashOf(t),
 		Mark:           mark,
+		Newer:          newer,
 		Settings:       settingsOf(t, nil),
-		ClusterName:    cmp.Or(t.text("cluster", "clusterName"), t.text("KubeClusterConfig", "clusterName")),
+		ClusterName:    t.text("cluster", "clusterName"),
 		Hostname:       t.text(hostnameKind, "hostname"),
-		Endpoint:       cmp.Or(t.text("cluster", "controlPlane", "endpoint"), t.text("KubeClusterConfig", "endpoint")),
-		InstallerImage: cmp.Or(t.text("machine", "install", "image"), t.text("UnattendedInstallConfig", "installer", "image")),
+		Endpoint:       t.text("cluster", "controlPlane", "endpoint"),
+		InstallerImage: t.text("machine", "install", "image"),
 	}
-	config.CredentialProvider = t.at("machine", "kubelet", "credentialProviderConfig") != nil || t["KubeCredentialProviderConfig"] != nil
-	if needed := requirementsOf(t, data); len(needed) > 0 {
+	config.CredentialProvider = t.at("machine", "kubelet", "credentialProviderConfig") != nil
+	if len(newer) > 0 {
+		config.Requires = cluster.Requirement{Talos: cluster.NewerTalos, Setting: newer[0]}
+	} else if needed := requirementsOf(t, data); len(needed) > 0 {
 		config.Requires = needed[0]
 	}
 	if t.at("machine", "install", "diskSelector") == nil {
@@ -51,7 +54,7 @@ func Inspect(data []byte) (*cluster.Config, error) {
 	}
 	for component, place := range imagePlaces {
 		if config.Role == cluster.ControlPlane || cluster.Component(component) == cluster.Kubelet {
-			config.Images[component] = cmp.Or(t.text(strings.Split(place.field, ".")...), t.text(place.kind, "image"))
+			config.Images[component] = t.text(strings.Split(place.field, ".")...)
 			config.Components[component] = cluster.ParseImage(config.Images[component]).Version()
 		}
 	}
@@ -60,15 +63,12 @@ func Inspect(data []byte) (*cluster.Config, error) {
 }
 
 func inspectControlPlane(t tree, config *cluster.Config) {
-	config.Issuer = cmp.Or(t.text("cluster", "apiServer", "extraArgs", issuerArg), config.Endpoint)
-	port, _ := strconv.Atoi(cmp.Or(t.text("cluster", "controlPlane", "localAPIServerPort"), t.text("KubeAPIServerConfig", "apiPort")))
+	config.Issuer = cmp.Or(t.text("cluster", "apiServer", "extraArgs", issuerArg), t.text("KubeServiceAccountConfig", "issuer", "issuerURL"), config.Endpoint)
+	port, _ := strconv.Atoi(t.text("cluster", "controlPlane", "localAPIServerPort"))
 	config.APIPort = cmp.Or(port, cluster.KubernetesPort)
 	config.HasCNI = t.text("cluster", "network", "cni", "name") != string(cluster.NoCNI)
-	if t["KubeNetworkConfig"] != nil {
-		config.HasCNI = t["KubeFlannelCNIConfig"] != nil
-	}
-	config.HasProxy = !isTrue(t.text("cluster", "proxy", "disabled")) && t.text("KubeProxyConfig", "enabled") != "false"
-	config.HasCoreDNS = !isTrue(t.text("cluster", "coreDNS", "disabled")) && t.text("KubeCoreDNSConfig", "enabled") != "false"
+	config.HasProxy = !isTrue(t.text("cluster", "proxy", "disabled"))
+	config.HasCoreDNS = !isTrue(t.text("cluster", "coreDNS", "disabled"))
 	inspectManifests(t, config)
 }
 
@@ -84,6 +84,7 @@ func WithMark(config *cluster.Config, mark cluster.Mark) ([]byte, error) {
 		return nil, fmt.Errorf("mark the machine config: %w", err)
 	}
 	var machine *yaml.Node
+	field := "nodeAnnotations"
 	for _, document := range s.documents {
 		if section := valueOf(document, "machine"); section != nil && section.Kind == yaml.MappingNode && documentPath(document) == nil {
 			machine = section
@@ -92,8 +93,14 @@ func WithMark(config *cluster.Config, mark cluster.Mark) ([]byte, error) {
 	if machine == nil {
 		return nil, errors.New("mark the machine config: it has no machine section")
 	}
+	// Talos refuses the old field beside this document, which an adopted node may have.
+	for _, document := range s.documents {
+		if textOf(document, "kind") == nodeKind {
+			machine, field = document, "annotations"
+		}
+	}
 	annotations := mappingNode()
-	for key, value := range pairs(valueOf(machine, "nodeAnnotations")) {
+	for key, value := range pairs(valueOf(machine, field)) {
 		if !strings.HasPrefix(key.Value, cluster.AnnotationPrefix) {
 			annotations.Content = append(annotations.Content, key, value)
 		}
@@ -102,8 +109,8 @@ func WithMark(config *cluster.Config, mark cluster.Mark) ([]byte, error) {
 	for _, key := range slices.Sorted(maps.Keys(ours)) {
 		put(annotations, key, stringNode(ours[key]))
 	}
-	if put(machine, "nodeAnnotations", annotations); len(annotations.Content) == 0 {
-		drop(machine, "nodeAnnotations")
+	if put(machine, field, annotations); len(annotations.Content) == 0 {
+		drop(machine, field)
 	}
 	return writeYAML(s.documents)
 }

@@ -137,7 +137,7 @@ func (g generator) settleLabels(d *draft, patches []*patch) cluster.Extras {
 func restore(m *map[string]string, declared map[string]string, section string, patches []*patch) {
 	for key, value := range declared {
 		removed := slices.ContainsFunc(patches, func(p *patch) bool {
-			return slices.ContainsFunc(p.removes, func(at path) bool { return overlaps(at, pathOf("machine", section, key)) })
+			return slices.ContainsFunc(withOldPaths(p.removes), func(at path) bool { return overlaps(at, pathOf("machine", section, key)) })
 		})
 		if _, present := (*m)[key]; present || !removed {
 			setKey(m, key, value)

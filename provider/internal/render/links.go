@@ -50,6 +50,7 @@ func (r settingsReader) readLinks(s *cluster.Settings) {
 	for at, document := range r.documents(virtualLinks...) {
 		created = append(created, documentName(at))
 		use(at, document, "links", "parent")
+		created = append(created, document.text("peer", "name"))
 	}
 	for at := range r.documents(append([]string{"LinkConfig", "EthernetConfig"}, dhcpClients...)...) {
 		uses = append(uses, cluster.LinkUse{Named: cluster.Named{Name: documentName(at), Title: r.title(at)}})
@@ -127,7 +128,7 @@ func (r settingsReader) readAddresses(s *cluster.Settings) {
 		}
 	}
 	sources := []any{r.at(interfaces.keys()...), r.at("machine", "network", "kubespan"), r.at("KubeSpanConfig"), r.at("SideroLinkConfig")}
-	// A dummy or WireGuard link reaches nobody until another has an address.
+	// A dummy, veth or WireGuard link reaches nobody until another has an address.
 	reachable := false
 	for _, device := range r.items(interfaces) {
 		vlans, _ := device["vlans"].([]any)
@@ -145,7 +146,7 @@ func (r settingsReader) readAddresses(s *cluster.Settings) {
 			entry, _ := item.(tree)
 			add(entry.text("address"))
 		}
-		reachable = reachable || at.under(dhcpClients...) || len(addresses) > 0 && !at.under("DummyLinkConfig", "WireguardConfig")
+		reachable = reachable || at.under(dhcpClients...) || len(addresses) > 0 && !at.under("DummyLinkConfig", "VethConfig", "WireguardConfig")
 	}
 	slices.SortFunc(s.Addresses, netip.Addr.Compare)
 	s.Network, s.EndsDHCP = hashOf(sources), s.EndsDHCP && !reachable

@@ -14,20 +14,31 @@ var manifestSources = []string{
 	"machine.features.kubePrism", "machine.features.kubernetesTalosAPIAccess",
 }
 
+// manifestKinds are the documents of Talos 1.14 that add to those.
+var manifestKinds = []string{proxyKind, networkKind, flannelKind, "KubePrismConfig", externalKind}
+
+const externalKind = "KubeExternalManifestConfig"
+
 func inspectManifests(t tree, config *cluster.Config) {
 	var sources []any
 	for _, source := range manifestSources {
 		sources = append(sources, t.at(strings.Split(source, ".")...))
 	}
+	// A config that has none of them keeps its hash.
+	for at, document := range (settingsReader{tree: t}).documents(manifestKinds...) {
+		sources = append(sources, tree{at[0].key: document})
+	}
 	config.Manifests = hashOf(sources)
-	config.OwnManifests = slices.ContainsFunc(
+	config.OwnManifests = slices.Contains(config.Newer, externalKind) || slices.ContainsFunc(
 		[]string{"cluster.inlineManifests", "cluster.extraManifests", "cluster.network.cni.urls", "cluster.externalCloudProvider.manifests"},
 		func(source string) bool { return t.at(strings.Split(source, ".")...) != nil })
 }
 
 // HidesManifests reports whether a secret patch may have put a value into any manifest.
 func HidesManifests(config *cluster.Config) bool {
-	return slices.ContainsFunc(manifestSources, config.Hides)
+	return slices.ContainsFunc(manifestSources, config.Hides) || slices.ContainsFunc(config.Hidden, func(hidden string) bool {
+		return slices.ContainsFunc(manifestKinds, func(kind string) bool { return strings.HasPrefix(hidden, kind) })
+	})
 }
 
 // InlineManifests gives the text of each of a config's inline manifests, by name.

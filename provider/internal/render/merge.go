@@ -20,6 +20,7 @@ type mergeEdit struct {
 	deletions []configloader.Selector
 	// addition is nil if the document only deletes.
 	addition config.Document
+	loose    looseEdit
 }
 
 func (r *reader) readMerge(node *yaml.Node) edit {
@@ -28,20 +29,22 @@ func (r *reader) readMerge(node *yaml.Node) edit {
 		return nil
 	}
 	at := documentPath(node)
-	identity := mappingNode()
-	for _, key := range []string{"apiVersion", "kind", "name"} {
-		if value := valueOf(node, key); value != nil {
-			put(identity, key, value)
-		}
-	}
-	e := &mergeEdit{}
+	identity := identityOf(node)
+	e := &mergeEdit{loose: looseEdit{kind: at.kind(), name: textOf(node, "name")}}
+	_, e.loose.newer = olderForm(node)
 	gone := r.takeDeletions(e, identity, at, node)
 	if gone {
 		node = identity
 	}
-	if !gone && (len(e.deletions) == 0 || len(node.Content) > len(identity.Content)) {
+	if !gone && (len(e.deletions)+len(e.loose.removals) == 0 || len(node.Content) > len(identity.Content)) {
 		r.note(at, node)
-		e.addition = document
+		e.addition, e.loose.addition = document, node
+	}
+	if len(e.loose.newer) > 0 {
+		r.decodeNewer(node, document)
+		r.checkNewer(&e.loose, node)
+		e.id = at[0].key
+		return e
 	}
 	r.decode(node, document)
 	e.id = documentID(document)
@@ -88,6 +91,13 @@ func (r *reader) readDeletion(e *mergeEdit, identity *yaml.Node, at path, node *
 		r.fail("%s does not say which item to delete; add a field that identifies it, such as name", place)
 		return
 	}
+	if at.kind() != "" {
+		e.loose.removals = append(e.loose.removals, removalOf(at, node))
+	}
+	if len(e.loose.newer) > 0 {
+		r.noteRemoval(at)
+		return
+	}
 	// Wrap the deletion in its parents again, to have machinery make the selector.
 	wrapped := node
 	for i := len(at) - 1; i > 0 || i == 0 && at.kind() == ""; i-- {
@@ -122,6 +132,9 @@ func (r *reader) noteRemoval(at path) {
 }
 
 func (e *mergeEdit) applyTo(d *draft) error {
+	if _, isLoose := d.find(e.id).(*looseDocument); isLoose || len(e.loose.newer) > 0 {
+		return e.loose.applyTo(d, e.id)
+	}
 	for _, deletion := range e.deletions {
 		target := d.find(e.id)
 		if target == nil {

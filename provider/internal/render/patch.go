@@ -164,7 +164,7 @@ func (p *patch) quote(value string) string {
 func hiddenPaths(patches []*patch) []string {
 	hidden := []string{}
 	for _, p := range patches {
-		for _, at := range p.hidden {
+		for _, at := range withOldPaths(p.hidden) {
 			hidden = append(hidden, at.String())
 			// Rendering moves these values elsewhere.
 			if overlaps(at, pathOf("machine", "network", "hostname")) {
@@ -186,7 +186,7 @@ func overlaps(a, b path) bool {
 }
 
 func documentID(document config.Document) string {
-	if named, ok := document.(config.NamedDocument); ok {
+	if named, ok := document.(config.NamedDocument); ok && named.Name() != "" {
 		return document.Kind() + "/" + named.Name()
 	}
 	return document.Kind()

@@ -77,7 +77,7 @@ var mistakes = map[string]string{
 	"machine: {certsans: []}":                                    "machine.certsans (line 1) is not a field of Talos's config; did you mean certSANs?",
 	"machine: {emit: {}}":                                        "machine.emit (line 1) is not a field of Talos's config; check its spelling and indentation",
 	"nodeLabels: {}":                                             "nodeLabels (line 1) is not a field of Talos's config; did you mean machine.nodeLabels?",
-	"{apiVersion: v1alpha1, kind: VolumConfig}":                  `the kind "VolumConfig" (line 1) is unknown; check its spelling, and for what is newer than Talos 1.13 use the machine and cluster sections`,
+	"{apiVersion: v1alpha1, kind: VolumConfig}":                  `the kind "VolumConfig" (line 1) is unknown; did you mean VolumeConfig?`,
 	"{kind: HostnameConfig, hostname: a}":                        "the HostnameConfig document (line 1) needs apiVersion: v1alpha1",
 	"{apiVersion: v1, kind: Secret, metadata: {}}":               "a document (line 1) is a Kubernetes object; put its text in cluster.inlineManifests",
 	"machine:\n  install:\n    wipe: maybe":                      `machine.install.wipe (line 3) must be true or false, not "maybe"`,

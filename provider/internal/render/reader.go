@@ -8,8 +8,6 @@ import (
 
 	"github.com/siderolabs/talos/pkg/machinery/config/config"
 	"go.yaml.in/yaml/v4"
-
-	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
 // directive is the key by which a patch deletes.
@@ -52,17 +50,16 @@ func (r *reader) open(node *yaml.Node) config.Document {
 		r.fail("a JSON Patch operation%s stands alone; put it in a list", line)
 	case kind == "" && version != "":
 		r.fail("a document%s has an apiVersion but no kind; give both, or neither for the machine and cluster sections", line)
-	case kind != "" && valueOf(node, "metadata") != nil:
+	case kind != "" && kind != "RAIDArrayConfig" && valueOf(node, "metadata") != nil:
 		r.fail("a document%s is a Kubernetes object; put its text in cluster.inlineManifests", line)
 	case document == nil && r.patch.Secret && !kindName.MatchString(kind):
 		r.fail("the kind of a document%s is not one of Talos's; check its spelling", line)
 	case document == nil:
-		r.fail("the kind %.80q%s is unknown; check its spelling, and for what is newer than Talos %s use the machine and cluster sections",
-			kind, line, cluster.NewestContract.Short())
+		r.fail("the kind %.80q%s is unknown; %s", kind, line, unknownKindRemedy(kind))
 	case kind != "" && version != apiVersion:
 		r.fail("the %s document%s needs apiVersion: %s", kind, line, apiVersion)
 	default:
-		r.checkKeys(documentPath(node), node, reflect.TypeOf(document))
+		r.checkKeys(documentPath(node), node, typeOf(document))
 		return document
 	}
 	return nil
@@ -212,6 +209,7 @@ func (r *reader) noteText(at path, text string, node *yaml.Node) {
 	// Scripts, manifests and kernel arguments have variables of their own, and
 	// a password may hold any characters.
 	if found == "" || at.has("content", "contents", "pods", "udev", "extraKernelArgs", "nodeAnnotations") ||
+		at.under("KubeInlineManifestConfig", "KubeStaticPodConfig", "UdevRulesConfig", "KubeNodeConfig.annotations", "ContainerConfig.args", "ContainerConfig.entrypoint") ||
 		at.has("password", "passphrase") && found != text {
 		return
 	}

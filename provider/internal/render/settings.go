@@ -26,7 +26,7 @@ type settingsReader struct {
 func settingsOf(t tree, secret secretPaths) *cluster.Settings {
 	r := settingsReader{t, secret}
 	s := &cluster.Settings{
-		Volumes:      [2]cluster.Volume{r.volume(cluster.State), r.volume(cluster.Ephemeral)},
+		Volumes:      [2]cluster.Volume{r.volume(cluster.State.String()), r.volume(cluster.Ephemeral.String())},
 		Install:      hashOf([]any{t.at("machine", "install", "disk"), t.at("machine", "install", "diskSelector")}),
 		ImageCmdline: isTrue(t.text("machine", "install", "grubUseUKICmdline")),
 		KubeletUses:  t.texts("machine", "kubelet", "nodeIP", "validSubnets"),
@@ -56,7 +56,23 @@ func settingsOf(t tree, secret secretPaths) *cluster.Settings {
 		s.EtcdListens = s.EtcdAdvertises
 	}
 	r.readLinks(s)
+	r.readNewer(s)
 	return s
+}
+
+// readNewer adds what only the documents of Talos 1.14 say.
+func (r settingsReader) readNewer(s *cluster.Settings) {
+	s.Parts = map[string]cluster.Volume{}
+	for _, name := range cluster.PartsOfEphemeral {
+		if r.at("VolumeConfig/"+name, "provisioning") != nil {
+			s.Parts[name] = r.volume(name)
+		}
+	}
+	if match := r.text(append([]string{installKind}, dotted(diskMatch)...)...); match != "" {
+		selector, err := cel.ParseBooleanExpression(match, celenv.DiskLocator())
+		s.Install, s.WaitsForDisk = cluster.Digest(match), true
+		s.InstallsOn = func(disk cluster.Disk) bool { return err != nil || selectsDisk(selector, disk, false) }
+	}
 }
 
 // addSettings completes the Settings of a config that was made from a draft: it
@@ -95,11 +111,11 @@ func survivesUpgrade(argument string) bool {
 	}, name)
 }
 
-func (r settingsReader) volume(which cluster.SystemVolume) cluster.Volume {
-	document, _ := r.at("VolumeConfig/" + which.String()).(tree)
+func (r settingsReader) volume(name string) cluster.Volume {
+	document, _ := r.at("VolumeConfig/" + name).(tree)
 	encryption, _ := document.at("encryption").(tree)
 	if encryption.text("provider") == "" {
-		encryption, _ = r.at("machine", "systemDiskEncryption", strings.ToLower(which.String())).(tree)
+		encryption, _ = r.at("machine", "systemDiskEncryption", strings.ToLower(name)).(tree)
 	}
 	volume := cluster.Volume{
 		Keys:   map[string]cluster.Key{},

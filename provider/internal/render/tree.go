@@ -17,7 +17,7 @@ import (
 
 // tree is what a config means: all its documents in one map, keyed as a path
 // is, without the mark and without what makes no difference to Talos. Its
-// values are trees, []any and scalars.
+// values are trees, []any and scalars. A setting that has two forms is in the old one.
 //
 // Hashes are kept in state, so this file must keep giving the same ones. That
 // is why it knows nothing of machinery's types, which change with each release.
@@ -36,22 +36,34 @@ const (
 
 // passedOn are the keys below which Talos does not read the YAML itself. An
 // empty value can mean something there.
-var passedOn = []string{"extraConfig", "credentialProviderConfig", "baseRuntimeSpecOverrides", "auditPolicy", "scheduler.config"}
+var passedOn = []string{
+	"extraConfig", "credentialProviderConfig", "baseRuntimeSpecOverrides", "auditPolicy", "scheduler.config",
+	"KubeProxyConfig.config", "KubeStaticPodConfig.pod", "CRIBaseRuntimeSpecConfig.overrides", "KubeAuthenticationConfig.configuration",
+}
 
 func readTree(data []byte) (tree, cluster.Mark, error) {
+	t, mark, _, err := readConfig(data)
+	return t, mark, err
+}
+
+// readConfig also names what only Talos 1.14 reads, which the tree may not show.
+func readConfig(data []byte) (_ tree, _ cluster.Mark, newer []string, _ error) {
 	if len(data) > maxConfigBytes {
-		return nil, cluster.Mark{}, fmt.Errorf("it is larger than %d MiB", maxConfigBytes>>20)
+		return nil, cluster.Mark{}, nil, fmt.Errorf("it is larger than %d MiB", maxConfigBytes>>20)
 	}
 	s, err := readYAML(string(data))
 	if err != nil {
-		return nil, cluster.Mark{}, err
+		return nil, cluster.Mark{}, nil, err
+	}
+	if newer = newerIn(s.documents); len(newer) > 0 {
+		s.documents = inOldForm(s.documents)
 	}
 	root := tree{}
 	for _, document := range s.documents {
 		if document.Kind != yaml.MappingNode {
-			return nil, cluster.Mark{}, fmt.Errorf("a document%s is not a mapping", atLine(document.Line))
+			return nil, cluster.Mark{}, nil, fmt.Errorf("a document%s is not a mapping", atLine(document.Line))
 		}
-		content, _ := meaning(document, "", false).(tree)
+		content, _ := meaning(document, textOf(document, "kind"), false).(tree)
 		if at := documentPath(document); len(at) > 0 && content != nil {
 			delete(content, "kind")
 			delete(content, "name")
@@ -61,10 +73,10 @@ func readTree(data []byte) (tree, cluster.Mark, error) {
 		}
 	}
 	if len(root) == 0 {
-		return nil, cluster.Mark{}, errors.New("it is empty")
+		return nil, cluster.Mark{}, nil, errors.New("it is empty")
 	}
 	root.unifyHostname()
-	return root, root.takeMark(), nil
+	return root, root.takeMark(), newer, nil
 }
 
 // documentPath is empty for the main document.

@@ -29,12 +29,25 @@ func (d *draft) problems(talos cluster.Version, mode metal) []string {
 	if slices.Contains(problems, errMalformed.Error()) {
 		return problems
 	}
-	return slices.Concat(problems, d.deniedArguments(), d.kubeletProblems(), d.duplicates(), d.tooNew(talos))
+	return slices.Concat(problems, d.deniedArguments(), d.kubeletProblems(), d.duplicates(), d.clashes(), d.needsNewerTalos(talos), d.tooNew(talos))
 }
 
 func (d *draft) validate(mode metal) (err error) {
 	defer recoverMalformed(&err)
-	config, err := container.New(d.all()...)
+	older, err := d.forMachinery()
+	if err != nil {
+		return err
+	}
+	documents := older.all()
+	// Machinery would miss what a user's config has moved out of the main document.
+	if len(d.verbatim) > 0 {
+		documents = older.documents
+	}
+	if len(documents) == 0 {
+		return nil
+	}
+	mode.installs = mode.installs && !d.selectsDiskByDocument()
+	config, err := container.New(documents...)
 	if err != nil {
 		return err
 	}

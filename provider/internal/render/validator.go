@@ -37,7 +37,7 @@ func (v validator) pass(d *draft) (*cluster.Config, error) {
 			return nil, nodeFault(v.path, v.node, err.Error())
 		}
 		config.Hidden = hiddenPaths(v.patches)
-		return config, d.addSettings(config)
+		return config, errors.Join(d.addSettings(config), d.addInterim(config))
 	}
 	tried := map[int][]string{len(v.patches): problems}
 	problemsAfter := func(count int) []string {

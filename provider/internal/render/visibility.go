@@ -34,6 +34,8 @@ var showable = []string{
 	"*.apiVersion", "*.provisioning", "*.filesystem",
 	hostnameKind, "LinkConfig", "LinkAliasConfig", "BondConfig", "BridgeConfig", "VLANConfig", "DummyLinkConfig", "Layer2VIPConfig",
 	"ResolverConfig", "StaticHostConfig", "TimeSyncConfig", "NetworkRuleConfig", "NetworkDefaultActionConfig",
+	"FilesystemTrimConfig", "FilesystemScrubConfig", "SecurityProfileConfig", "*.trim", "*.scrub", "VethConfig", "ContainerConfig.image",
+	networkKind, flannelKind + ".backendType", flannelKind + ".backendPort", flannelKind + ".backendMTU", "KubePrismConfig",
 }
 
 // sensitiveKey marks values that stay out even of a complaint about them.

@@ -66,7 +66,7 @@ func (c Case) faults(config *cluster.Config) []fault {
 	if config == nil || config.Settings == nil {
 		return nil
 	}
-	return slices.Concat(c.fileFaults(config), c.volumeFaults(config), c.diskFaults(config), c.linkFaults(config), c.addressFaults(config), c.hostnameFaults(config))
+	return slices.Concat(c.fileFaults(config), c.volumeFaults(config), c.partFaults(config), c.selectorFaults(config), c.diskFaults(config), c.linkFaults(config), c.addressFaults(config), c.hostnameFaults(config))
 }
 
 // Judge says what is wrong with the wanted config. It says nothing where only the

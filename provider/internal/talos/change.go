@@ -12,6 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
 // Mode says when an applied config takes effect.
@@ -38,6 +40,16 @@ func (c *Client) Apply(ctx context.Context, config []byte, mode Mode) error {
 	_, err := c.machine.ApplyConfiguration(ctx, request)
 	// In maintenance mode, Talos 1.12 gives a config that it cannot parse no code.
 	if status.Code(err) == codes.InvalidArgument || strings.HasPrefix(status.Convert(err).Message(), "failed to parse config") {
+		return &RejectedError{Reason: withoutValues(Explain(err))}
+	}
+	return verdict(err)
+}
+
+// DryRun has the machine validate a config, and changes nothing but this: a config
+// that is on trial stays for good. The reply is dropped, as its diff holds secrets.
+func (c *Client) DryRun(ctx context.Context, config []byte) error {
+	_, err := c.machine.ApplyConfiguration(ctx, &machine.ApplyConfigurationRequest{Data: config, Mode: Auto, DryRun: true})
+	if status.Code(err) == codes.InvalidArgument {
 		return &RejectedError{Reason: withoutValues(Explain(err))}
 	}
 	return verdict(err)
@@ -79,12 +91,9 @@ func (c *Client) WipeEtcd(ctx context.Context) error {
 	return c.wipe(ctx, &machine.ResetRequest{Reboot: true}, constants.EphemeralPartitionLabel)
 }
 
-// partsOfEphemeral can have partitions of their own from Talos 1.14 on.
-var partsOfEphemeral = []string{"ETCD", "CRI", "KUBELET", "LOG"}
-
 func (c *Client) wipe(ctx context.Context, request *machine.ResetRequest, partitions ...string) error {
 	if err := each(ctx, c, func(volume *block.VolumeStatus) {
-		if id := volume.Metadata().ID(); slices.Contains(partsOfEphemeral, id) && volume.TypedSpec().Location != "" {
+		if id := volume.Metadata().ID(); slices.Contains(cluster.PartsOfEphemeral, id) && volume.TypedSpec().Location != "" {
 			partitions = append(partitions, id)
 		}
 	}); err != nil {
