@@ -72,7 +72,7 @@ func (g generator) inherit(d *draft, names naming) (installer string) {
 		d.documents = append(d.documents, document)
 	}
 	install := d.main.MachineConfig.MachineInstall
-	if install.InstallDisk == "" {
+	if install.InstallDisk == "" && !d.selectsDiskByDocument() {
 		install.InstallDisk = g.Inherited.UnusedDisk
 	}
 	if installer = install.InstallImage; cluster.Digest(installer) == g.Inherited.InstallerFor {
