@@ -9,6 +9,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/settings"
 )
 
 // GetMachineConfig is the function that renders one node's config.
@@ -77,6 +78,11 @@ func getMachineConfig(ctx context.Context, in inferx.Input) (MachineConfig, erro
 		return MachineConfig{}, err
 	}
 	warn(ctx, render.FirewallWarnings(map[string]*cluster.Config{name: config}, render.Peers{}))
+	// With no state to tell an old fault from a new one, a function can only warn.
+	verdict := settings.Judge(settings.Case{Want: config, Machine: &cluster.Machine{}, Host: spec.Nodes[name].PeerHost()})
+	for _, text := range append(verdict.Refusals, verdict.Standing...) {
+		inferx.Log(ctx).Warn("getMachineConfig: " + name + ": " + text)
+	}
 	if config.Extras.Fingerprint() != "" {
 		inferx.Log(ctx).Warn("getMachineConfig: Kubernetes does not let a worker give itself taints or restricted labels, so " + name +
 			" may not get them all from its config; set them on its Node, or use Cluster, which does")

@@ -32,6 +32,8 @@ type Settings struct {
 	WaitsForDisk bool
 	// KernelArgs is a digest of the extraKernelArgs that an upgrade does not carry over, if there are any.
 	KernelArgs string
+	// Extensions is set if machine.install lists any.
+	Extensions bool
 	// ImageCmdline is set if GRUB takes the kernel arguments from the image, and so from its schematic.
 	ImageCmdline bool
 

@@ -49,6 +49,10 @@ func checkSettings(s *state, out *findings) {
 			c.Machine.SystemDisk = ""
 		}
 		verdict := settings.Judge(c)
+		if s.progress.Offline && s.Spec.Adopt.Allowed() && !n.Recorded {
+			// A machine that is adopted may have the fault already. The update will see.
+			verdict.Refusals, verdict.Notices = nil, append(verdict.Refusals, verdict.Notices...)
+		}
 		refusals.add(n, verdict.Refusals)
 		standing.add(n, verdict.Standing)
 		notices.add(n, verdict.Notices)
@@ -112,7 +116,12 @@ func (r *rollout) restartsOnlyAPIServer(n *node, step Step) bool {
 
 func (r *rollout) objection(n *node, step Step) string {
 	have := n.Machine.Config
-	if have.Settings == nil || n.final.Settings == nil {
+	switch {
+	case n.final.Settings == nil:
+		return ""
+	case step.Kind == Upgrade && n.final.Settings.KernelArgs != "" && cluster.HasLifecycleAPI(n.Machine.Talos):
+		return "the upgrade would drop machine.install.extraKernelArgs. " + settings.UseSchematic
+	case have == nil || have.Settings == nil || r.reinstalls(n):
 		return ""
 	}
 	c := r.settingsCase(n, have, n.final)
@@ -123,9 +132,6 @@ func (r *rollout) objection(n *node, step Step) string {
 	case Reboot:
 		cause = settings.Unbootable(c, n.final)
 	case Upgrade:
-		if n.final.Settings.KernelArgs != "" && cluster.HasLifecycleAPI(n.Machine.Talos) {
-			return "the upgrade would drop machine.install.extraKernelArgs. " + settings.UseSchematic
-		}
 		// The upgrade comes before the new config as a rule, so the node has to boot both.
 		if cause = settings.Unbootable(c, n.final); cause == "" && settings.Unbootable(c, have) != "" {
 			cause = "the upgrade would boot its present config, and not the mended one. Mend the config in an update of its own, then upgrade."

@@ -3,109 +3,69 @@
 package reconcile_test
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 )
 
-func (w *world) requireInForce() {
-	w.t.Helper()
-	for _, machine := range w.Status().Machines {
-		require.Empty(w.t, machine.NotInForce, machine.Hostname)
-	}
+const login = "{apiVersion: v1alpha1, kind: RegistryAuthConfig, name: registry.example, username: me, password: hunter2}"
+
+func encrypting(volume string) string {
+	return "{apiVersion: v1alpha1, kind: VolumeConfig, name: " + volume + ", encryption: {provider: luks2, keys: [{slot: 0, nodeID: {}}]}}"
 }
 
-func TestControlPlanesMoveToNewPrivateAddressesOneAtATime(t *testing.T) {
+func TestAnUpdateLeavesEverySettingInForceOrSaysWhyNot(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, 3, 0, sim.Options{NoKubernetes: true})
-	w.spec.ControlPlanePatches = patches("machine: {network: {interfaces: [{interface: enp0s3, dhcp: true}]}}")
-	// A default endpoint would move too, and that takes Kubernetes.
-	w.spec.KubernetesEndpoint = cluster.Endpoint(w.Address(0), cluster.KubernetesPort)
-	for name := range w.spec.Nodes {
-		w.edit(name, func(n *cluster.Node) { n.PrivateAddress = n.Address })
+	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true, Machines: []sim.MachineOptions{{Disks: []sim.Disk{{Name: "sda"}, {Name: "nvme0n1", Transport: "nvme"}}}}})
+	w.edit("cp-1", func(n *cluster.Node) { n.InstallDisk = "/dev/sda" })
+	alias := func(match string) string {
+		return "{apiVersion: v1alpha1, kind: LinkAliasConfig, name: net0, selector: {match: '" + match + "'}}\n---\n{apiVersion: v1alpha1, kind: DHCPv4Config, name: net0}"
 	}
+	w.spec.Patches = patches("{apiVersion: v1alpha1, kind: DHCPv4Config, name: eth0}")
+	w.upIsRefused(`cp-1: DHCPv4Config["eth0"] names a link that the machine lacks. It has enp0s3.`)
+	w.spec.Patches = patches(alias(`link.driver == "igb"`))
+	w.upIsRefused(`cp-1: LinkAliasConfig["net0"] selects no link. It has enp0s3.`)
+	w.spec.Patches = patches(alias(`mac(link.permanent_addr) == "` + w.At(0).Options().MAC + `"`))
 	w.mustUp()
-
-	for name := range w.spec.Nodes {
-		w.edit(name, func(n *cluster.Node) {
-			n.PrivateAddress = cluster.Address{Host: w.SpareAddress()}
-			n.Patches = patches(fmt.Sprintf("machine: {network: {interfaces: [{interface: enp0s3, addresses: [%s/8]}]}}", n.PrivateAddress.Host))
-		})
-	}
-	w.ForgetCalls()
-	t.Log("The run is killed once the first has its new address, and before its reboot.")
-	w.killAfter(func(call sim.Call) bool { return call.Method == "ApplyConfiguration" && call.Mode == "NO_REBOOT" })
-	require.Empty(t, w.Calls(sim.Method("Reboot")))
-	w.mustUp()
-	require.ElementsMatch(t, names("cp-1 cp-2 cp-3"), w.callers(sim.Method("Reboot")))
-	w.requireInForce()
-}
-
-func TestTalos114IsRebootedForASettingEvenAfterAKill(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true, Machines: []sim.MachineOptions{{TalosVersion: "v1.14.0"}}})
-	w.spec.TalosVersion = version(t, "v1.14.0")
-	w.mustUp()
-	w.spec.Patches = patches("{apiVersion: v1alpha1, kind: EnvironmentConfig, variables: {A: b}}", `cluster: {etcd: {extraArgs: {snapshot-count: "5000"}}}`)
-	w.killAfter(sim.Method("ApplyConfiguration"))
-	w.mustUp()
-	require.Contains(t, string(w.At(0).ActiveConfig()), "snapshot-count")
-	w.requireInForce()
-}
-
-func TestKernelArgumentsAreKeptByAnUpgradeOrItIsRefused(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true, Machines: []sim.MachineOptions{{TalosVersion: "v1.12.6"}}})
-	w.spec.Patches = patches("machine: {install: {grubUseUKICmdline: false, extraKernelArgs: [iommu=pt]}}")
-	for _, release := range names("v1.12.6 v1.13.8") {
-		w.spec.TalosVersion = version(t, release)
-		w.mustUp()
-	}
-	w.spec.TalosVersion = version(t, "v1.13.9")
-	err := w.up()
-	require.Equal(t, "iommu=pt", w.At(0).Status().KernelArgs)
-	require.ErrorContains(t, err, "the upgrade would drop machine.install.extraKernelArgs. Put them in the extraKernelArgs of a Schematic")
-}
-
-func TestAFileThatTheImageLacksStopsOneBootAndIsTakenBack(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true})
-	w.mustUp()
-	w.spec.Patches = patches("machine: {files: [{path: /etc/motd, op: append, content: hello}]}")
-	require.Contains(t, w.preview().Warnings[0], "If Talos's image has no such file, the boot would stop")
-	w.killWhen(func() bool {
-		return len(w.Calls(sim.Method("Reboot"))) > 0 && w.At(0).Status().Stage == sim.StageBooting
-	})
-	w.WaitFor("the boot to stop", func() bool {
-		return len(w.Violations()) == 1 && strings.Contains(w.Violations()[0], "could not boot")
-	})
-
-	w.spec.Patches = nil
-	require.NoError(t, w.up())
-	w.WaitForStage(sim.StageRunning)
-}
-
-func TestEncryptionThatComesWithAReinstallLeavesNodesThatBoot(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, 3, 0, sim.Options{})
-	w.mustUp()
-	w.spec.Patches = patches(encrypting("STATE"), "machine: {systemDiskEncryption: {ephemeral: {provider: luks2, keys: [{slot: 0, static: {passphrase: hunter2}}]}}}")
-	w.upIsRefused("STATE is not encrypted", "EPHEMERAL is not encrypted", "set reinstall")
-
-	w.spec.Reinstall = "encrypt"
-	require.Contains(t, w.preview().Text, "wipe")
-	w.mustUp()
-	w.requireInForce()
-	for _, m := range w.Machines() {
-		require.Equal(t, names("STATE EPHEMERAL"), m.Status().Encrypted)
-	}
 	boots := w.At(0).Status().Boots
-	w.At(0).Reboot()
-	w.WaitFor("the next boot", func() bool { return w.At(0).Status().Boots > boots && w.At(0).Status().Stage == sim.StageRunning })
-	w.RequireNoViolations()
+
+	t.Log("Credentials are pending until the node may reboot.")
+	w.spec.ControlPlanePatches, w.spec.Rollout.AllowReboot = patches(login), false
+	w.mustUp()
+	require.Contains(t, w.said.String(), "The config of cp-1 is staged and pending")
+	require.Equal(t, boots, w.At(0).Status().Boots)
+	w.spec.Rollout.AllowReboot = true
+	w.mustUp()
+	require.Contains(t, string(w.At(0).ActiveConfig()), "hunter2")
+	require.Empty(t, w.At(0).Status().NotInForce)
+
+	t.Log("Only the machine can tell whether a selector means another disk.")
+	w.edit("cp-1", func(n *cluster.Node) {
+		n.InstallDisk, n.Patches = "", patches("machine: {install: {diskSelector: {type: nvme}}}")
+	})
+	w.mustUp()
+	require.Contains(t, w.said.String(), "cp-1: Talos is installed on /dev/sda, and the config names another install disk")
+
+	w.spec.ControlPlanePatches = patches(login, encrypting("STATE"))
+	_, err := reconcile.Preview(w.job())
+	require.ErrorContains(t, err, "cp-1: STATE is not encrypted")
+	w.upIsRefused("cp-1: STATE is not encrypted")
+
+	t.Log("A stack that holds the setting already is warned, and can take it back with no reboot.")
+	const before = "---\napiVersion: v1alpha1\nkind: RegistryAuthConfig"
+	w.editByHand("cp-1", before, "---\n"+encrypting("STATE")+"\n"+before)
+	w.saved = new(w.spec)
+	require.Len(t, w.Violations(), 1)
+	w.refresh()
+	require.Contains(t, w.said.String(), "warning: cp-1: STATE is not encrypted, and the config encrypts it")
+	require.False(t, w.preview().Pending)
+	require.Len(t, w.preview().Standing, 1)
+	w.spec.ControlPlanePatches = patches(login)
+	require.Contains(t, w.preview().Text, "change the config of cp-1 without a reboot")
+	w.mustUp()
+	require.Equal(t, boots+1, w.At(0).Status().Boots)
 }

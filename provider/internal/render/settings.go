@@ -29,6 +29,7 @@ func settingsOf(t tree, secret secretPaths) *cluster.Settings {
 		Volumes:      [2]cluster.Volume{r.volume(cluster.State.String()), r.volume(cluster.Ephemeral.String())},
 		Install:      hashOf([]any{t.at("machine", "install", "disk"), t.at("machine", "install", "diskSelector")}),
 		ImageCmdline: isTrue(t.text("machine", "install", "grubUseUKICmdline")),
+		Extensions:   t.at("machine", "install", "extensions") != nil,
 		KubeletUses:  t.texts("machine", "kubelet", "nodeIP", "validSubnets"),
 		UserVolumes:  map[string]string{},
 	}

@@ -95,10 +95,13 @@ func (c Case) addressFaults(config *cluster.Config) (faults []fault) {
 		{"cluster.etcd.advertisedSubnets", "etcd", s.EtcdAdvertises},
 		{"cluster.etcd.listenSubnets", "etcd", s.EtcdListens},
 	} {
+		if holdsAny(filter.subnets, addresses) {
+			continue
+		}
 		f := fault{key: filter.user + strings.Join(filter.subnets, " "), severity: harmful, text: fmt.Sprintf(
 			"%s holds no address of the machine, so %s would not start. It has %s. Correct privateAddress or the patch; if the address is still to come, add it first.",
 			filter.field, filter.user, health.List(c.Machine.IPs))}
-		if !holdsAny(filter.subnets, addresses) && !has(faults, f) {
+		if !has(faults, f) {
 			faults = append(faults, f)
 		}
 	}
@@ -110,6 +113,9 @@ func (c Case) getsRestarted() bool {
 }
 
 func holdsAny(subnets []string, addresses []netip.Addr) bool {
+	if len(subnets) == 0 {
+		return true
+	}
 	// Talos adds every address to a list that only excludes.
 	if !slices.ContainsFunc(subnets, func(subnet string) bool { return !strings.HasPrefix(subnet, "!") }) {
 		subnets = append([]string{"0.0.0.0/0", "::/0"}, subnets...)

@@ -82,6 +82,7 @@ func TestWhatIsSaidOfAChange(t *testing.T) {
 		},
 		{to: "machine: {install: {disk: /dev/disk/by-id/a}}"},
 		{to: "machine: {install: {disk: /dev/disk/by-id/b}}", says: "standing: Talos is installed on /dev/sda"},
+		{to: "machine: {install: {extensions: [{image: registry.example/gvisor}]}}", says: "standing: machine.install.extensions is not in force"},
 		{to: "machine: {install: {grubUseUKICmdline: false, extraKernelArgs: [net.ifnames=0]}}"},
 
 		{to: document("DHCPv4Config", "name: enx02") + document("LinkConfig", "name: lo, addresses: [{address: 192.0.2.99/32}]")},

@@ -116,6 +116,9 @@ func (c Case) diskFaults(config *cluster.Config) (faults []fault) {
 		faults = append(faults, fault{key: "install disk", severity: inert,
 			text: fmt.Sprintf("Talos is installed on %s, and the config names another install disk, which is not in force. Name %[1]s; or %s.", system, c.Move)})
 	}
+	if config.Settings.Extensions {
+		faults = append(faults, fault{key: "extensions", severity: inert, text: "machine.install.extensions is not in force: Talos no longer reads it. List them in a Schematic."})
+	}
 	if config.Settings.KernelArgs != "" {
 		faults = append(faults, fault{key: "kernel arguments", severity: inert,
 			text: "machine.install.extraKernelArgs count only for a first install under GRUB, and an upgrade from Talos 1.13 on would drop them, so it is refused. " + UseSchematic})
