@@ -81,8 +81,13 @@ func (s *manifestSync) apply(ctx context.Context, object *manifest.Object) (ours
 	// that cannot be changed. That also proves, before anything is deleted, that
 	// the successor can be made.
 	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
-		if invalid := s.api.TryCreate(ctx, object); invalid != nil {
-			return true, invalid
+		switch asNew := s.api.TryCreate(ctx, object); {
+		case apierrors.IsInvalid(err) && apierrors.IsForbidden(asNew):
+			// A full quota counts the dry run beside the object that is there.
+			s.keep(id, err, "the API server would not admit a new one")
+			return true, nil
+		case asNew != nil:
+			return true, asNew
 		}
 		return true, s.recreate(ctx, object, live, err)
 	}
@@ -120,7 +125,7 @@ func (s *manifestSync) recreate(ctx context.Context, object, live *manifest.Obje
 		if s.pending = s.pending || passing; passing {
 			reason += ", and the next `pulumi up` tries again"
 		}
-		s.outdated = append(s.outdated, fmt.Sprintf("%s (%s): %s", id, cmp.Or(health.List(kube.RejectedFields(refusal)), "its spec"), reason))
+		s.keep(id, refusal, reason)
 		return nil
 	}
 	if err := s.api.Delete(ctx, live); err != nil {
@@ -128,6 +133,10 @@ func (s *manifestSync) recreate(ctx context.Context, object, live *manifest.Obje
 	}
 	s.recreated = append(s.recreated, id.String())
 	return s.api.Apply(ctx, manifest.Manager, object)
+}
+
+func (s *manifestSync) keep(id manifest.ID, refusal error, reason string) {
+	s.outdated = append(s.outdated, fmt.Sprintf("%s (%s): %s", id, cmp.Or(health.List(kube.RejectedFields(refusal)), "its spec"), reason))
 }
 
 // defines reports whether the manifests hold an object's CRD, whose kind is then served in a moment.
