@@ -74,6 +74,12 @@ func (b *boot) prepareDisks(ctx context.Context) (err error) {
 	}
 	b.update(func() {
 		if b.m.disk.files, err = writeFiles(b.config, b.m.disk.files); err != nil {
+			causes, noun := strings.Split(err.Error(), "\n"), "errors"
+			if len(causes) == 1 {
+				noun = "error"
+			}
+			b.console("task writeUserFiles (1/1): writeUserFiles failed, rebooting in %.0f minutes. You can use talosctl apply-config or talosctl edit mc to fix the issues, error:\n%d %s occurred:\n\t* %s",
+				constants.FailurePauseTimeout.Minutes(), len(causes), noun, strings.Join(causes, "\n\t* "))
 			err = fmt.Errorf("writeUserFiles failed: %w", err)
 			b.failBoot(err)
 		}
@@ -86,7 +92,6 @@ func (b *boot) prepareDisks(ctx context.Context) (err error) {
 
 func (b *boot) failBoot(err error) {
 	b.stuck = true
-	b.console("%v", err)
 	b.m.sim.violate(nil, "%s could not boot: %v", b.m.label(), err)
 }
 

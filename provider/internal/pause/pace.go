@@ -5,7 +5,7 @@ import "time"
 const (
 	// briskFor is how long after any news the looks stay at their quickest.
 	briskFor = 10 * time.Second
-	// longestPause keeps a status line fresh, and the calls to a control plane under 100 a minute.
+	// longestPause keeps a status line fresh. A look at a control plane is some 20 calls.
 	longestPause = 15 * time.Second
 )
 

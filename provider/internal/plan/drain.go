@@ -108,10 +108,12 @@ func (s *state) expectsScheduler() bool {
 }
 
 // lacksScheduler goes by the API, since Talos's own status of a pod can be minutes
-// old. So is the API's, where the kubelet has stopped reporting.
+// old. So is the API's, where the kubelet has stopped reporting, or has yet to
+// report that the container has exited.
 func (s *state) lacksScheduler() bool {
-	for _, node := range s.Snapshot.Kubernetes.Nodes {
-		if node.LeaseFresh && node.Pods[cluster.Scheduler.String()].Ready {
+	for name, kube := range s.Snapshot.Kubernetes.Nodes {
+		exited := func(n *node) bool { return n.Kube.Name == name && n.Machine.StaticPods[cluster.Scheduler].Exited }
+		if kube.LeaseFresh && kube.Pods[cluster.Scheduler.String()].Ready && !slices.ContainsFunc(s.controlPlanes, exited) {
 			return false
 		}
 	}

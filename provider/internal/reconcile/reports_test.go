@@ -12,6 +12,9 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 )
 
@@ -96,4 +99,29 @@ func TestAFailedUpdateIsNotBlamedOnSomeoneElse(t *testing.T) {
 	w.spec.Patches, w.spec.WaitFor = nil, cluster.LevelEtcd
 	require.Contains(t, w.preview().Text, "restore the config of cp-1, which was changed since the last update that finished")
 	w.mustUp()
+}
+
+func TestABootThatStopsIsNamedAtOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true})
+	w.spec.Patches = patches("machine: {files: [{path: /etc/missing, op: overwrite, content: hello}]}")
+	err := w.up()
+	require.ErrorContains(t, err, `cp-1: its boot has stopped, since writeUserFiles failed (file must exist: "/etc/missing")`)
+	require.NotContains(t, err.Error(), "Waited")
+}
+
+func TestAVolumeThatDoesNotOpenIsNamedAtOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true})
+	w.mustUp()
+	config := string(w.At(0).ActiveConfig()) + "---\n" + encrypting("EPHEMERAL") + "\n"
+	require.NoError(t, w.talos(0).Apply(w.Context(), []byte(config), talos.Staged))
+	w.At(0).Reboot()
+
+	credentials, err := w.secrets.TalosClient("", time.Now(), time.Hour)
+	require.NoError(t, err)
+	check := reconcile.HealthCheck{Talosconfig: pki.Talosconfig{Client: credentials}, Nodes: w.spec.Nodes, Level: cluster.LevelEtcd, Timeout: time.Minute}
+	_, err = reconcile.AwaitHealth(w.Context(), w.env(), check)
+	require.ErrorContains(t, err, "cannot be reached by waiting:\n  cp-1: its volume EPHEMERAL has failed (")
+	require.ErrorContains(t, err, "block dev type mismatch")
 }
