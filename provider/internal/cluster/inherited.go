@@ -9,6 +9,10 @@ type Inherited struct {
 	// Unlisted holds, with spaces between them, the hosts that the node and the
 	// endpoint had at the adoption. They are not added to certSANs.
 	Unlisted string `json:"unlisted,omitempty"`
+	// Labels and Taints hold the keys, with spaces between them, of the Extras that
+	// stay in a worker's config. Once they are on its Node, Talos has nothing to write.
+	Labels string `json:"labels,omitempty"`
+	Taints string `json:"taints,omitempty"`
 	// UnusedDisk is the machine.install.disk that stands beside a disk selector.
 	UnusedDisk string `json:"unusedDisk,omitempty"`
 	// Installer is the machine.install.image, which `talosctl upgrade` never updates.

@@ -65,12 +65,8 @@ func refuseOtherVersions(s *state, out *findings, nodes []*node) {
 // refuseDifferences gives each difference once, as a patch for the nodes that share it.
 func refuseDifferences(s *state, out *findings, nodes []*node) {
 	var have, want []*cluster.Config
-	var restricted []string
 	for _, n := range nodes {
 		have, want = append(have, n.Machine.Config), append(want, n.final)
-		if n.final.Extras.Fingerprint() != "" && n.Machine.Config.Mark.Owner == "" {
-			restricted = append(restricted, n.Name)
-		}
 	}
 	for _, patch := range s.goal.Configs.AsPatches(have, want) {
 		var sharing []*node
@@ -83,16 +79,12 @@ func refuseDifferences(s *state, out *findings, nodes []*node) {
 				names[0], indent(patch.Text, "    "))
 			continue
 		}
-		out.refuse("%s: each one's config differs from the one that this program gives it. Add this to %s, or set adopt to overwrite:\n%s",
+		out.refuse("%s: for each, its config differs from the one that this program gives it. Add this to %s, or set adopt to overwrite:\n%s",
 			health.List(names), s.patchesOf(sharing), indent(patch.Text, "    "))
 	}
 	// The refusal must stand even if a config cannot be put into words.
 	if len(nodes) > 0 && len(out.refusals) == 0 {
 		out.refuse("%s: its config differs from the one that this program gives it. Compare the two, or set adopt to overwrite.", nodes[0].Name)
-	}
-	if len(restricted) > 0 {
-		out.refuse("%s: a worker's taints and restricted labels go through the Kubernetes API, and no patch keeps them in its config. "+
-			"If they are among the differences, set adopt to overwrite, and each hostname to the machine's name.", health.List(restricted))
 	}
 }
 

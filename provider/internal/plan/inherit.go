@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -42,31 +43,43 @@ func (s *state) inherited(n *node) cluster.Inherited {
 
 // closest gives the defaults with which the program comes nearest to a machine's
 // config, and the number of settings that still differ.
-func (s *state) closest(n *node, pins cluster.Pins) (best cluster.Inherited, differences int) {
+func (s *state) closest(n *node, pins cluster.Pins) (cluster.Inherited, int) {
 	have := n.Machine.Config
-	best, differences = cluster.Inherited{AutoHostname: have.Hostname == "", UnusedDisk: have.UnusedDisk}, math.MaxInt
-	trial := &node{Node: n.Node, talos: n.talos, disk: pinnedDisk(n), installer: s.installer(n)}
-	// The issuer is the first endpoint, and so the one that the machine was adopted with.
-	hosts := strings.Fields(n.Spec.Address.Host + " " + n.Spec.PrivateAddress.Host + " " + cluster.EndpointHost(pins.Issuer))
-	// A patch that deletes the names which we add is valid only if we add them.
-	for _, unlisted := range []string{strings.Join(hosts, " "), ""} {
-		trial.inherited = cluster.Inherited{AutoHostname: best.AutoHostname, UnusedDisk: best.UnusedDisk, Unlisted: unlisted}
+	best := &node{Node: n.Node, talos: n.talos, disk: pinnedDisk(n), installer: s.installer(n)}
+	best.inherited = cluster.Inherited{AutoHostname: have.Hostname == "", UnusedDisk: have.UnusedDisk}
+	fewest := math.MaxInt
+	// try keeps a change unless the config is then further off, or invalid, as it is
+	// with a patch that deletes the names which we no longer add.
+	try := func(change func(*cluster.Inherited)) {
+		trial := *best
+		change(&trial.inherited)
 		var err error
-		if trial.final, err = s.render(trial, pins, have.Components); err == nil && s.keepsInstaller(trial) {
-			trial.inherited.Installer, trial.inherited.InstallerFor = have.InstallerImage, cluster.Digest(trial.final.InstallerImage)
-			trial.final, err = s.render(trial, pins, have.Components)
+		if trial.final, err = s.render(&trial, pins, have.Components); err != nil {
+			return
 		}
-		if err != nil {
-			continue
-		}
-		if count := len(s.goal.Configs.Diff(have, trial.final).Lines); count < differences {
-			best, differences = trial.inherited, count
-		}
-		if differences == 0 {
-			break
+		if differences := len(s.goal.Configs.Diff(have, trial.final).Lines); differences <= fewest {
+			best, fewest = &trial, differences
 		}
 	}
-	return best, differences
+	try(func(*cluster.Inherited) {})
+	// The issuer is the first endpoint, and so the one that the machine was adopted with.
+	hosts := strings.Fields(n.Spec.Address.Host + " " + n.Spec.PrivateAddress.Host + " " + cluster.EndpointHost(pins.Issuer))
+	try(func(kept *cluster.Inherited) { kept.Unlisted = strings.Join(hosts, " ") })
+	if best.final == nil {
+		return best.inherited, fewest
+	}
+	for _, key := range slices.Sorted(maps.Keys(best.final.Extras.Labels)) {
+		try(func(kept *cluster.Inherited) { kept.Labels = strings.TrimSpace(kept.Labels + " " + key) })
+	}
+	for _, taint := range best.final.Extras.Taints {
+		try(func(kept *cluster.Inherited) { kept.Taints = strings.TrimSpace(kept.Taints + " " + taint.Key) })
+	}
+	if s.keepsInstaller(best) {
+		try(func(kept *cluster.Inherited) {
+			kept.Installer, kept.InstallerFor = have.InstallerImage, cluster.Digest(best.final.InstallerImage)
+		})
+	}
+	return best.inherited, fewest
 }
 
 // keepsInstaller reports whether the image in a machine's config is merely out of

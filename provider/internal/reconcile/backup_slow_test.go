@@ -60,7 +60,8 @@ func TestOverwriteRollsTheDifferenceOutAndCountsAMemberThatIsNotOurs(t *testing.
 
 	w.spec.Adopt = cluster.AdoptOverwrite
 	w.mustUp()
-	require.Equal(t, boots, w.boots())
+	boots[0], boots[1] = boots[0]+1, boots[1]+1
+	require.Equal(t, boots, w.boots(), "each reboots once, for the new name of its etcd member")
 	require.Contains(t, w.said.String(), "is renamed to cp-1")
 	require.Equal(t, names("cp-1 cp-2 "+name), w.Status().KubernetesNodes)
 

@@ -58,6 +58,8 @@ func (g generator) settleNames(d *draft) {
 	}
 }
 
+func among(keys, key string) bool { return slices.Contains(strings.Fields(keys), key) }
+
 func without(names, these []string) []string {
 	return slices.DeleteFunc(distinct(names...), func(name string) bool { return slices.Contains(these, name) })
 }

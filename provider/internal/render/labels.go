@@ -118,17 +118,21 @@ func (g generator) settleLabels(d *draft, patches []*patch) cluster.Extras {
 	for key, value := range m.MachineNodeLabels {
 		if restricted(key) && labels.Validate(map[string]string{key: value}) == nil {
 			setKey(&extras.Labels, key, value)
-			delete(m.MachineNodeLabels, key)
+			if !among(g.Inherited.Labels, key) {
+				delete(m.MachineNodeLabels, key)
+			}
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(m.MachineNodeTaints)) {
 		if text := m.MachineNodeTaints[key]; labels.ValidateTaints(map[string]string{key: text}) == nil {
 			extras.Taints = append(extras.Taints, parseTaint(key, text))
 			extras.Taints = append(extras.Taints, slices.DeleteFunc(slices.Clone(further), func(t cluster.Taint) bool { return t.Key != key })...)
-			delete(m.MachineNodeTaints, key)
+			if !among(g.Inherited.Taints, key) {
+				delete(m.MachineNodeTaints, key)
+			}
 		}
 	}
-	registerWith(m, extras.Taints)
+	registerWith(m, slices.DeleteFunc(slices.Clone(extras.Taints), func(t cluster.Taint) bool { return among(g.Inherited.Taints, t.Key) }))
 	return extras
 }
 
