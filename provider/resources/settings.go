@@ -38,7 +38,7 @@ func (s *ConfigSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.KubernetesVersion, "The Kubernetes release, such as `v1.36.3`, which `talosVersion` must support. Required. "+
 		"Changing it upgrades the control plane and then the kubelets, with no reboot, by at most one minor version.")
 	a.Describe(&s.ConfigContract, "The Talos minor version whose config defaults are generated, such as `v1.13`. "+
-		"Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.")
+		"Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.")
 	a.Describe(&s.KubernetesEndpoint, "Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. With several control planes, give a VIP, a load balancer or a DNS name. "+
 		"Defaults to the first control plane by name, until that one leaves. Changing it updates every node's config; service account tokens stay valid.")
 	a.Describe(&s.KubeconfigEndpoint, "Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. "+
