@@ -49,6 +49,7 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 		in.Get("clusterToken").Failf("it is empty; give a token, or leave it out to use hcloudToken")
 	}
 	d.checkInstaller()
+	d.checkTalos()
 	warnings := append(checkFirewall(in), d.checkAutoscaling()...)
 	warnings = append(warnings, d.tryConfigs(job)...)
 	for _, warning := range warnings {
@@ -64,6 +65,19 @@ func (d declaration) checkInstaller() {
 	}
 	if installer.SecureBoot != nil && *installer.SecureBoot {
 		d.in.Get("secureBoot").Failf("Hetzner Cloud offers no SecureBoot; remove it")
+	}
+}
+
+// checkTalos refuses a release that lacks the documents which set up a server's links.
+func (d declaration) checkTalos() {
+	check := func(in inferx.Input, talos cluster.Version) {
+		if links := (cluster.Requirement{Talos: cluster.Version{Major: 1, Minor: 12}}); !links.MetBy(talos) {
+			in.Get("talosVersion").Failf("servers at Hetzner need Talos %s or later; to take over an older cluster, use talos-native:Cluster", links.Talos.Short())
+		}
+	}
+	check(d.in, d.spec.TalosVersion)
+	for _, p := range d.pools {
+		check(p.in, p.template.TalosVersion)
 	}
 }
 
