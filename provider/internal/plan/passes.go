@@ -182,7 +182,7 @@ func (r *rollout) repairAPIServers() (result pass) {
 
 // apiNeedsRepair reports whether an API server is down though its etcd and kubelet
 // work. One that is only starting looks the same, so either an earlier goal must
-// have hurt the node, or the cluster has no other.
+// have hurt the node, or the cluster has no other, or is about to lose one.
 func (s *state) apiNeedsRepair(n *node) bool {
 	pod, exists := n.Machine.StaticPods[cluster.APIServer]
 	if !exists || pod.Ready || pod.Unread || !s.usable(n) || !s.Voter(n.Machine) || !n.Machine.Services["kubelet"].Healthy {
@@ -196,7 +196,9 @@ func (s *state) apiNeedsRepair(n *node) bool {
 	if slices.ContainsFunc(s.controlPlanes, s.onTrial) {
 		return false
 	}
-	return s.repairing(n) || !s.Snapshot.Kubernetes.Listed && !s.tookChange(n)
+	// The removal of the API servers that work would wait for this one in vain.
+	othersLeave := !s.joining(n) && slices.ContainsFunc(s.LeavingControlPlanes(), s.InService)
+	return s.repairing(n) || (!s.Snapshot.Kubernetes.Listed || othersLeave) && !s.tookChange(n)
 }
 
 // apiMayMove reports whether a node's API server can go to the declared version
