@@ -145,11 +145,21 @@ func (h *history) require(command string, r *run) {
 	switch {
 	case r.end == harmed || r.end == deadlocked || r.end == endless:
 		h.fail("the run %s", r.end)
-	case r.end == converged && !r.goal.Destroy && !h.model.clone().pass(tick):
+	case r.end == converged && !r.goal.Destroy && !h.model.clone().pass(tick) && !h.leaseRunsOut():
 		if amiss := h.unsettled(); amiss != "" {
 			h.fail("%s", amiss)
 		}
 	}
+}
+
+// leaseRunsOut reports whether some Node still looks alive, though its kubelet has stopped.
+func (h *history) leaseRunsOut() bool {
+	for _, node := range h.nodes {
+		if age := h.now.Sub(node.Renewed); age > 0 && age < leaseLife {
+			return true
+		}
+	}
+	return false
 }
 
 func (h *history) requireDestroyed() {
