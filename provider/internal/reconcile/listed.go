@@ -72,11 +72,12 @@ func (l *listing) lists(step plan.Step, disruption cluster.Disruption) bool {
 
 // excused reports whether a disruption needs no preview. No cordon and no kill stands
 // in for that of a wipe. Only a control plane whose join we began is wiped without:
-// state has never known its machine, or the preview has warned of it.
+// state has never known its machine, which is not adopted, or the preview has warned of it.
 func (l *listing) excused(step plan.Step, disruption cluster.Disruption, progress plan.Progress) bool {
 	if step.Kind == plan.WipeEtcd {
-		rec := l.job.Record.Nodes[step.Who.Name]
-		return rec.MachineID != step.Machine.ID || plan.Joining(rec)
+		rec, mark := l.job.Record.Nodes[step.Who.Name], step.Machine.Config.Mark
+		configuredByUs := mark.Owner == l.job.Record.Owner && mark.Adopted == ""
+		return rec.MachineID != step.Machine.ID && configuredByUs || plan.Joining(rec)
 	}
 	return disruption.Kind != cluster.Wipe && disruption.Kind != cluster.DiskWipe && l.begunByUs(step, progress)
 }
