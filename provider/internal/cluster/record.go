@@ -177,6 +177,17 @@ const (
 	DiskWipe DisruptionKind = "disk wipe"
 )
 
+// EtcdHasRun reports whether an update or a refresh has ever seen etcd run. A
+// refresh does not set Bootstrapped, but it notes the members that it finds.
+func (r Record) EtcdHasRun() bool {
+	for _, node := range r.Nodes {
+		if node.Seen.MemberID != 0 {
+			return true
+		}
+	}
+	return r.Bootstrapped
+}
+
 // Owns reports whether a mark was written by this cluster's resources. One token
 // is enough, since a replaced child draws a new one. A namesake has neither.
 func (r Record) Owns(mark Mark) bool {

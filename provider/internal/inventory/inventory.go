@@ -69,7 +69,7 @@ func New(spec cluster.Spec, record cluster.Record, snapshot cluster.Snapshot, fo
 		Spec: spec, Record: record, Snapshot: snapshot, former: former, sent: sent,
 		Ours: map[string]*cluster.Machine{}, Owners: map[uint64]string{}, recordedAs: map[string]string{},
 	}
-	inv.Bootstrapped = record.Bootstrapped || snapshot.Kubernetes.Answered
+	inv.Bootstrapped = record.EtcdHasRun() || snapshot.Kubernetes.Answered
 	for _, machine := range snapshot.Machines {
 		if machine.Presence != cluster.Ours || machine.ID == "" || machine.Config == nil {
 			continue

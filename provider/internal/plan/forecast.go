@@ -124,7 +124,7 @@ func (w *recordedWorld) addNode(name string, rec cluster.NodeRecord, address clu
 		up := cluster.StaticPod{Ready: true}
 		machine.StaticPods = map[cluster.Component]cluster.StaticPod{cluster.APIServer: up, cluster.ControllerManager: up, cluster.Scheduler: up}
 		machine.Etcd.HasData = cluster.No
-		if w.record.Bootstrapped {
+		if w.record.EtcdHasRun() {
 			id := cmp.Or(rec.Seen.MemberID, uint64(len(w.members)+1))
 			machine.Etcd = cluster.EtcdView{HasData: cluster.Yes, MemberID: id}
 			w.members = append(w.members, cluster.Member{ID: id, Name: nodeName})

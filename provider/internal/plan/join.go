@@ -167,6 +167,9 @@ func (s *state) rebootToJoin(n *node, step Step, why, remedy string) task {
 	if !s.Spec.Rollout.AllowReboot {
 		t.needs = &Blocker{Fatal, why + ", and rollout.allowReboot is false", remedy}
 	}
+	if obstacle := s.wouldNotBoot(n, step); obstacle != "" {
+		t.needs = &Blocker{Fatal, why + ", and it would not boot again: " + obstacle, "Set its reinstall to a new value, with a config that an empty machine can boot; or drop it from nodes."}
+	}
 	return t
 }
 

@@ -27,6 +27,7 @@ func Observe(goal Goal, record cluster.Record, snapshot cluster.Snapshot) (clust
 func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress Progress) cluster.Record {
 	s := newState(goal, record, snapshot, progress)
 	record = record.Clone()
+	record.Bootstrapped = record.EtcdHasRun()
 	s.noteOutage()
 	for _, n := range s.nodes {
 		if !s.Confirmed(n.Node) {

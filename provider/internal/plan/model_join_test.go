@@ -18,10 +18,11 @@ type joiner struct {
 
 // joinEvents are the stories' words for those.
 var joinEvents = map[string]func(*model, *machine){
-	"cannot pull etcd": func(_ *model, m *machine) { m.pulling = true },
-	"is not promoted":  func(_ *model, m *machine) { m.unpromoted = true },
-	"gives up on etcd": func(_ *model, m *machine) { m.joiner = joiner{gaveUp: true}; m.founding = false },
-	"reboots":          func(c *model, m *machine) { m.joiner = joiner{}; c.enter(m, dark) },
+	"cannot pull etcd":   func(_ *model, m *machine) { m.pulling = true },
+	"pulls etcd at last": func(_ *model, m *machine) { m.pulling = false },
+	"is not promoted":    func(_ *model, m *machine) { m.unpromoted = true },
+	"gives up on etcd":   func(_ *model, m *machine) { m.joiner = joiner{gaveUp: true}; m.founding = false },
+	"reboots":            func(c *model, m *machine) { m.joiner = joiner{}; c.enter(m, dark) },
 	// It was added to etcd, and went down before its own etcd had started.
 	"reboots as it joins": func(c *model, m *machine) {
 		c.serial++

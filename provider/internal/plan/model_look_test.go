@@ -3,6 +3,7 @@ package plan_test
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -75,8 +76,11 @@ func (c *model) probe(target cluster.Target, gateway cluster.Address, last *clus
 	seen.Hardware = cluster.Hardware{Talos: m.talos, MACs: []string{m.mac}, Installer: cluster.Installer{Schematic: cluster.PlainSchematic}}
 	seen.SystemDisk = m.systemDisk
 	seen.Links = []cluster.Link{{Name: "eth0", Physical: true}}
+	if m.stage > accepted && m.laterLink != "" {
+		seen.Links = append(seen.Links, cluster.Link{Name: m.laterLink})
+	}
 	for _, path := range m.disks {
-		seen.Disks = append(seen.Disks, cluster.Disk{Path: path, Summary: "40 GB", Installable: true})
+		seen.Disks = append(seen.Disks, cluster.Disk{Path: path, Links: []string{strings.Replace(path, "/dev/", byID, 1)}, Summary: "40 GB", Installable: true})
 	}
 	if m.stage > accepted {
 		c.read(m, seen)

@@ -3,10 +3,14 @@ package plan_test
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 )
+
+// byID is where each disk has a second name.
+const byID = "/dev/disk/by-id/"
 
 // storage is what a machine has beside STATE and EPHEMERAL.
 type storage struct {
@@ -17,6 +21,8 @@ type storage struct {
 	staysOff bool
 	// userData is the config that the machine takes whenever it boots with none.
 	userData *cluster.Config
+	// laterLink is made by an extension, and so is missing in maintenance mode.
+	laterLink string
 	// joinedWith holds the triggers that the program had when the machine got its first config.
 	joinedWith cluster.Reinstalls
 }
@@ -24,7 +30,7 @@ type storage struct {
 // install acts on a first config. Talos that is installed ignores what that says of disk and image.
 func (m *machine) install(config *cluster.Config) {
 	if m.systemDisk == "" {
-		m.systemDisk, m.nextTalos = config.InstallDisk, tagOf(config.InstallerImage)
+		m.systemDisk, m.nextTalos = strings.Replace(config.InstallDisk, byID, "/dev/", 1), tagOf(config.InstallerImage)
 	}
 }
 

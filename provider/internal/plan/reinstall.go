@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
@@ -82,6 +83,10 @@ func goesBy(disk cluster.Disk, path string) bool {
 func (s *state) diskMove(n *node) (from, to string) {
 	from, to = n.Machine.SystemDisk, n.final.InstallDisk
 	if s.progress.Offline {
+		// State does not say which disk a link leads to, but Talos was installed by this one.
+		if to == n.Record.InstallDisk && strings.HasPrefix(to, "/dev/disk/") {
+			return "", ""
+		}
 		from = cmp.Or(from, n.Record.InstallDisk)
 	}
 	same := slices.ContainsFunc(n.Machine.Disks, func(disk cluster.Disk) bool { return goesBy(disk, from) && goesBy(disk, to) })
@@ -220,6 +225,13 @@ func (s *state) afterWipe(n *node) string {
 		return " Its whole disk was wiped, so it has to boot Talos from an ISO or the network." + address
 	}
 	return address
+}
+
+// backUnrecorded reports whether a wiped machine runs a config, and state has yet
+// to learn of it. Its settings are judged after that: until then no new value of
+// reinstall could reach it, and no config does.
+func (s *state) backUnrecorded(n *node) bool {
+	return n.Machine.Up() && n.Record.MachineID == "" && s.Wiped(n.Node)
 }
 
 func selfConfigured(n *node) string {

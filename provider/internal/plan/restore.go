@@ -95,11 +95,24 @@ func checkRestore(s *state, out *findings) {
 			holders = append(holders, l.Title())
 		}
 	}
-	// This one passes if the quorum turns out to be there.
-	out.transient = len(holders) > 0 && s.Spec.Backup == nil && !s.progress.Offline && !s.recovered()
-	if out.transient {
+	// The rest passes if the quorum turns out to be there.
+	if s.progress.Offline || s.recovered() {
+		return
+	}
+	final := len(out.refusals)
+	if len(holders) > 0 && s.Spec.Backup == nil {
 		out.refuse("restore: it would wipe the etcd data on %s, which may be newer than the snapshot. Set backup.to, and that data is saved there first.", health.List(holders))
 	}
+	for _, n := range s.controlPlanes {
+		if !inventory.HoldsData(n.Machine) {
+			continue
+		}
+		if obstacle := s.wouldNotBoot(n, Step{Kind: WipeEtcd}); obstacle != "" {
+			out.refuse("restore: %s would not boot again after its wipe: %s. Mend that with `talosctl edit machineconfig` and in the patches; "+
+				"or drop it from nodes, and its data is saved before it is reset.", n.Name, obstacle)
+		}
+	}
+	out.transient = len(out.refusals) > final
 }
 
 // awaitControlPlanes waits until it is known of each whether it holds data.

@@ -33,7 +33,7 @@ func checkSettings(s *state, out *findings) {
 	for _, n := range s.nodes {
 		have := n.Machine.Config
 		switch {
-		case n.Spec.Paused:
+		case n.Spec.Paused, s.backUnrecorded(n):
 			continue
 		case n.Blank() || s.reinstalls(n):
 			have = nil
@@ -47,6 +47,11 @@ func checkSettings(s *state, out *findings) {
 			// The reinstall takes Talos to the disk that is named.
 			c.Machine = new(*n.Machine)
 			c.Machine.SystemDisk = ""
+		}
+		if n.Blank() && s.progress.has(n.who(), Wipe) {
+			// Its links were judged before the wipe, with those that only a running node has.
+			c.Machine = new(*n.Machine)
+			c.Machine.Links = nil
 		}
 		verdict := settings.Judge(c)
 		if s.progress.Offline && s.Spec.Adopt.Allowed() && !n.Recorded {
@@ -121,7 +126,7 @@ func (r *rollout) objection(n *node, step Step) string {
 		return ""
 	case step.Kind == Upgrade && n.final.Settings.KernelArgs != "" && cluster.HasLifecycleAPI(n.Machine.Talos):
 		return "the upgrade would drop machine.install.extraKernelArgs. " + settings.UseSchematic
-	case have == nil || have.Settings == nil || r.reinstalls(n):
+	case have == nil || have.Settings == nil || r.reinstalls(n) || r.backUnrecorded(n):
 		return ""
 	}
 	c := r.settingsCase(n, have, n.final)
@@ -141,6 +146,16 @@ func (r *rollout) objection(n *node, step Step) string {
 		return ""
 	}
 	return "this update needs a reboot, but " + cause
+}
+
+// wouldNotBoot says why a node would not come back from a Rejoin or a WipeEtcd, or is empty.
+func (s *state) wouldNotBoot(n *node, step Step) string {
+	have := n.Machine.Config
+	if have.Settings == nil {
+		return ""
+	}
+	next := cmp.Or(step.Config, n.Machine.Staged, have)
+	return settings.BootObstacle(s.settingsCase(n, have, next), step.Kind == WipeEtcd)
 }
 
 // configFirst is the pass that has to come before a Talos upgrade, if any. The

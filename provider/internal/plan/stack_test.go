@@ -85,8 +85,8 @@ func (s *stack) preview() plan.Plan {
 }
 
 func (s *stack) refresh() {
-	if s.last != nil {
-		goal := plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}
+	if last := cmp.Or(s.last, &s.spec); s.last != nil || s.record.Unfinished {
+		goal := plan.Goal{Spec: *last, Configs: s.configs(*last)}
 		s.record, _ = plan.Observe(goal, s.record, s.look(goal, s.record, cluster.Snapshot{}, s.record.Pins.Endpoint))
 	}
 }

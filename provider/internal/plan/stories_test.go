@@ -314,6 +314,8 @@ func (s *story) happen(place, event string) {
 		m.keepAsUserData()
 	case event == "has its config as user data, with the mark":
 		m.userData = m.config
+	case event == "loses its user data":
+		m.userData = nil
 	case event == "is back":
 		s.revive(m)
 	case joinEvents[event] != nil:
@@ -324,6 +326,8 @@ func (s *story) happen(place, event string) {
 		m.host = last
 	case strings.HasPrefix(event, "runs Talos "):
 		m.talos = version(last)
+	case strings.HasPrefix(event, "makes the link "):
+		m.laterLink = last
 	case strings.HasPrefix(event, "has the disks "):
 		m.disks = words[3:]
 	case strings.HasPrefix(event, "is joined by hand as "):

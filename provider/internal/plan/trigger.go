@@ -23,8 +23,8 @@ func (s *state) reinstalled(n *node) cluster.Reinstalls {
 	switch {
 	case n.Record.MachineID != "":
 		return n.Record.Reinstalled.Over(marked)
-	case ours && s.Wiped(n.Node) && marked == before:
-		// Its user data is a copy of its old config, mark and all.
+	case ours && s.Wiped(n.Node) && (marked == before || s.progress.has(n.who(), Wipe)):
+		// Its user data may be a copy of an old config, mark and all.
 	case ours && !s.goal.Creating:
 		return marked
 	}

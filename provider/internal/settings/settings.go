@@ -122,6 +122,24 @@ func Unbootable(c Case, boots *cluster.Config) string {
 	return ""
 }
 
+// BootObstacle says what would stop a boot into the wanted config, or is empty. It
+// names no remedy, as it is for a node that takes no config change before that boot.
+// emptied is set if EPHEMERAL is wiped first.
+func BootObstacle(c Case, emptied bool) string {
+	locks := func(f fault) bool { return f.severity == locksState }
+	stops := func(f fault) bool { return f.severity == stopsBoot }
+	switch {
+	case c.Want.Settings == nil:
+	case slices.ContainsFunc(slices.Concat(c.faults(c.Have), c.faults(c.Want)), locks):
+		return "its config does not open its STATE"
+	case slices.ContainsFunc(c.fileFaults(c.Want), stops):
+		return "Talos cannot write its machine.files"
+	case !emptied && slices.ContainsFunc(c.faults(c.Want), stops):
+		return "its config does not open its EPHEMERAL"
+	}
+	return ""
+}
+
 // Locked says why the machine could not open STATE at its next boot though the
 // wanted config mends that, or is empty. Such a config has to be made active.
 func Locked(c Case) string {
