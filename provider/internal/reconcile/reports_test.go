@@ -125,3 +125,7 @@ func TestAVolumeThatDoesNotOpenIsNamedAtOnce(t *testing.T) {
 	require.ErrorContains(t, err, "cannot be reached by waiting:\n  cp-1: its volume EPHEMERAL has failed (")
 	require.ErrorContains(t, err, "block dev type mismatch")
 }
+
+func encrypting(volume string) string {
+	return "{apiVersion: v1alpha1, kind: VolumeConfig, name: " + volume + ", encryption: {provider: luks2, keys: [{slot: 0, nodeID: {}}]}}"
+}

@@ -14,10 +14,6 @@ import (
 
 const login = "{apiVersion: v1alpha1, kind: RegistryAuthConfig, name: registry.example, username: me, password: hunter2}"
 
-func encrypting(volume string) string {
-	return "{apiVersion: v1alpha1, kind: VolumeConfig, name: " + volume + ", encryption: {provider: luks2, keys: [{slot: 0, nodeID: {}}]}}"
-}
-
 func TestAnUpdateLeavesEverySettingInForceOrSaysWhyNot(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, 1, 0, sim.Options{NoKubernetes: true, Machines: []sim.MachineOptions{{Disks: []sim.Disk{{Name: "sda"}, {Name: "nvme0n1", Transport: "nvme"}}}}})
