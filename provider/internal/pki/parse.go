@@ -24,6 +24,12 @@ func Parse(text string) (*Secrets, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; %s", err, wantSecrets)
 	}
+	for _, document := range documents {
+		if kind := field(document, "kind"); kind != nil && kind.Value == "KubeAPIServerCAConfig" {
+			return nil, errors.New("this machine config keeps its secrets in the documents of Talos 1.14; " +
+				"pass the secrets.yaml that `talosctl gen secrets --from-controlplane-config` makes of it")
+		}
+	}
 	var found *Secrets
 	for _, document := range documents {
 		bundle, err := bundleIn(document)
