@@ -25,7 +25,7 @@ func TestAProgramInTheDocumentsOfTalos114(t *testing.T) {
 	declare("72h")
 	s.preview().succeeds(contract, "Only Talos 1.14 can validate EtcFileConfig and FilesystemTrimConfig").omits("hunter2")
 	s.up().succeeds().omits("hunter2")
-	require.Regexp(t, `(?s)name: none.*disabled: true.*interval: 72h.*hunter2`, string(machines.At(0).ActiveConfig()))
+	require.Regexp(t, `(?s)name: none.*disabled: true.*kind: FilesystemTrimConfig\ninterval: "?72h.*hunter2`, string(machines.At(0).ActiveConfig()))
 	s.preview("--expect-no-changes").succeeds().omits("warning")
 
 	declare("24h")

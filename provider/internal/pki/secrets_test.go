@@ -84,6 +84,7 @@ func TestParseSaysWhatItWasGivenWithoutQuotingIt(t *testing.T) {
 		"a SOPS file":          {text + "sops: {version: 3.9.0}\n", "sops --decrypt"},
 		"a worker's config":    {machineConfig(t, secrets, machine.TypeWorker), "this is a worker's machine config"},
 		"a talosconfig":        {talosconfig, "this is a talosconfig"},
+		"a 1.14 config":        {"machine: {type: controlplane}\n---\nkind: KubeAPIServerCAConfig", "--from-controlplane-config"},
 		"another CA's key":     {text[:lastLine(text)] + other.YAML()[lastLine(other.YAML()):], "in certs.os, the Talos CA, the key does not match the certificate"},
 		"two clusters":         {text + "---\n" + other.YAML(), "two clusters"},
 		"a misplaced token":    {"trustdinfo: " + token, "near line 1"},

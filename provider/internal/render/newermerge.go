@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -134,7 +135,7 @@ func (e *looseEdit) merge(d *draft, id string, addition *yaml.Node) (err error) 
 		}
 	}
 	if addition != nil {
-		node = merged(pathOf(e.kind), node, addition)
+		node = merged(pathOf(e.kind), cmp.Or(node, identityOf(addition)), addition)
 	}
 	if node == nil {
 		return nil
