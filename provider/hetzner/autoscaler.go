@@ -51,7 +51,7 @@ func readAutoscaler(ctx context.Context, in inferx.Input) (deployment, controlle
 		return plan
 	})
 	return scaler, controllers.Pools{
-		Cluster: clusterOf(ctx, in, job), Autoscaler: plan, Owner: job.Record.Owner, ProceedOnDrainTimeout: job.Spec.Rollout.ProceedOnDrainTimeout,
+		Cluster: clusterOf(ctx, in, job), Autoscaler: plan, Owner: job.Record.Owner, Rollout: job.Spec.Rollout, Settle: cluster.ChecksSettle,
 		Cloud: clientOf(ctx), Scope: cloud.Scope{Prefix: prefix, Network: readID(in.Get("networkId"))},
 	}, err
 }

@@ -46,7 +46,7 @@ func (s *AutoscalerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.Record, "The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.")
 	a.Describe(&s.WorkerPools, handed("The autoscaled pools", "restarts the autoscaler, and removes the servers that it would ignore"))
 	a.Describe(&s.PoolImages, "The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.")
-	a.Describe(&s.Rollout, "The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.")
+	a.Describe(&s.Rollout, "The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.")
 	a.Describe(&s.Settings, describeScaler)
 	a.Describe(&s.DeletionProtection, "The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.")
 	a.Describe(&s.CountedWorkers, "How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.")

@@ -28,3 +28,8 @@ type CheckResult struct {
 
 // Holds reports whether the check was met.
 func (r CheckResult) Holds() bool { return r.Problem == "" }
+
+// ChecksSettle is how long the checks must have held, at every look, before a node
+// goes. A controller takes a moment to notice a reboot, and until it has, its status
+// still says that all is well.
+const ChecksSettle = 10 * time.Second

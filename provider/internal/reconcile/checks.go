@@ -14,6 +14,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/safely"
 )
 
@@ -94,9 +95,40 @@ func (w *watch) withChecks(ctx context.Context, report health.Report, since time
 	return report.WithChecks(w.checker.read(ctx, since), err == nil)
 }
 
+// ChecksWait holds back the removal of a node that no plan covers, as rollout.checks hold back the others.
+type ChecksWait struct {
+	Checks []cluster.Check
+	// Timeout is timeouts.health, and Settle how long the checks must hold at every look.
+	Timeout, Settle time.Duration
+	// Client is asked before each look, since the API server may be another by then.
+	Client   func() (*kube.Client, error)
+	Progress func(problem string)
+}
+
+// Run returns once every check has held for Settle. Their since is the time of the call.
+func (w ChecksWait) Run(ctx context.Context) error {
+	c, began := checker{checks: w.Checks}, time.Now()
+	var heldSince time.Time
+	for {
+		client, err := w.Client()
+		c.kube = func() (*kube.Client, error) { return client, err }
+		results := c.read(ctx, began)
+		if i := slices.IndexFunc(results, func(r cluster.CheckResult) bool { return !r.Holds() }); i >= 0 {
+			heldSince = time.Time{}
+			w.Progress(results[i].Problem)
+		} else if heldSince = cmp.Or(heldSince, time.Now()); time.Since(heldSince) >= w.Settle {
+			return nil
+		}
+		if err := cmp.Or(ctx.Err(), c.overdue(time.Since(began), w.Timeout, "timeouts.health")); err != nil {
+			return err
+		}
+		_ = pause.For(ctx, min(time.Second, w.Settle)) // The next look notices an interruption.
+	}
+}
+
 // overdue names the first check that cannot hold, or has failed for as long as it may.
 // One whose kind the cluster lacks gets that time, since an operator may be about to define it.
-func (c *checker) overdue(waited, fallback time.Duration) error {
+func (c *checker) overdue(waited, fallback time.Duration, fallbackInput string) error {
 	for i, result := range c.last {
 		if result.Faulty && !result.Undefined {
 			return errors.New(result.Problem)
@@ -104,7 +136,7 @@ func (c *checker) overdue(waited, fallback time.Duration) error {
 		check := c.checks[i]
 		limit, input := check.Timeout, check.Path+".timeout"
 		if limit == 0 {
-			limit, input = fallback, "timeout"
+			limit, input = fallback, fallbackInput
 		}
 		if !result.Holds() && waited >= limit {
 			return fmt.Errorf("%s. Waited %s (%s)", result.Problem, limit, input)

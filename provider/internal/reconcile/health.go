@@ -59,7 +59,7 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 		if report = latest; report.Status == health.True {
 			return report, nil
 		}
-		if err := watch.checker.overdue(time.Since(began), check.Timeout); err != nil && level.Status == health.True {
+		if err := watch.checker.overdue(time.Since(began), check.Timeout, "timeout"); err != nil && level.Status == health.True {
 			return report, err
 		}
 		if time.Since(began) >= check.Timeout && level.Status != health.True {

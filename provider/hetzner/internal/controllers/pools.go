@@ -13,6 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
 
 // Pools are the autoscaled pools of a cluster, and what is left of former ones.
@@ -22,8 +23,10 @@ type Pools struct {
 	Cloud      *cloud.Client
 	Scope      cloud.Scope
 	// Owner is in the mark of their Nodes.
-	Owner                 string
-	ProceedOnDrainTimeout bool
+	Owner   string
+	Rollout cluster.Rollout
+	// Settle is how long the checks of Rollout must hold before a server goes.
+	Settle time.Duration
 }
 
 // Look takes one look. It fails only if Hetzner cannot be read.
@@ -62,7 +65,7 @@ func (p Pools) Trim(ctx context.Context, triggered bool) error {
 	world, err := p.mustLook(ctx)
 	// A server that comes meanwhile was wanted, so only these are looked at again.
 	present := slices.Clone(world.Servers)
-	for ; err == nil; world, err = p.mustLook(ctx) {
+	for checked := false; err == nil; world, err = p.mustLook(ctx) {
 		removals := autoscale.Overdue(p.Autoscaler.Goal, world)
 		if triggered {
 			removals = append(removals, slices.DeleteFunc(autoscale.Triggered(p.Autoscaler.Goal, world), func(removal autoscale.Removal) bool {
@@ -73,6 +76,16 @@ func (p Pools) Trim(ctx context.Context, triggered bool) error {
 			return p.tidy(ctx, world)
 		}
 		next := removals[0]
+		// A node that is down may be the very reason why a check fails.
+		if !checked && len(p.Rollout.Checks) > 0 && world.Nodes[next.Name].Ready == cluster.Yes {
+			if err := p.awaitChecks(ctx, next); err != nil {
+				return err
+			}
+			// The wait may have been long, and the server may no longer be idle.
+			checked = true
+			continue
+		}
+		checked = false
 		if err := p.remove(ctx, next, world.Nodes[next.Name]); err != nil {
 			return err
 		}
@@ -85,9 +98,23 @@ func (p Pools) Trim(ctx context.Context, triggered bool) error {
 	return err
 }
 
+func (p Pools) awaitChecks(ctx context.Context, removal autoscale.Removal) error {
+	what := "remove " + removal.Name
+	p.Report.Status(what + ": waiting for rollout.checks")
+	err := reconcile.ChecksWait{
+		Checks: p.Rollout.Checks, Timeout: p.Timeouts.Health, Settle: p.Settle,
+		Client:   func() (*kube.Client, error) { return p.ready(ctx) },
+		Progress: func(problem string) { p.Report.Status(what + ": " + problem) },
+	}.Run(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot %s (%s): %w. The server still runs. Repair what the check is about, or take it out of rollout.checks, then run `pulumi up` again", what, removal.Why, err)
+	}
+	return nil
+}
+
 // remove can be cut off anywhere: the next Trim finds the server, or tidies its Node.
 func (p Pools) remove(ctx context.Context, removal autoscale.Removal, node autoscale.Node) error {
-	if node.Name != "" && node.Ready != cluster.Unknown {
+	if node.Name != "" && node.Ready != cluster.Unknown && !p.Rollout.SkipDrain {
 		if err := p.drain(ctx, node.Name); err != nil {
 			return fmt.Errorf("cannot remove %s (%s): %w", removal.Name, removal.Why, err)
 		}
@@ -125,7 +152,7 @@ func (p Pools) drain(ctx context.Context, name string) error {
 	switch {
 	case err != nil || left == "":
 		return err
-	case p.ProceedOnDrainTimeout:
+	case p.Rollout.ProceedOnDrainTimeout:
 		p.Report.Warn("Deleting " + name + " though its drain timed out: " + left + ".")
 		return nil
 	}

@@ -87,7 +87,7 @@ func TestADrainThatTimesOutKeepsTheServerUnlessToldToProceed(t *testing.T) {
 	require.ErrorContains(t, pools.drain(t.Context(), "burst"), "after 100ms, pod default/job was refused eviction (pods stay). The server still runs.")
 	require.Equal(t, []bool{true, false}, cordons)
 
-	pools.ProceedOnDrainTimeout = true
+	pools.Rollout.ProceedOnDrainTimeout = true
 	require.NoError(t, pools.drain(t.Context(), "burst"))
 	require.Equal(t, []string{"Deleting burst though its drain timed out: pod default/job was refused eviction (pods stay)."}, pools.Report.(*report).warnings)
 }
