@@ -186,7 +186,7 @@ func (c *Client) whyStaying(ctx context.Context, pod corev1.Pod, refusal error) 
 
 // schedulerStopped says so if kube-scheduler has let its lease go. A scheduler's pod
 // can show Ready long after its process ended, and its lease cannot. One that runs
-// without leader election has no lease.
+// without leader election has no lease, or leaves an old one behind.
 func (c *Client) schedulerStopped(ctx context.Context) (string, error) {
 	lease, err := c.api.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-scheduler", metav1.GetOptions{})
 	if err != nil {
@@ -196,7 +196,26 @@ func (c *Client) schedulerStopped(ctx context.Context) (string, error) {
 	if held && fresh(lease, time.Unix(c.serverTime.Load(), 0)) {
 		return "", nil
 	}
+	schedulers, err := c.Pods(ctx, metav1.NamespaceSystem, metav1.ListOptions{LabelSelector: "k8s-app=kube-scheduler"})
+	if err != nil || slices.ContainsFunc(schedulers, needsNoLease) {
+		return "", err
+	}
 	return "no scheduler holds the lease kube-system/kube-scheduler, so an evicted pod would stay Pending", nil
+}
+
+// needsNoLease reports whether a scheduler is ready, and works without the usual lease.
+func needsNoLease(pod corev1.Pod) bool {
+	for _, container := range pod.Spec.Containers {
+		for _, arg := range slices.Concat(container.Command, container.Args) {
+			switch flag, value, _ := strings.Cut(arg, "="); {
+			case flag == "--leader-elect" && strings.EqualFold(value, "false"),
+				flag == "--leader-elect-resource-name" && value != "kube-scheduler",
+				flag == "--leader-elect-resource-namespace" && value != metav1.NamespaceSystem:
+				return podReady(&pod)
+			}
+		}
+	}
+	return false
 }
 
 // some joins the first few of a number of findings.

@@ -101,7 +101,20 @@ func TestADrainEvictsNothingWhileTheSchedulersLeaseHasRunOut(t *testing.T) {
 	requireLeft(t, drain, "no scheduler holds the lease kube-system/kube-scheduler, so an evicted pod would stay Pending")
 	require.Empty(t, evicted)
 
-	renewed = time.Now()
+	scheduler := corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-scheduler-cp-1", Labels: map[string]string{"k8s-app": "kube-scheduler"}},
+		Spec:       corev1.PodSpec{NodeName: "cp-1", Containers: []corev1.Container{{Command: []string{"kube-scheduler", "--leader-elect=true"}}}},
+		Status:     corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}
+	api.Pods = append(api.Pods, scheduler)
+	requireLeft(t, drain, "no scheduler holds the lease kube-system/kube-scheduler, so an evicted pod would stay Pending")
+	require.Empty(t, evicted)
+
+	// The lease outlasts the leader election that made it.
+	scheduler.Spec.Containers[0].Command[1] = "--leader-elect=false"
+	requireLeft(t, drain, "pod default/coredns is still terminating")
+
+	api.Pods, evicted, renewed = api.Pods[:1], nil, time.Now()
 	requireLeft(t, drain, "pod default/coredns is still terminating")
 	require.Contains(t, evicted, "coredns")
 }
