@@ -138,12 +138,16 @@ func (r *rollout) steps(c change) []Step {
 			record.UpgradingFrom = r.from
 		}
 	}
+	step.Drain.Hurt = r.recovering(n)
 	if !drains(step) || c.needs != nil {
 		return []Step{step}
 	}
 	steps := drainNode(r.state, n, step.Image, r.repairing(n))
 	if step.Kind == Upgrade && cluster.HasLifecycleAPI(n.Machine.Talos) {
-		steps = append(steps, installs(r.state, n)...)
+		for _, install := range installs(r.state, n) {
+			install.Drain.Hurt = step.Drain.Hurt
+			steps = append(steps, install)
+		}
 	}
 	return append(append(steps, trialFirst(step)...), step)
 }

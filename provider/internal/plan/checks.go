@@ -7,11 +7,6 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
-// checksSettle is how long the checks must have held, at every look, before a node
-// goes. A controller takes a moment to notice a reboot, and until it has, its status
-// still says that all is well.
-const checksSettle = 10 * time.Second
-
 // CheckWatch is what a run has seen of rollout.checks. Each plan gives the next.
 //
 // None of it needs saving. A run cannot tell how lately a killed one brought a node
@@ -102,7 +97,7 @@ func (s *state) isDown(t task) bool {
 	case t.repair:
 		return true
 	case t.leaver != nil:
-		return !s.InService(t.leaver) || t.leaver.Kube.Ready == cluster.No
+		return !s.InService(t.leaver) || notReady(t.leaver.Kube) && !s.progress.WasReady[leaverWho(t.leaver)]
 	case t.node == nil:
 		return false
 	}
@@ -116,8 +111,11 @@ func (s *state) isDown(t task) bool {
 	}
 	// One that was Ready earlier in this run may be buckling under the very recovery
 	// that a check waits for.
-	return n.Kube.Ready == cluster.No && s.progress.Peak[n.Name] < cluster.LevelReady
+	return notReady(n.Kube) && s.progress.Peak[n.Name] < cluster.LevelReady
 }
+
+// notReady includes Unknown, which is what Kubernetes says of a Node whose kubelet has fallen silent.
+func notReady(node cluster.KubeNode) bool { return node.Name != "" && node.Ready != cluster.Yes }
 
 // kubeletIsDead needs both Talos and the lease to say so: every lease has run out
 // after an outage of the API.
@@ -148,11 +146,11 @@ func checksHold(c *schedule, t task) *Blocker {
 	switch {
 	case gate.away != "":
 		return queued(gate.away + " must be back first, for rollout.checks")
-	case !gate.HeldSince.IsZero() && now.Sub(gate.HeldSince) >= checksSettle:
+	case !gate.HeldSince.IsZero() && now.Sub(gate.HeldSince) >= cluster.ChecksSettle:
 		step.admits = t.takesDown()
 		return nil
 	case !gate.HeldSince.IsZero():
-		return delay("rollout.checks hold, and have to go on holding for %s", checksSettle)
+		return delay("rollout.checks hold, and have to go on holding for %s", cluster.ChecksSettle)
 	case !c.Snapshot.Kubernetes.Listed:
 		return &Blocker{HealthTimeout, "rollout.checks cannot be read: the Kubernetes API is not ready (" + c.Snapshot.Kubernetes.Problem + ")", "Bring the API back."}
 	case len(c.Snapshot.Checks) == 0:
@@ -160,7 +158,7 @@ func checksHold(c *schedule, t task) *Blocker {
 	case step.KubeNode.Cordon.State != "" && t.takesDown():
 		// An earlier run drained it, which may or may not be why a check fails. The delay
 		// lets a reboot show that was asked for just before that run was killed.
-		if now.Sub(gate.Since) < checksSettle {
+		if now.Sub(gate.Since) < cluster.ChecksSettle {
 			return delay("an earlier update drained it, and rollout.checks do not hold")
 		}
 		return liftCordon

@@ -47,7 +47,12 @@ func stepLines(work []Step) []string {
 	})
 	for i := len(work) - 2; i >= 0; i-- {
 		if next := &work[i+1]; work[i].Kind == Drain && next.Who == work[i].Who && next.Rolls() {
-			next.Text = "drain " + next.Who.Name + ", then " + next.Text
+			if work[i].Drain.Skip {
+				// A preview skips one only for a sole node, and knows of no autoscaled ones.
+				next.Text += "; no pod is evicted first if it is the only node"
+			} else {
+				next.Text = "drain " + next.Who.Name + ", then " + next.Text
+			}
 			work = slices.Delete(work, i, i+1)
 		}
 	}

@@ -15,7 +15,7 @@ type DrainOptions struct {
 	// NeedsScheduler is set if Talos runs the cluster's scheduler.
 	NeedsScheduler bool
 	// Hurt is set if the node has yet to recover from a change. It then keeps our
-	// cordon even if the drain fails.
+	// cordon even if the drain fails, or a step that follows it.
 	Hurt bool
 }
 
@@ -71,7 +71,6 @@ func (s *state) evicting(drain Step, repair bool) Step {
 	drain.Drain.NeedsScheduler = s.expectsScheduler()
 	switch {
 	case s.Spec.Rollout.SkipDrain:
-		drain.Text = "skip the drain of " + strings.TrimPrefix(drain.Text, "drain ")
 		return skipping(drain, "")
 	case s.soleNode(node):
 		return skipping(drain, "it is the only node. They stop with it, whatever their disruption budgets say")
@@ -87,6 +86,7 @@ func (s *state) evicting(drain Step, repair bool) Step {
 }
 
 func skipping(drain Step, why string) Step {
+	drain.Text = "mark " + strings.TrimPrefix(drain.Text, "drain ") + " as out of service"
 	if drain.Drain.Skip = true; why != "" {
 		drain.Warning = fmt.Sprintf("The pods of %s are not evicted first, since %s.", drain.Who.Name, why)
 	}
@@ -128,6 +128,13 @@ func schedulerRuns(c *schedule, t task) *Blocker {
 	}
 	return &Blocker{HealthTimeout, "no kube-scheduler pod is ready, so the pods that it evicts would stay Pending",
 		"Repair the scheduler first, in an update that needs no reboot; if a config change broke it, revert that change. To go on without a drain, set rollout.drain to false."}
+}
+
+// bystander reports whether a task is a worker's that will not reboot in this run,
+// because of another node's failure. Its cordon is lifted: with a limit of 10, 1 drain
+// that times out would otherwise leave 9 healthy workers empty until the next update.
+func (c *schedule) bystander(t task) bool {
+	return c.stopped != nil && plannedChanges(t) && !wipes(t) && !t.node.ControlPlane() && !c.progress.failed(t.node.who())
 }
 
 func uncordon(n *node) Step {

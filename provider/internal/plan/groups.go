@@ -48,7 +48,7 @@ func oneGroup(c *schedule, t task) *Blocker {
 		}
 	}
 	down := first(c.nodes, func(n *node) bool {
-		working := n.Machine.Up() && n.Kube.Ready != cluster.No && !c.kubeletIsDead(n)
+		working := n.Machine.Up() && !notReady(n.Kube) && !c.kubeletIsDead(n)
 		return !working && differs(n) && !n.Spec.Paused && !c.joining(n)
 	})
 	if down == nil || c.isDown(t) {

@@ -56,6 +56,11 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 			progress.Recovered[n.Name] = snapshot.Now
 		}
 	}
+	for _, l := range s.Leavers {
+		if l.Kube.Ready == cluster.Yes {
+			progress.WasReady[leaverWho(l)] = true
+		}
+	}
 	return s.readBack(record)
 }
 

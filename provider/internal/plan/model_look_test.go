@@ -170,6 +170,9 @@ func (c *model) kubernetes(last cluster.Kubernetes, endpoint string) cluster.Kub
 		node := stored.KubeNode
 		if node.LeaseFresh = c.now.Sub(node.Renewed) < leaseLife; node.LeaseFresh {
 			node.Ready = cluster.Yes
+			if m := c.at(node.IP); m != nil && m.trouble == nodeIsNotReady {
+				node.Ready = cluster.No
+			}
 		}
 		if before, ok := last.Nodes[name]; ok {
 			if node.LastBeat = before.LastBeat; !before.Renewed.Equal(node.Renewed) {

@@ -65,6 +65,9 @@ const (
 	kubeletFlaps
 	kubeletCrashes
 	schedulerCrashes
+	// kubeletIsCutOff is healthy and cannot reach the API. nodeIsNotReady reaches it, and says so.
+	kubeletIsCutOff
+	nodeIsNotReady
 	// etcdIsSlow answers no call in time, and etcdElects says that it has no leader. Both keep their vote.
 	etcdIsSlow
 	etcdElects
@@ -265,7 +268,7 @@ func (c *model) pass(length time.Duration) (changed bool) {
 	}
 	if c.api() {
 		for _, m := range c.machines {
-			changed = m.working() && !m.foreign && m.trouble != kubeletCrashes && c.heartbeat(m) || changed
+			changed = m.working() && !m.foreign && m.trouble != kubeletCrashes && m.trouble != kubeletIsCutOff && c.heartbeat(m) || changed
 		}
 	}
 	return changed

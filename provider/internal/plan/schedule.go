@@ -162,7 +162,7 @@ func (c *schedule) place(t task) {
 	}
 	// A cordon whose reboot is not due is lifted, since others may wait for it.
 	// After a failure nobody does, and it stays for the update that goes on.
-	if t.cordons && (c.stopped != nil || c.check(dueRules, t) == nil) {
+	if t.cordons && (c.stopped != nil || c.check(dueRules, t) == nil) && !c.bystander(t) {
 		c.cordoned[t.node] = true
 	}
 	c.list(c.noteChecks(t, blocker))

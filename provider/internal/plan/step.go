@@ -130,6 +130,8 @@ type Progress struct {
 	Failed map[Who]Step
 	// Peak is the best health that each node has shown.
 	Peak map[string]cluster.Level
+	// WasReady holds the leavers whose Node some look has found Ready.
+	WasReady map[Who]bool
 	// Recovered is since when each node has had the health that is required of it.
 	Recovered map[string]time.Time
 	// KubeletDown is since when each look has found a node's kubelet unhealthy.
@@ -151,6 +153,7 @@ func NewProgress() Progress {
 		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{}, KubeletDown: map[string]time.Time{},
 		Outage:   &Outage{},
 		Admitted: map[Who]bool{},
+		WasReady: map[Who]bool{},
 		Learning: map[uint64]time.Time{},
 	}
 }

@@ -167,6 +167,9 @@ func (s *story) faults(clause string) faults {
 				happened = true
 				joinEvents[event](s.model, m)
 				r.say("(machine %s)", mishap)
+			} else if begun && event == "finds no image" && !m.noRegistry {
+				m.noRegistry = true
+				r.say("(machine %s)", mishap)
 			} else if begun && troubles[event] != none && m.trouble == none {
 				m.trouble = troubles[event]
 				r.say("(machine %s)", mishap)
@@ -290,7 +293,7 @@ var troubles = map[string]trouble{
 
 	"is off": off, "hangs": hung, "loses its Talos API": mute, "is firewalled": firewalled, "has a crashing etcd": etcdCrashes,
 	"has a crashing API server": apiCrashes, "has a flapping kubelet": kubeletFlaps, "has a crashing kubelet": kubeletCrashes,
-	"has a crashing scheduler": schedulerCrashes,
+	"has a crashing scheduler": schedulerCrashes, "is cut off from the API": kubeletIsCutOff, "is not Ready": nodeIsNotReady,
 }
 
 func (s *story) happen(place, event string) {
@@ -316,6 +319,9 @@ func (s *story) happen(place, event string) {
 		m.userData = m.config
 	case event == "loses its user data":
 		m.userData = nil
+	case troubles[event] == kubeletIsCutOff:
+		m.trouble = kubeletIsCutOff
+		s.pass(leaseLife)
 	case event == "is back":
 		s.revive(m)
 	case joinEvents[event] != nil:

@@ -2,11 +2,14 @@ package reconcile
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
 // drain marks the cordon as ours before the first eviction, so that whatever
@@ -53,7 +56,24 @@ func (e *executor) drain(ctx context.Context, step plan.Step) error {
 		"to go on regardless, set rollout.onDrainTimeout to proceed. " + e.undoCordon(ctx, step)}
 }
 
-// undoCordon puts a node back in service after its drain has failed, and says where
+// uncordonIfRefused passes on the result of a step that follows a drain. After one that
+// has failed for good the node still runs as it did, and the run does no more for it.
+// After a lost reply it may be going down, so the cordon stays.
+func (e *executor) uncordonIfRefused(ctx context.Context, step plan.Step, err error) error {
+	var final *finalError
+	switch {
+	case step.KubeNode.Cordon.State == "":
+		return err
+	case errors.As(err, &final):
+	case errors.As(err, new(*talos.RejectedError)):
+		final = &finalError{reason: err.Error()}
+	default:
+		return err
+	}
+	return &finalError{final.reason, strings.TrimSpace(final.remedy + " " + e.undoCordon(ctx, step))}
+}
+
+// undoCordon puts back in service a node that will not be taken down, and says where
 // it stands. The pods that were evicted may have no other node to go to.
 func (e *executor) undoCordon(ctx context.Context, step plan.Step) string {
 	const stays = " stays cordoned until an update finishes or reverts the change"
@@ -62,6 +82,9 @@ func (e *executor) undoCordon(ctx context.Context, step plan.Step) string {
 	}
 	if err := e.api(func(c *kube.Client) error { return c.Uncordon(ctx, step.KubeNode.Name) }); err != nil {
 		return step.Who.Name + stays + " (" + explain(err) + ")."
+	}
+	if step.KubeNode.Cordon.State == cluster.Skipped && step.Kind != plan.Drain {
+		return step.Who.Name + " was not taken down."
 	}
 	return step.Who.Name + " was not taken down, and this update's cordon is lifted."
 }

@@ -32,16 +32,18 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 		return e.apply(ctx, step)
 	case plan.Try:
 		return e.try(ctx, step)
-	case plan.Stage, plan.Reboot, plan.Rejoin:
+	case plan.Reboot:
+		return e.uncordonIfRefused(ctx, step, e.stage(ctx, step))
+	case plan.Stage, plan.Rejoin:
 		return e.stage(ctx, step)
 	case plan.DryRun:
 		return e.dryRun(ctx, step)
 	case plan.Pull:
 		return e.pullAll(ctx, step)
 	case plan.Install:
-		return e.install(ctx, step)
+		return e.uncordonIfRefused(ctx, step, e.install(ctx, step))
 	case plan.Upgrade:
-		return e.upgrade(ctx, step)
+		return e.uncordonIfRefused(ctx, step, e.upgrade(ctx, step))
 	case plan.Drain:
 		return e.drain(ctx, step)
 	case plan.SyncManifests:

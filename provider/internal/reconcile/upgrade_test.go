@@ -71,7 +71,9 @@ func TestAFailedUpgradeStopsTheRolloutAndRollsNothingBack(t *testing.T) {
 	w.At(1).Clear(sim.ImagePullFails)
 
 	w.At(1).Inject(sim.UpgradeFails)
-	w.upFails("cannot install Talos v1.14.0 on w-1", "the installer exited with code", "Done:", "upgrade cp-1 from Talos v1.13.9 to v1.14.0")
+	w.upFails("cannot install Talos v1.14.0 on w-1", "the installer exited with code", "Done:", "upgrade cp-1 from Talos v1.13.9 to v1.14.0",
+		"w-1 was not taken down, and this update's cordon is lifted.")
+	w.requireInService("w-1")
 	w.At(1).Clear(sim.UpgradeFails)
 
 	w.At(1).Inject(sim.UpgradeRollsBack)

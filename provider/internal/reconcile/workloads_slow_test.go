@@ -39,8 +39,8 @@ func TestOneNodeWithABudgetIsUpgradedOnceItsChecksHold(t *testing.T) {
 	const unmet = "rollout.checks[0]: Deployment default/web does not meet `object.status.readyReplicas > 1`"
 	failing, holding := check("apps/v1", "Deployment", "", "object.status.readyReplicas > 1"), check("apps/v1", "Deployment", "default", "object.status.readyReplicas == 1")
 	w.spec.Rollout.Checks = failing
-	w.upFails("cannot drain cp-1: " + unmet + ". Waited 1s (rollout.checks[0].timeout).")
-	require.Contains(t, w.said.String(), "status: drain cp-1: "+unmet)
+	w.upFails("cannot mark cp-1 as out of service: " + unmet + ". Waited 1s (rollout.checks[0].timeout).")
+	require.Contains(t, w.said.String(), "status: mark cp-1 as out of service: "+unmet)
 	require.Empty(t, w.Calls(upgrading))
 
 	text, err := w.secrets.Talosconfig(pki.TalosconfigOptions{Endpoints: []string{w.Address(0)}}, time.Now())
