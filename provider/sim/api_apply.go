@@ -148,6 +148,7 @@ func (b *boot) resolveMode(requested applyMode, active, next *machineConfig) (mo
 }
 
 func (b *boot) takeConfig(cfg *machineConfig, mode applyMode, tryFor time.Duration) {
+	b.judgeKeys(cfg)
 	if mode != applyTry {
 		b.persist(cfg)
 	}

@@ -35,7 +35,7 @@ func (a machineAPI) Kubeconfig(_ *emptypb.Empty, stream dataStream) error {
 	name, user := cluster.Name(), "admin@"+cluster.Name()
 	text, err := clientcmd.Write(clientcmdapi.Config{
 		Clusters: map[string]*clientcmdapi.Cluster{
-			name: {Server: cluster.Endpoint().String(), CertificateAuthorityData: []byte(cfg.kubernetesRoots)},
+			name: {Server: cluster.Endpoint().String(), CertificateAuthorityData: []byte(pki.Bundle(nil, issuerLast(cluster.IssuingCA(), cluster.AcceptedCAs())))},
 		},
 		AuthInfos:      map[string]*clientcmdapi.AuthInfo{user: {ClientCertificateData: cert, ClientKeyData: key}},
 		Contexts:       map[string]*clientcmdapi.Context{user: {Cluster: name, AuthInfo: user, Namespace: "default"}},

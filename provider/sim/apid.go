@@ -64,12 +64,10 @@ func (b *boot) runAPID(ctx context.Context, maintenance bool) {
 		b.service(serviceAPID).up()
 	})
 
-	// Forwarded calls must follow a change of CA.
+	// Talos dials its peers anew whenever it has new certificates. Its clients' connections stay.
 	for known := currentTLS(); b.m.await(ctx, func() bool { return b.tls != known }); {
-		previous := known
-		if known = currentTLS(); previous != nil && !known.ClientCAs.Equal(previous.ClientCAs) {
-			server.ForgetPeers()
-		}
+		known = currentTLS()
+		server.ForgetPeers()
 	}
 
 	b.update(func() { b.apid = nil })

@@ -13,6 +13,7 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/api/machine"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
+	"github.com/siderolabs/talos/pkg/machinery/resources/secrets"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/etcd"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/kube"
@@ -61,6 +62,7 @@ type boot struct {
 	vip                    netip.Addr
 	everHeld               []netip.Addr // certificates cover addresses that have gone
 	tls                    *tls.Config
+	apidSecrets            *secrets.APICertsSpec // what tls was made from
 	apid                   *wire.Queue
 	listsPeers             bool
 
@@ -81,6 +83,7 @@ type boot struct {
 	pods        map[string]kube.StaticPod
 	polledPods  map[string]kube.StaticPod // pods as Talos last saw them
 	kubeAPI     *wire.Port
+	serving     servingAPI // while there is a kubeAPI
 	manifests   manifestState
 }
 

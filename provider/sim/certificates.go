@@ -7,7 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/siderolabs/crypto/x509"
 	"github.com/siderolabs/talos/pkg/machinery/constants"
+	"github.com/siderolabs/talos/pkg/machinery/resources/secrets"
 	"github.com/siderolabs/talos/pkg/machinery/role"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/internal/apid"
@@ -19,6 +21,7 @@ const apidCertificateLifetime = 24 * time.Hour
 // apidIdentity is what apid's certificate is made from.
 type apidIdentity struct {
 	roots string
+	token string
 	hosts string // separated by spaces; the first is the common name
 }
 
@@ -30,7 +33,7 @@ func (b *boot) superviseCertificates(ctx context.Context) {
 			return apidIdentity{}, false
 		}
 		hosts := slices.Concat([]string{b.fqdn(), b.m.hostname, "127.0.0.1"}, addressTexts(b.everHeld), b.config.Machine().Security().CertSANs())
-		return apidIdentity{roots: b.config.talosRoots, hosts: strings.Join(hosts, " ")}, true
+		return apidIdentity{roots: b.config.talosRoots, token: b.config.Machine().Security().Token(), hosts: strings.Join(hosts, " ")}, true
 	}, func(ctx context.Context, identity apidIdentity) {
 		for b.renewCertificate(ctx, strings.Fields(identity.hosts)) && sleep(ctx, apidCertificateLifetime/2) {
 			continue
@@ -38,7 +41,9 @@ func (b *boot) superviseCertificates(ctx context.Context) {
 	})
 }
 
-// renewCertificate blocks a worker until some control plane's trustd signs.
+// renewCertificate blocks a worker until some control plane's trustd signs, and
+// apid keeps what it has meanwhile. A worker's apid trusts the CAs in trustd's
+// reply, and not those of its own config.
 func (b *boot) renewCertificate(ctx context.Context, hosts []string) bool {
 	var (
 		signer       *machineConfig
@@ -55,12 +60,17 @@ func (b *boot) renewCertificate(ctx context.Context, hosts []string) bool {
 		return false
 	}
 
-	ca, err := pki.Load(signer.Machine().Security().IssuingCA())
+	security := signer.Machine().Security()
+	ca, err := pki.Load(security.IssuingCA())
 	if err != nil {
 		return false // no key in the config, so no apid
 	}
 	server, err := ca.Issue(b.leaf(hosts[0], hosts))
 	if err != nil {
+		return false
+	}
+	shown := &secrets.APICertsSpec{AcceptedCAs: issuerLast(security.IssuingCA(), security.AcceptedCAs())}
+	if shown.Server, err = pki.Encode(server); err != nil {
 		return false
 	}
 
@@ -70,10 +80,15 @@ func (b *boot) renewCertificate(ctx context.Context, hosts []string) bool {
 		leaf := b.leaf("apid", nil)
 		leaf.Organizations = []string{string(role.Impersonator)}
 		client, err := ca.Issue(leaf)
+		if err == nil {
+			shown.Client, err = pki.Encode(client)
+		}
 		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &client, err }
+	} else {
+		shown.AcceptedCAs = []*x509.PEMEncodedCertificate{{Crt: []byte(pki.Bundle(nil, shown.AcceptedCAs))}}
 	}
 
-	b.update(func() { b.tls = config })
+	b.update(func() { b.tls, b.apidSecrets = config, shown })
 	return true
 }
 

@@ -26,7 +26,8 @@ type cluster struct {
 
 	server      *kube.Server // nil until an API server pod first starts
 	settings    kube.Settings
-	apiRun      int // zero unless the process is up with these settings
+	secretbox   string // the first key with which Secrets were stored
+	apiRun      int    // zero unless the process is up with these settings
 	session     *kube.Session
 	lastSession *kube.Session
 }

@@ -31,6 +31,8 @@ type machineConfig struct {
 
 	// discovery is equal on machines that find each other, and empty if it is off.
 	discovery string
+	// kubernetesAccess is the CAs and the token, with which the kubelet and the static pods restart.
+	kubernetesAccess string
 	// kubelet changes when the kubelet has to restart.
 	kubelet string
 	vip     netip.Addr
@@ -56,8 +58,9 @@ func (v talosVersion) load(text []byte) (*machineConfig, error) {
 	if cluster.Discovery().Enabled() && cluster.Discovery().Registries().Service().Enabled() {
 		c.discovery = cluster.ID() + " " + cluster.Secret()
 	}
+	c.kubernetesAccess = fmt.Sprintln(c.kubernetesRoots, cluster.Token().ID(), cluster.Token().Secret())
 	c.kubelet = fmt.Sprint(kubelet.Image(), kubelet.ExtraArgs(), kubelet.ExtraConfig(), kubelet.ExtraMounts(),
-		kubelet.NodeIP().ValidSubnets(), c.kubernetesRoots)
+		kubelet.NodeIP().ValidSubnets(), c.kubernetesAccess)
 	c.vip = configuredVIP(c)
 	return c, nil
 }

@@ -30,6 +30,8 @@ type systemDisk struct {
 	hasCNI bool
 	images map[storedImage]bool
 
+	kubeletCertificate *kubeletCertificate
+
 	ephemeral partition
 	files     []string // that machine.files has created
 	parts     []string // of EPHEMERAL, that have partitions of their own

@@ -36,6 +36,7 @@ func (b *boot) superviseKubelet(ctx context.Context) {
 			b.service(serviceKubelet).enter(stateFinished, "Service finished successfully")
 		})
 
+		b.update(b.checkKubeletCertificate)
 		if !b.awaitTime(ctx, serviceKubelet) {
 			return
 		}
@@ -53,6 +54,9 @@ func (b *boot) superviseKubelet(ctx context.Context) {
 			b.kubeletRun, b.kubeletConfig = runs, b.config
 			b.service(serviceKubelet).up()
 		})
+		if read(b.m.sim, func() bool { return b.kubeletRun != 0 }) {
+			b.bootstrapKubelet(ctx)
+		}
 		<-ctx.Done()
 	})
 }

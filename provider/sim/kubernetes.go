@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -51,6 +52,7 @@ func (c *cluster) nodeNames(ctx context.Context) []string {
 // demand is an API server pod's start. There is one process for all of them, so
 // it takes the settings of the pod that started last.
 func (c *cluster) demand(settings kube.Settings) {
+	c.secretbox = cmp.Or(c.secretbox, settings.Secretbox)
 	if settings != c.settings {
 		c.settings, c.apiRun = settings, 0
 	}

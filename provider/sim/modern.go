@@ -122,6 +122,8 @@ func (m *Machine) wipePart(name string) {
 	switch name {
 	case "CRI":
 		m.disk.images = nil
+	case "KUBELET":
+		m.disk.kubeletCertificate = nil
 	case "ETCD":
 		m.disk.etcd = nil
 		if err := os.RemoveAll(m.path(constants.EtcdDataPath)); err != nil {

@@ -26,7 +26,7 @@ func (b *boot) knows(cp *boot) bool {
 	if cp == b || b.discovers(cp) || cp.answersOn(b.endpoint().Addr()) {
 		return true
 	}
-	api := b.apiAtEndpoint()
+	api := b.apiAtEndpoint(anyAPI)
 	return api != nil && cp.kubeAPI != nil && cp.cluster() == api.cluster()
 }
 
@@ -38,46 +38,58 @@ func (b *boot) endpoint() netip.AddrPort {
 }
 
 func (b *boot) trustsAPIOf(cp *boot) bool {
-	return cp.online() && cp.kubeAPI != nil && strings.Contains(b.config.kubernetesRoots, cp.config.kubernetesCA)
+	return cp.online() && cp.kubeAPI != nil && strings.Contains(b.config.kubernetesRoots, cp.serving.config.kubernetesCA)
 }
 
-func (b *boot) apiAtEndpoint() *boot {
+func anyAPI(*boot) bool { return true }
+
+func (b *boot) apiAtEndpoint(admits func(cp *boot) bool) *boot {
 	endpoint := b.endpoint()
 
 	return find(b.m.sim.controlPlanes, func(cp *boot) bool {
-		return b.trustsAPIOf(cp) &&
+		return b.trustsAPIOf(cp) && admits(cp) &&
 			((cp.answersOn(endpoint.Addr()) && cp.kubeAPI.Number == endpoint.Port()) || b.m.sim.balances(endpoint, cp))
 	})
 }
 
-// session returns the Kubernetes that this machine's kubelet reaches, or nil.
-// KubePrism adds the local and the discovered API servers to the endpoint.
-func (b *boot) session() *kube.Session {
+// reachAPI returns a control plane whose API server this machine's kubelet reaches
+// and trusts, and which admits it. KubePrism adds the local and the discovered
+// API servers to the endpoint.
+func (b *boot) reachAPI(admits func(cp *boot) bool) *boot {
 	if b.config == nil || !b.online() {
 		return nil
 	}
-
-	var api *boot
 	if b.config.Machine().Features().KubePrism().Enabled() {
-		if api = b; b.kubeAPI == nil {
-			api = find(b.m.sim.controlPlanes, func(cp *boot) bool { return b.trustsAPIOf(cp) && b.discovers(cp) })
+		if b.trustsAPIOf(b) && admits(b) {
+			return b
+		}
+		if api := find(b.m.sim.controlPlanes, func(cp *boot) bool { return b.trustsAPIOf(cp) && admits(cp) && b.discovers(cp) }); api != nil {
+			return api
 		}
 	}
-	if api == nil {
-		api = b.apiAtEndpoint()
-	}
+	return b.apiAtEndpoint(admits)
+}
+
+// session returns the Kubernetes that takes the certificate of this machine's kubelet, or nil.
+func (b *boot) session() *kube.Session {
+	api := b.reachAPI(b.m.disk.kubeletCertificate.acceptedBy)
 	if api == nil || api.cluster() == nil {
 		return nil
 	}
 	return api.cluster().session
 }
 
-// trustd returns a control plane that would sign this worker's certificate.
+// trustd returns a control plane that would sign this worker's certificate. It knows
+// the one token of its active config. On Talos any of them may be the one to answer,
+// so one that trusts other CAs than the worker does comes first.
 func (b *boot) trustd() *boot {
-	return find(b.m.sim.controlPlanes, func(cp *boot) bool {
+	signs := func(cp *boot) bool {
 		return cp.healthy(serviceTrustd) && strings.Contains(b.config.talosRoots, cp.config.talosCA) &&
 			cp.config.Machine().Security().Token() == b.config.Machine().Security().Token() && b.knows(cp)
-	})
+	}
+	differs := func(cp *boot) bool { return cp.config.talosRoots != b.config.talosRoots && signs(cp) }
+
+	return cmp.Or(find(b.m.sim.controlPlanes, differs), find(b.m.sim.controlPlanes, signs))
 }
 
 // etcdPeer returns a control plane whose member would take this one's requests.

@@ -44,6 +44,7 @@ func (b *boot) publish() {
 	b.listNetwork(&list)
 	b.listRuntime(&list)
 	b.listConfig(&list)
+	b.listSecrets(&list)
 	b.listPeers(&list)
 	b.listKubernetes(&list)
 

@@ -81,7 +81,7 @@ func (b *boot) renderStaticPod(c component) podSpec {
 		}
 	}
 
-	secrets := fmt.Sprint(b.config.kubernetesRoots)
+	secrets := b.config.kubernetesAccess
 	if c.name == k8s.APIServerID {
 		cluster := b.config.Cluster()
 		spec.hosts = slices.Concat(
@@ -200,6 +200,7 @@ func (b *boot) runAPIServer(ctx context.Context, spec podSpec) error {
 	var c *cluster
 	b.update(func() {
 		if c = b.cluster(); c != nil {
+			b.judgeKeys(spec.config)
 			c.demand(apiServerSettings(spec.config))
 		}
 	})
@@ -209,7 +210,7 @@ func (b *boot) runAPIServer(ctx context.Context, spec podSpec) error {
 
 	port := &wire.Port{Number: uint16(spec.config.Cluster().LocalAPIServerPort()), Queue: wire.NewQueue()}
 	b.update(func() {
-		b.kubeAPI = port
+		b.kubeAPI, b.serving = port, servingAPI{config: spec.config, since: time.Now()}
 		b.reportPod(spec, "", "")
 	})
 	defer b.update(func() { b.kubeAPI = nil })

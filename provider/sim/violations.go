@@ -25,8 +25,8 @@ type disruption struct {
 
 // Violations describes the dangerous things that clients did, oldest first: a
 // second etcd cluster, a step that cost a quorum which could have been kept, an install over the
-// version to fall back on, or a worker taken down undrained. Resets are struck off once they have left
-// their whole cluster blank, since that was a destroy or a restore.
+// version to fall back on, a swapped etcd CA or encryption key, or a worker taken down undrained. Resets are struck off
+// once they have left their whole cluster blank, since that was a destroy or a restore.
 func (s *Simulator) Violations() []string {
 	return read(s, func() []string {
 		texts := []string{}
@@ -69,6 +69,24 @@ func (b *boot) judgeBootstrap() {
 	}
 }
 
+// judgeKeys runs when a member's machine is given a config, and when its API server
+// starts. Talos takes either without a word, and keeps no list of former ones.
+func (b *boot) judgeKeys(cfg *machineConfig) {
+	c := b.cluster()
+	if c == nil || !cfg.Machine().Type().IsControlPlane() {
+		return
+	}
+	judge := func(swapped bool, what string) {
+		text := b.m.label() + " was given another " + what
+		if swapped && !slices.ContainsFunc(b.m.sim.violations, func(v violation) bool { return v.text == text }) {
+			b.m.sim.violate(nil, "%s", text)
+		}
+	}
+	judge(cfg.etcdCA != c.etcdCA, "etcd CA than its cluster's, so its member and the others cannot trust each other")
+	judge(c.secretbox != "" && cfg.Cluster().SecretboxEncryptionSecret() != c.secretbox,
+		"secretbox key than its cluster's, so it cannot read the stored Secrets")
+}
+
 // judgeQuorum runs just before the member stops. One or two members cannot keep
 // a quorum through a reboot, but one of two could have left before its reset.
 func (b *boot) judgeQuorum(cause disruption) {
@@ -92,11 +110,11 @@ func (b *boot) judgeDrain(ctx context.Context, cause disruption) {
 	var (
 		s        = b.m.sim
 		session  *kube.Session
-		name, ca string
+		name, id string
 	)
 	s.mu.Lock()
 	if cause.verb != "" && !b.controlPlane && b.stopped == 0 && b.report.Registered {
-		session, name, ca = b.session(), b.nodeName(), b.config.talosCA
+		session, name, id = b.session(), b.nodeName(), b.config.Cluster().ID()
 	}
 	s.mu.Unlock()
 	if session == nil {
@@ -112,7 +130,7 @@ func (b *boot) judgeDrain(ctx context.Context, cause disruption) {
 
 	var excused func() bool
 	if cause.wipes {
-		excused = s.noneLeft(func(m *Machine) bool { return m.disk.config != nil && m.disk.config.talosCA == ca })
+		excused = s.noneLeft(func(m *Machine) bool { return m.disk.config != nil && m.disk.config.Cluster().ID() == id })
 	}
 	b.update(func() { s.violate(excused, "worker %s was %s undrained: %s", b.m.label(), cause.verb, why) })
 }

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -52,19 +53,22 @@ func (s *Server) forward(stream grpc.ServerStream, method string, mode proxy.Mod
 }
 
 // ForgetPeers makes the next forwarded call dial afresh, with the current TLS config.
+// Calls under way go on, such as the one that changed the config.
 func (s *Server) ForgetPeers() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
 	for _, conn := range s.peers {
-		time.AfterFunc(10*time.Second, func() { _ = conn.Close() }) // the call that changed the config may be on it
+		if conn.GetState() == connectivity.TransientFailure {
+			_ = conn.Close()
+		} else {
+			s.forgotten = append(s.forgotten, conn)
+		}
 	}
 	clear(s.peers)
 }
 
 func (s *Server) connection(target string) (*grpc.ClientConn, error) {
-	current := s.config.TLS()
-
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
@@ -75,7 +79,7 @@ func (s *Server) connection(target string) (*grpc.ClientConn, error) {
 		return conn, nil
 	}
 
-	host := strings.Trim(target, "[]")
+	host, current := strings.Trim(target, "[]"), s.config.TLS()
 	conn, err := grpc.NewClient("passthrough:///"+net.JoinHostPort(host, "50000"),
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return s.config.Dial(host) }),
 		grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{

@@ -42,8 +42,9 @@ type Server struct {
 	grpc     *grpc.Server
 	handlers map[string]func(grpc.ServerStream) error
 
-	mu    sync.Mutex
-	peers map[string]*grpc.ClientConn // nil once closed
+	mu        sync.Mutex
+	peers     map[string]*grpc.ClientConn // nil once closed
+	forgotten []*grpc.ClientConn
 }
 
 // Serve answers on the listener until Close.
@@ -86,7 +87,10 @@ func (s *Server) Close(grace time.Duration) {
 	for _, conn := range s.peers {
 		_ = conn.Close()
 	}
-	s.peers = nil
+	for _, conn := range s.forgotten {
+		_ = conn.Close()
+	}
+	s.peers, s.forgotten = nil, nil
 }
 
 func (s *Server) register(description *grpc.ServiceDesc, implementation any) {

@@ -216,8 +216,16 @@ func (r *reader) absorbRest(name string, document object) {
 			set(r.main, "cluster.network.cni.name", "none")
 		}
 	case "KubeAPIServerCAConfig":
-		if accepted, _ := document["acceptedCAs"].([]any); len(accepted) > 0 {
-			document["first"] = accepted[0]
+		accepted, _ := document["acceptedCAs"].([]any)
+		if document["issuingCA"] == nil && len(accepted) > 0 { // the library wants a worker to have a cluster.ca too
+			document["first"], accepted = accepted[0], accepted[1:]
+		}
+		var further []any
+		for _, ca := range accepted {
+			further = append(further, object{"crt": base64.StdEncoding.EncodeToString(fmt.Append(nil, ca))})
+		}
+		if further != nil {
+			set(r.main, "cluster.acceptedCAs", further)
 		}
 		pem("cluster.ca.crt", "first")
 		pem("cluster.ca.crt", "issuingCA.cert")

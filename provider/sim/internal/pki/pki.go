@@ -105,8 +105,14 @@ func (a *Authority) IssuePEM(leaf Leaf) (cert, key []byte, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	pair, err := Encode(issued)
+	return pair.Crt, pair.Key, err
+}
+
+// Encode gives an issued certificate and its key as PEM.
+func Encode(issued tls.Certificate) (*pemx509.PEMEncodedCertificateAndKey, error) {
 	der, err := x509.MarshalPKCS8PrivateKey(issued.PrivateKey)
-	return encode("CERTIFICATE", issued.Certificate[0]), encode("PRIVATE KEY", der), err
+	return &pemx509.PEMEncodedCertificateAndKey{Crt: encode("CERTIFICATE", issued.Certificate[0]), Key: encode("PRIVATE KEY", der)}, err
 }
 
 func (a *Authority) newKey() (crypto.Signer, error) {

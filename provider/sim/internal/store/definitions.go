@@ -17,13 +17,14 @@ import (
 	"github.com/siderolabs/talos/pkg/machinery/resources/k8s"
 	"github.com/siderolabs/talos/pkg/machinery/resources/network"
 	"github.com/siderolabs/talos/pkg/machinery/resources/runtime"
+	"github.com/siderolabs/talos/pkg/machinery/resources/secrets"
 	talostime "github.com/siderolabs/talos/pkg/machinery/resources/time"
 	"github.com/siderolabs/talos/pkg/machinery/resources/v1alpha1"
 )
 
 var namespaces = []string{
 	cluster.NamespaceName, config.NamespaceName, etcd.NamespaceName, hardware.NamespaceName, k8s.NamespaceName,
-	k8s.ControlPlaneNamespaceName, network.NamespaceName, runtime.NamespaceName,
+	k8s.ControlPlaneNamespaceName, network.NamespaceName, runtime.NamespaceName, secrets.NamespaceName,
 }
 
 var kinds = []meta.ResourceWithRD{
@@ -38,6 +39,7 @@ var kinds = []meta.ResourceWithRD{
 	&network.AddressStatus{}, &network.HardwareAddr{}, &network.HostnameStatus{}, &network.LinkStatus{}, &network.NodeAddress{},
 	&runtime.Diagnostic{}, &runtime.ExtensionStatus{}, &runtime.MachineStatus{}, &runtime.PlatformMetadata{},
 	&runtime.SecurityState{}, &runtime.Version{},
+	&secrets.API{}, &secrets.EtcdRoot{}, &secrets.KubernetesRoot{}, &secrets.OSRoot{},
 	&talostime.Status{},
 	&v1alpha1.Service{},
 }

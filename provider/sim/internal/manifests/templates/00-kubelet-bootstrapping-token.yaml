@@ -7,3 +7,5 @@ metadata:
 stringData:
   token-id: "{{ .Cluster.Token.ID }}"
   token-secret: "{{ .Cluster.Token.Secret }}"
+  usage-bootstrap-authentication: "true"
+  auth-extra-groups: system:bootstrappers:nodes
