@@ -2,7 +2,6 @@ package sim
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -86,13 +85,4 @@ func (b *boot) bootstrapKubelet(ctx context.Context) {
 			return
 		}
 	}
-}
-
-// signer is the control plane whose controller manager leads, and so signs the
-// kubelets' certificates. New secrets restart a control plane's pods together, and
-// a leader that restarts hands over, so it is the one whose pods are oldest. Some
-// API server pod must be up.
-func (c *cluster) signer() *boot {
-	up := slices.DeleteFunc(slices.Clone(c.sim.controlPlanes), func(b *boot) bool { return b.cluster() != c || b.kubeAPI == nil })
-	return slices.MinFunc(up, func(a, b *boot) int { return a.serving.since.Compare(b.serving.since) })
 }

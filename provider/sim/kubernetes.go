@@ -90,6 +90,7 @@ func (c *cluster) startKubernetes() error {
 	c.server = server
 	s.tasks.Go(c.superviseAPIServer)
 	s.tasks.Go(c.superviseSession)
+	s.tasks.Go(c.superviseRootCA)
 	return nil
 }
 

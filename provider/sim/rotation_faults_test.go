@@ -109,7 +109,7 @@ func (o operator) awaitRefusedToken(i int) {
 	})
 }
 
-func TestTalosctlRotatesBothCAsAndCutsOffTheWorkerThatItWasNotToldOf(t *testing.T) {
+func TestTalosctlRotatesBothCAsAndCutsOffAWorkerThatWasOff(t *testing.T) {
 	program, dir := simtest.Talosctl(t), t.TempDir()
 	delays := sim.Fast()
 	delays.LeaseRenew = aWhile / 3
@@ -248,6 +248,10 @@ func TestAKubeletNeedsAValidTokenOnlyWhileItHasNoCertificate(t *testing.T) {
 	o.WaitFor("the new CA", func() bool { return o.listNodes(o.kubeconfig()) == nil })
 	o.WaitFor("the control plane's kubelet", o.heartbeats("cp-1"))
 	require.Never(t, o.heartbeats("w-1"), aWhile, aWhile/5)
+	o.WaitFor("the CA that pods trust", func() bool {
+		published, err := o.Kubernetes().CoreV1().ConfigMaps("kube-system").Get(o.Context(), "kube-root-ca.crt", metav1.GetOptions{})
+		return err == nil && published.Data["ca.crt"] == string(next.Certs.K8s.Crt)
+	})
 
 	t.Log("In that pass it discards the certificate, and its old token gets it no other.")
 	trust(worker, next.Certs.K8s)

@@ -25,7 +25,7 @@ type disruption struct {
 
 // Violations describes the dangerous things that clients did, oldest first: a
 // second etcd cluster, a step that cost a quorum which could have been kept, an install over the
-// version to fall back on, a swapped etcd CA or encryption key, or a worker taken down undrained. Resets are struck off
+// version to fall back on, a swapped etcd CA or secretbox key, or a worker taken down undrained. Resets are struck off
 // once they have left their whole cluster blank, since that was a destroy or a restore.
 func (s *Simulator) Violations() []string {
 	return read(s, func() []string {
