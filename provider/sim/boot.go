@@ -251,7 +251,7 @@ func (b *boot) startServices() {
 	tasks := []func(context.Context){b.superviseKubelet, b.superviseNode}
 	if b.controlPlane {
 		b.makeEtcdDirectory()
-		tasks = append(tasks, b.superviseTrustd, b.superviseEtcd, b.pollPods, b.superviseExtraManifests, b.superviseManifests)
+		tasks = append(tasks, b.superviseTrustd, b.superviseEtcd, b.pollPods, b.superviseExtraManifests, b.superviseManifests, b.superviseAccounts)
 		for _, component := range components(b.config) {
 			tasks = append(tasks, func(ctx context.Context) { b.superviseStaticPod(ctx, component.name) })
 		}

@@ -42,7 +42,7 @@ func (m *manifestState) replace(set *manifests.Set, with manifests.Set) {
 func (b *boot) renderManifests() {
 	if m := &b.manifests; b.controlPlane && b.mounted && m.renderedFor != b.config {
 		m.renderedFor = b.config
-		m.replace(&m.builtIn, manifests.Render(b.config.Cluster(), b.addonImages()))
+		m.replace(&m.builtIn, manifests.Render(b.config.Cluster(), b.addonImages(), b.config.Machine().Features().KubernetesTalosAPIAccess().Enabled()))
 	}
 }
 

@@ -29,7 +29,7 @@ type Images struct {
 }
 
 // Render returns the built-in manifests.
-func Render(cluster config.ClusterConfig, images Images) Set {
+func Render(cluster config.ClusterConfig, images Images, talosAPIAccess bool) Set {
 	builtIn := map[string]bool{
 		"00-kubelet-bootstrapping-token": true,
 		"05-flannel":                     cluster.Network().CNI().Name() == constants.FlannelCNI,
@@ -37,6 +37,7 @@ func Render(cluster config.ClusterConfig, images Images) Set {
 		"11-core-dns":                    cluster.CoreDNS().Enabled(),
 		"11-core-dns-svc":                cluster.CoreDNS().Enabled(),
 		"11-kube-config-in-cluster":      true,
+		"13-talos-service-account-crd":   talosAPIAccess,
 	}
 
 	manifests := Set{}
