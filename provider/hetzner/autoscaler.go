@@ -88,7 +88,7 @@ func (autoscalerResource) Delete(ctx context.Context, req autoscalerRequest) err
 func (autoscalerResource) Diff(ctx context.Context, req autoscalerRequest) bool {
 	scaler, _, err := readAutoscaler(ctx, req.Inputs)
 	// With no update to follow, the check is here for its warnings.
-	return err != nil || scaler.differs(req.State.Deployed) || triggered(req) || checkPoolSettings(ctx, req) != nil
+	return err != nil || scaler.differs(req.State.Deployed) || triggered(req) || lastRestore(req.Inputs) != req.State.Restored || checkPoolSettings(ctx, req) != nil
 }
 
 func (r autoscalerResource) Create(ctx context.Context, req autoscalerRequest) (autoscalerResponse, error) {
@@ -114,11 +114,14 @@ func (autoscalerResource) Update(ctx context.Context, req autoscalerRequest) (au
 	}
 	state := req.State
 	if state.Deployed = scaler.outcome(); scaler.untouched(req.State.Deployed) {
-		state.Trigger = triggerOf(req.Inputs)
+		state.Trigger, state.Restored = triggerOf(req.Inputs), lastRestore(req.Inputs)
 		return respond(req, state), nil
 	}
 
-	err = scaler.apply(ctx, pools.Cluster)
+	// This comes first, so that no server is judged by a Node that the restore took away.
+	if err = restartAfterRestore(ctx, req.Inputs, pools, &state); err == nil {
+		err = scaler.apply(ctx, pools.Cluster)
+	}
 	if former, firewall := readID(req.OldInputs.Get("firewallId")), readID(req.Inputs.Get("firewallId")); err == nil && former != 0 && former != firewall {
 		err = pools.Cloud.GuardAutoscaled(ctx, pools.Scope, former, firewall)
 	}

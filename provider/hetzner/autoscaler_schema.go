@@ -55,14 +55,16 @@ func (s *AutoscalerArgs) Annotate(a infer.Annotator) {
 // AutoscalerState are the outputs of Autoscaler.
 type AutoscalerState struct {
 	Deployed
-	Trigger string                    `pulumi:"trigger,optional"`
-	Pools   map[string]AutoscaledPool `pulumi:"pools"`
+	Trigger  string                    `pulumi:"trigger,optional"`
+	Pools    map[string]AutoscaledPool `pulumi:"pools"`
+	Restored string                    `pulumi:"restored,optional"`
 }
 
 // Annotate describes the outputs.
 func (s *AutoscalerState) Annotate(a infer.Annotator) {
 	a.Describe(&s.Trigger, "A hash of the last `scaleDownTrigger` that was carried out.")
 	a.Describe(&s.Pools, describeAutoscaled)
+	a.Describe(&s.Restored, "A hash of the `id` of the last restore after which the servers' kubelets were restarted.")
 }
 
 // AutoscaledPool is the state of an autoscaled pool.

@@ -77,8 +77,8 @@ type LifecycleSettings struct {
 func (s *LifecycleSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.WaitFor, "The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.")
 	a.Describe(&s.Rollout, "How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.")
-	a.Describe(&s.Backup, "Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. "+
-		"If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.")
+	a.Describe(&s.Backup, "Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. "+
+		"If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.")
 	a.Describe(&s.Restore, "Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. "+
 		"Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.")
 	a.Describe(&s.Reinstall, DescribeReinstall("every node in turn"))

@@ -9,16 +9,14 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"slices"
-	"strings"
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
-	"gocloud.dev/blob"
+	"github.com/klauspost/compress/zstd"
 	"gocloud.dev/gcerrors"
 )
 
-// Origin is a stored snapshot, and the keys that may open it.
+// Origin is a stored snapshot or a folder of them, and the keys that may open it.
 type Origin struct {
 	File       Location
 	Identities []age.Identity
@@ -26,7 +24,7 @@ type Origin struct {
 
 // ParseOrigin reads the URL of a snapshot and its key, which may be empty.
 func ParseOrigin(from, ageIdentity string) (origin Origin, err error) {
-	if origin.File, err = ParseSnapshotLocation(from); err == nil && ageIdentity != "" {
+	if origin.File, err = ParseLocation(from); err == nil && ageIdentity != "" {
 		origin.Identities, err = ParseIdentities(ageIdentity)
 	}
 	return origin, err
@@ -85,8 +83,13 @@ func (s Store) download(ctx context.Context, origin Origin, to io.Writer) (size 
 
 	stored, check := dog.reader(file), newChecker()
 	decrypted, err := decrypt(bufio.NewReader(stored), origin.Identities)
+	var unpacked io.ReadCloser
 	if err == nil {
-		plain := dog.reader(decrypted)
+		unpacked, err = decompress(bufio.NewReader(decrypted))
+	}
+	if err == nil {
+		defer unpacked.Close()
+		plain := dog.reader(unpacked)
 		if _, err = io.Copy(io.MultiWriter(to, check), plain); plain.err != nil {
 			err = unusable("it is cut short or damaged: %v", plain.err)
 		} else if err != nil {
@@ -120,31 +123,24 @@ func (s Store) read(ctx context.Context, location Location) (io.ReadCloser, erro
 	if err == nil {
 		return file, nil
 	}
-	if names := s.newest(ctx, location); len(names) > 0 {
-		return nil, unusable("it is a folder; add the name of one snapshot in it, such as the newest: %s", strings.Join(names, ", "))
-	}
 	if gcerrors.Code(err) == gcerrors.NotFound {
 		return nil, unusable("there is no such file")
 	}
 	return nil, err
 }
 
-// newest names the last few snapshots in a folder, as far as it can be listed.
-func (s Store) newest(ctx context.Context, folder Location) []string {
-	bucket, err := s.open(ctx, folder)
+// decompress undoes the zstd that talos-backup can be told to apply before it encrypts.
+func decompress(plain *bufio.Reader) (io.ReadCloser, error) {
+	const magic = "\x28\xb5\x2f\xfd"
+	// A failed read shows again in the copy.
+	if head, _ := plain.Peek(len(magic)); string(head) != magic {
+		return io.NopCloser(plain), nil
+	}
+	decoder, err := zstd.NewReader(plain, zstd.WithDecoderConcurrency(1))
 	if err != nil {
-		return nil
+		return nil, err
 	}
-	defer bucket.Close()
-	files, _, _ := bucket.ListPage(ctx, blob.FirstPageToken, 1000, &blob.ListOptions{Delimiter: "/"})
-	slices.SortStableFunc(files, func(a, b *blob.ListObject) int { return b.ModTime.Compare(a.ModTime) })
-	var names []string
-	for _, file := range files {
-		if !file.IsDir && !strings.HasSuffix(file.Key, ".tmp") && len(names) < 3 {
-			names = append(names, file.Key)
-		}
-	}
-	return names
+	return decoder.IOReadCloser(), nil
 }
 
 func decrypt(stored *bufio.Reader, identities []age.Identity) (io.Reader, error) {

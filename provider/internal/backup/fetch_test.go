@@ -50,7 +50,6 @@ func TestAnUnusableSnapshotIsRefusedWithTheReason(t *testing.T) {
 		"another cluster, which keeps our CA in a ConfigMap": {
 			from: stored(t, withHash(database(t, rootCA, "their CA", "/registry/configmaps/fleet/home", "our CA\n"))), reason: "it is of another cluster",
 		},
-		"a folder":       {from: "file://" + dir, reason: "such as the newest: " + filepath.Base(saved.URL)},
 		"no such file":   {from: "file://" + dir + "/x", reason: "there is no such file"},
 		"no such folder": {from: "file://" + dir + "/x/y", reason: "there is no such folder"},
 		"no such object": {from: "s3://vault/x?endpoint=" + startS3(t, nil), reason: "there is no such file"},

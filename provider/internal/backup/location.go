@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -50,15 +51,6 @@ func ParseLocation(text string) (Location, error) {
 	// An endpoint reads better unescaped, and a query may hold both characters.
 	parsed.RawQuery = strings.NewReplacer("%3A", ":", "%2F", "/").Replace(query.Encode())
 	return Location{*parsed}, nil
-}
-
-// ParseSnapshotLocation is ParseLocation for a URL that must name a file.
-func ParseSnapshotLocation(text string) (Location, error) {
-	location, err := ParseLocation(text)
-	if err == nil && location.url.Path == "" {
-		return Location{}, errors.New("the URL names no file; give the URL of one snapshot, such as the url of an EtcdSnapshot")
-	}
-	return location, err
 }
 
 func checkFile(parsed *url.URL, query url.Values) error {
@@ -129,6 +121,18 @@ func endpointOf(query url.Values) string {
 		return "http://" + endpoint
 	}
 	return "https://" + endpoint
+}
+
+// usesPathStyle is the default for a custom server, since few have a host name for each bucket.
+func usesPathStyle(query url.Values, custom bool) bool {
+	style := cmp.Or(query.Get("use_path_style"), query.Get("s3ForcePathStyle"), query.Get("hostname_immutable"))
+	return style == "true" || style == "" && custom
+}
+
+// sendsChecksums is not the default for a custom server, since few take Amazon's trailers.
+func sendsChecksums(query url.Values, custom bool) bool {
+	checksums := query.Get("request_checksum_calculation")
+	return checksums == "when_supported" || checksums == "" && !custom
 }
 
 // String is the URL, in one spelling. It holds no secret.

@@ -52,8 +52,6 @@ func TestABadLocationIsRefusedWithoutRepeatingAPassword(t *testing.T) {
 		require.ErrorContains(t, err, reason, text)
 		require.NotContains(t, err.Error(), "hunter2")
 	}
-	_, err := backup.ParseSnapshotLocation("s3://vault")
-	require.ErrorContains(t, err, "names no file")
 }
 
 func TestABadKeyIsRefusedWithoutRepeatingIt(t *testing.T) {

@@ -208,12 +208,15 @@ func readBack(ctx context.Context, dog *watchdog, bucket *blob.Bucket, name stri
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
 
+const compactTime = "20060102T150405Z"
+
+func tidy(text string) string {
+	return fmt.Sprintf("%.63s", strings.Trim(unsafeInName.ReplaceAllString(text, "-"), "-"))
+}
+
 // fileName sorts by time within a cluster, and is never used twice.
 func fileName(source Source, at time.Time, encrypted bool) string {
-	tidy := func(text string) string {
-		return fmt.Sprintf("%.63s", strings.Trim(unsafeInName.ReplaceAllString(text, "-"), "-"))
-	}
-	name := strings.Join([]string{tidy(source.Cluster), at.Format("20060102T150405Z"), tidy(source.Occasion), strings.ToLower(rand.Text()[:6])}, "-")
+	name := strings.Join([]string{tidy(source.Cluster), at.Format(compactTime), tidy(source.Occasion), strings.ToLower(rand.Text()[:6])}, "-")
 	name = strings.TrimPrefix(strings.ReplaceAll(name, "--", "-"), "-") + ".snapshot"
 	if encrypted {
 		name += ".age"

@@ -25,6 +25,8 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 )
 
+const defaultRegion = "us-east-1"
+
 // Store reads and writes snapshots.
 type Store struct {
 	Dial dial.Func
@@ -52,7 +54,7 @@ func (s Store) openS3(ctx context.Context, folder Location) (*blob.Bucket, error
 	if err != nil {
 		return nil, fmt.Errorf("read the AWS settings: %w", err)
 	}
-	settings.Region = cmp.Or(settings.Region, "us-east-1")
+	settings.Region = cmp.Or(settings.Region, defaultRegion)
 
 	options := &s3blob.Options{EncryptionType: types.ServerSideEncryption(query.Get("ssetype")), KMSEncryptionID: query.Get("kmskeyid")}
 	client := s3.NewFromConfig(settings, func(o *s3.Options) {
@@ -60,11 +62,8 @@ func (s Store) openS3(ctx context.Context, folder Location) (*blob.Bucket, error
 			o.BaseEndpoint = &endpoint
 		}
 		o.EndpointOptions.DisableHTTPS = query.Get("disable_https") == "true"
-		// Few servers other than Amazon's have a host name for each bucket, or take
-		// its checksum trailers.
-		style := cmp.Or(query.Get("use_path_style"), query.Get("s3ForcePathStyle"), query.Get("hostname_immutable"))
-		o.UsePathStyle = style == "true" || style == "" && o.BaseEndpoint != nil
-		if checksums := query.Get("request_checksum_calculation"); checksums == "when_required" || checksums == "" && o.BaseEndpoint != nil {
+		o.UsePathStyle = usesPathStyle(query, o.BaseEndpoint != nil)
+		if !sendsChecksums(query, o.BaseEndpoint != nil) {
 			o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 		}
 	})

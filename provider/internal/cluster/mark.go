@@ -30,6 +30,8 @@ type Mark struct {
 	Trial string
 	// Restore names the last restore that this machine took part in, and how far that got.
 	Restore string
+	// RestoreFrom names the file that it took from a folder.
+	RestoreFrom string
 	// Install names a boot and the installer that was run in it. Until the next
 	// boot Talos shows no other sign that it is going to start another version.
 	Install string
@@ -55,7 +57,7 @@ func (m *Mark) fields() map[string]*string {
 	return map[string]*string{
 		"owner": &m.Owner, "intent": &m.IntentToken, "token": &m.NodesToken, "node": &m.Node, "pool": &m.Pool, "config": &m.Config,
 		"contract": &m.Contract, "kubeconfig-endpoint": &m.KubeconfigEndpoint, "trial": &m.Trial, "restore": &m.Restore,
-		"install": &m.Install, "reboot": &m.Reboot, "adopted": &m.Adopted, "creating": &m.Creating,
+		"install": &m.Install, "reboot": &m.Reboot, "adopted": &m.Adopted, "creating": &m.Creating, "restore-from": &m.RestoreFrom,
 		"reinstall": &m.Reinstalled.Cluster, "node-reinstall": &m.Reinstalled.Node, "founder": &m.Founder, "returned": &m.Returned,
 	}
 }

@@ -37,6 +37,10 @@ type Record struct {
 	Manifests string `json:"manifests,omitempty"`
 	// SpentRestores lists the digests of the restore IDs that can never fire again.
 	SpentRestores []string `json:"spentRestores,omitempty"`
+	// Restored is the last of those that was carried out, and not spent unused.
+	Restored string `json:"restored,omitempty"`
+	// BackupJob is the ID of the CronJob of backup.schedule as it was last seen, or empty if there was none.
+	BackupJob string `json:"backupJob,omitempty"`
 	// Reinstalled is the last Reinstalls.Cluster with which an update succeeded. A
 	// node that joins while the trigger is left out has carried that out too.
 	Reinstalled string `json:"reinstalled,omitempty"`

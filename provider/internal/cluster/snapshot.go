@@ -227,6 +227,7 @@ type Kubernetes struct {
 	Nodes map[string]KubeNode
 	// Manifests is the Config.Manifests of the last sync, if there was one.
 	Manifests string
+	BackupJob BackupJob
 }
 
 // KubeNode is a Kubernetes Node with its lease and its system pods.

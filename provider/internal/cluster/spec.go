@@ -200,6 +200,9 @@ func DefaultTimeouts() Timeouts {
 type Backup struct {
 	To            string
 	AgeRecipients []string
+	// Schedule is a cron expression, for snapshots that the cluster takes itself. Credentials are for those alone.
+	Schedule    string `json:",omitzero"`
+	Credentials S3Keys `json:",omitzero"`
 }
 
 // Restore asks for etcd to be rebuilt from a snapshot, at most once for an ID.

@@ -83,6 +83,9 @@ func (o *Observer) probeAPI(request Request) (cluster.Kubernetes, *kube.Client) 
 	}
 	if seen.Listed = err == nil; seen.Listed {
 		o.noteBeats(seen.Nodes)
+		if o.options.BackupJob {
+			seen.BackupJob = working.ReadBackupJob(ctx)
+		}
 	} else {
 		seen.Problem, working = kube.Explain(err), nil
 	}

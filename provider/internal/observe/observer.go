@@ -34,6 +34,8 @@ type Options struct {
 	// Kubernetes holds credentials for its API. If it is nil, a control plane is
 	// asked for some.
 	Kubernetes *pki.Client
+	// BackupJob includes the CronJob of the scheduled backups in each look at Kubernetes.
+	BackupJob bool
 }
 
 // Request says what one look covers.

@@ -46,7 +46,7 @@ func (s *state) markFor(n *node, pins cluster.Pins) cluster.Mark {
 		Reinstalled: s.reinstalled(n), Reboot: owedReboot(n.Machine),
 	}
 	if n.ControlPlane() {
-		mark.KubeconfigEndpoint = s.Spec.KubeconfigEndpoint
+		mark.KubeconfigEndpoint, mark.RestoreFrom = s.Spec.KubeconfigEndpoint, markedChoice(n)
 	}
 	// A create that retakes a finished cluster must not make it look unfinished.
 	if s.goal.Creating && n.ControlPlane() && (n.Machine.Config == nil || n.Machine.Config.Mark.Creating != "") {

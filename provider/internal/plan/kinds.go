@@ -42,6 +42,9 @@ const (
 	Forget Kind = "forget"
 	// Backup saves etcd's data from the step's Machine.
 	Backup Kind = "back up"
+	// ScheduleBackups deploys the CronJob that backs etcd up, and UnscheduleBackups removes it.
+	ScheduleBackups   Kind = "schedule backups"
+	UnscheduleBackups Kind = "unschedule backups"
 	// VerifySnapshot fetches the snapshot of a restore and checks it. Each run does so anew.
 	VerifySnapshot Kind = "verify snapshot"
 	// WipeEtcd erases a control plane's data and reboots it with its config.
@@ -114,6 +117,9 @@ var kinds = map[Kind]traits{
 	SpendRestore:   {etcd: keeps, retry: HealthTimeout},
 	Await:          {etcd: keeps, waits: true},
 	AwaitHealth:    {etcd: keeps, waits: true},
+
+	ScheduleBackups:   {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	UnscheduleBackups: {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 }
 
 // Retry says for how long a step of this kind is tried again after it has failed.

@@ -109,6 +109,7 @@ func (s *state) readBack(record cluster.Record) cluster.Record {
 	if synced := s.Snapshot.Kubernetes.Manifests; synced != "" {
 		record.Manifests = synced
 	}
+	record.BackupJob = s.backupJobID()
 	return record
 }
 

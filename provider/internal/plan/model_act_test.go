@@ -17,8 +17,10 @@ func (c *model) act(step plan.Step) error {
 		return err
 	}
 	switch step.Kind {
-	case plan.Forget, plan.Backup, plan.VerifySnapshot, plan.SpendRestore:
+	case plan.Forget, plan.Backup, plan.SpendRestore:
 		return nil
+	case plan.VerifySnapshot, plan.ScheduleBackups, plan.UnscheduleBackups:
+		return c.actOnBackups(step)
 	case plan.Drain, plan.Uncordon, plan.Label, plan.DeleteNode, plan.SyncManifests:
 		return c.actOnKubernetes(step)
 	}

@@ -15,7 +15,7 @@ import (
 func (r *run) harm(step plan.Step) string {
 	s, destroy := r.stack, r.goal.Destroy
 	switch step.Kind {
-	case plan.Forget, plan.Backup, plan.SyncManifests, plan.VerifySnapshot, plan.SpendRestore:
+	case plan.Forget, plan.Backup, plan.SyncManifests, plan.VerifySnapshot, plan.SpendRestore, plan.ScheduleBackups, plan.UnscheduleBackups:
 		return ""
 	case plan.Drain:
 		return cmp.Or(s.harmToNode(step), r.harmOfDrain(step), r.harmToWorkloads(step))

@@ -166,6 +166,7 @@ func (c *model) kubernetes(last cluster.Kubernetes, endpoint string) cluster.Kub
 		return seen
 	}
 	seen.Listed, seen.Answered, seen.Manifests, seen.Nodes = true, true, c.manifests, make(map[string]cluster.KubeNode, len(c.nodes))
+	seen.BackupJob = c.readBackupJob()
 	for name, stored := range c.nodes {
 		node := stored.KubeNode
 		if node.LeaseFresh = c.now.Sub(node.Renewed) < leaseLife; node.LeaseFresh {

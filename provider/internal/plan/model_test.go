@@ -29,9 +29,9 @@ type model struct {
 	serial      uint64
 	looks       int
 	// lag gives the ticks that a machine spends in its next stage.
-	lag func() int
-
-	pool pool
+	lag     func() int
+	pool    pool
+	backups backups
 }
 
 type stage int

@@ -26,6 +26,7 @@ const (
 	phaseRecover
 	phaseLabel
 	phaseManifests
+	phaseBackupJob
 	phaseHealth
 
 	// phaseRestoreAtOnce is what a restore does beside its stages.
@@ -56,6 +57,10 @@ var phases = map[phase]phaseTraits{
 	phaseChange:       {rollout: true, waitsFor: precedesChanges},
 	phaseManifests: {waitsFor: func(_ *state, step Step) bool {
 		return step.Rolls() || step.Role == cluster.ControlPlane && step.Kind != Await
+	}},
+	// The control planes' config makes Talos grant the role, and its manifests bring the kind that asks for it.
+	phaseBackupJob: {waitsFor: func(_ *state, step Step) bool {
+		return step.Kind == SyncManifests || step.Role == cluster.ControlPlane && step.Kind != Await
 	}},
 	phaseHealth: {waitsFor: anyStep},
 

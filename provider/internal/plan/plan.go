@@ -128,6 +128,7 @@ func converge(s *state, out *findings) []Step {
 	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
 		replaceLearners(s), rejoin(s), dryRunFirst(changes, joins), pullFirst(changes), joins, bootstrap(s, changes.listed), changes.early, changes.wipes, removeLive(s), changes.passes)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, out, changes.configs))
+	plan.add(scheduleBackups(s, out, changes.configs))
 	plan.snapshotFirst()
 	plan.concludeChecks(out)
 	checkGroups(s, out)

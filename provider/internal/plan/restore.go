@@ -177,7 +177,7 @@ func verify(s *state) []Step {
 	step := Step{Kind: Await, Who: Who{Name: "etcd"}, Text: "make sure that etcd has lost its quorum"}
 	switch verified, done := s.progress.Done[Who{}][VerifySnapshot]; {
 	case !done:
-		step = Step{Kind: VerifySnapshot, Text: "verify the snapshot " + s.Spec.Restore.From}
+		step = verifyStep(s)
 	case s.Snapshot.Kubernetes.Answered:
 		step.needs = &Blocker{ReachTimeout, "the Kubernetes API is ready, so etcd has a quorum on machines that do not answer or are not declared",
 			"A restore never replaces a working etcd. Declare those control planes, or power them off."}
@@ -218,9 +218,13 @@ func (s *state) mayRegainQuorum() bool {
 // markAll brings the control planes' marks to a stage. None goes back from recovering.
 func markAll(s *state, stage, text string) (steps []Step) {
 	for _, n := range s.controlPlanes {
-		if mark := inventory.RestoreMark(n.Machine); n.Machine.Up() && mark != s.restoreID()+stage && mark != s.restoreID()+recovering {
+		have, want := inventory.RestoreMark(n.Machine), s.restoreID()+stage
+		if have == s.restoreID()+recovering {
+			want = have
+		}
+		if n.Machine.Up() && (have != want || markedChoice(n) != s.choiceMark()) {
 			step := markStep(s, n, fmt.Sprintf(text, n.Name))
-			step.Mark.Restore = s.restoreID() + stage
+			step.Mark.Restore, step.Mark.RestoreFrom = want, s.choiceMark()
 			steps = append(steps, step)
 		}
 	}
@@ -244,7 +248,7 @@ func configureBlanks(s *state) (steps []Step) {
 	for _, n := range s.controlPlanes {
 		if n.Blank() && !s.progress.has(n.who(), Configure) {
 			step := configure(s, n)
-			step.Mark.Restore = s.restoreID() + wiping
+			step.Mark.Restore, step.Mark.RestoreFrom = s.restoreID()+wiping, s.choiceMark()
 			steps = append(steps, step)
 		}
 	}
@@ -267,7 +271,7 @@ func wipeAll(s *state) (steps []Step) {
 
 func recoverEtcd(s *state) Step {
 	n := s.founder()
-	step := n.step(Recover, "restore etcd on "+n.Name+" from the snapshot")
+	step := n.step(Recover, "restore etcd on "+n.Name+" from "+s.snapshotTitle())
 	step.Finish = func(r *cluster.Record) { r.Bootstrapped = true }
 	var unseen []string
 	for _, l := range s.LeavingControlPlanes() {
@@ -311,6 +315,7 @@ func finishRestore(s *state) (tasks []task) {
 	return append(tasks, task{phase: phaseRestore, steps: []Step{{Kind: SpendRestore, Text: "end the restore; its id is spent", Finish: func(r *cluster.Record) {
 		// The snapshot's manifests may be those of any earlier config.
 		r.SpentRestores, r.Bootstrapped, r.Manifests = append(r.SpentRestores, id), true, "restored"
+		r.Restored = id
 	}}}})
 }
 
@@ -340,7 +345,7 @@ func forecastRestore(s *state, out *findings) (tasks []task) {
 	} else if s.Record.Bootstrapped {
 		out.warn("restore: if any control plane still holds etcd data, `pulumi up` refuses until backup.to says where to save it.")
 	}
-	list(VerifySnapshot, "verify the snapshot "+s.Spec.Restore.From)
+	list(VerifySnapshot, verifyStep(s).Text)
 	for _, step := range configureBlanks(s) {
 		tasks = append(tasks, atOnce(step))
 	}

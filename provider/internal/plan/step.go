@@ -71,6 +71,9 @@ type Step struct {
 	Occasion string
 	Sync     Sync
 
+	BackupJob BackupJob
+	Choice    *Choice
+
 	// Begin notes in the record what must be known even if the step is cut
 	// short, and Finish what holds once it has succeeded. Either may be nil.
 	Begin, Finish func(*cluster.Record)

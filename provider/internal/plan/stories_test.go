@@ -113,6 +113,8 @@ func (s *story) do(command string) (output string) {
 		s.happen(place, event)
 	case "unpublish":
 		s.unpublished = rest
+	case "backups":
+		return s.onBackups(rest)
 	case "storage":
 		s.pool.state = rest
 	case "label":
@@ -241,7 +243,7 @@ func (s *story) set(input, value string) {
 	case "rollout.maxUnavailableWorkers":
 		spec.Rollout.MaxUnavailableWorkers, _ = strconv.Atoi(value)
 	default:
-		require.True(s.t, s.setRollout(input, value), "unknown input %q", input)
+		require.True(s.t, s.setRollout(input, value) || s.setBackup(input, value), "unknown input %q", input)
 	}
 }
 

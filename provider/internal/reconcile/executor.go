@@ -65,7 +65,11 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 	case plan.Backup:
 		return e.backUp(ctx, step)
 	case plan.VerifySnapshot:
-		return e.verifySnapshot(ctx)
+		return e.verifySnapshot(ctx, step.Choice)
+	case plan.ScheduleBackups:
+		return e.scheduleBackups(ctx, step)
+	case plan.UnscheduleBackups:
+		return e.api(func(c *kube.Client) error { return c.RemoveBackupJob(ctx) })
 	case plan.WipeEtcd:
 		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.WipeEtcd(ctx) })
 	case plan.Recover:

@@ -101,5 +101,5 @@ func connect(ctx context.Context, env Env, job Job) (*talos.Connector, *observe.
 		return nil, nil, err
 	}
 	connector.Secrets = redact.Of(&job.Spec, job.Previous)
-	return connector, observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector, Kubernetes: &forKubernetes}), nil
+	return connector, observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector, Kubernetes: &forKubernetes, BackupJob: true}), nil
 }

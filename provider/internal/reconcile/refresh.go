@@ -36,6 +36,9 @@ func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
 	for _, warning := range append(report.Diagnostics(), drift(job.Record, record)...) {
 		env.Report.Warn(warning)
 	}
+	for _, warning := range plan.BackupWarnings(job.Spec, view.snapshot) {
+		env.Report.Warn(warning)
+	}
 	if view.goal.Configs != nil {
 		for _, warning := range plan.Standing(view.goal, job.Record, view.snapshot) {
 			env.Report.Warn(warning)

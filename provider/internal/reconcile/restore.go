@@ -1,9 +1,12 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"path"
 	"sync"
 	"time"
 
@@ -35,21 +38,41 @@ func (h *heldSnapshot) reader() io.Reader {
 	return h.verified.Reader()
 }
 
-func (e *executor) verifySnapshot(ctx context.Context) error {
+// verifySnapshot never falls back on an older file: that would lose writes unasked.
+func (e *executor) verifySnapshot(ctx context.Context, choice *plan.Choice) error {
 	restore, secrets := e.job.Spec.Restore, e.job.Secrets.Bundle()
 	origin, err := backup.ParseOrigin(restore.From, restore.AgeIdentity)
 	if err != nil {
 		return &finalError{reason: "restore: " + err.Error()}
 	}
+	const correct = "Correct restore.from or restore.ageIdentity. The snapshot must be of the cluster that has this secretsYaml."
+	key, why := choice.Key, "with which it began"
+	if key == "" {
+		why = "the newest there"
+		if key, err = e.store().Newest(ctx, origin.File, cmp.Or(e.job.Spec.Name, e.job.Record.Pins.ClusterName, e.job.DefaultName)); err != nil {
+			return fetchError("", err, correct)
+		}
+	}
+	subject, remedy := "", correct
+	if key != "" {
+		origin.File = origin.File.Beside(key)
+		subject, remedy = path.Base(key)+": ", correct+" To take another file of the folder, give its URL."
+		e.env.Report.Info(fmt.Sprintf("The restore takes the snapshot %s, %s.", origin.File, why))
+	}
 	verified, err := e.store().Fetch(ctx, origin, backup.Owner{KubernetesCA: secrets.Certs.K8s.Crt, BootstrapToken: secrets.Secrets.BootstrapToken})
-	switch unusable := new(backup.UnusableError); {
-	case errors.As(err, &unusable):
-		return &finalError{err.Error(), "Correct restore.from or restore.ageIdentity. The snapshot must be of the cluster that has this secretsYaml."}
-	case err != nil:
-		return &finalError{dial.Explain(err), "Check restore.from, the storage and its credentials."}
+	if err != nil {
+		return fetchError(subject, err, remedy)
 	}
 	e.snapshot.hold(verified)
+	choice.Key = key
 	return nil
+}
+
+func fetchError(subject string, err error, ifUnusable string) error {
+	if errors.As(err, new(*backup.UnusableError)) {
+		return &finalError{subject + err.Error(), ifUnusable}
+	}
+	return &finalError{subject + dial.Explain(err), "Check restore.from, the storage and its credentials."}
 }
 
 // recover can be repeated: Talos refuses once the machine holds data.

@@ -29,7 +29,7 @@ type Secrets struct {
 	values []string
 }
 
-// Of knows every value of the Specs' secret patches, and the sensitive values of
+// Of knows the Specs' S3 keys, every value of their secret patches, and the sensitive values of
 // their other patches. A node may still run an earlier Spec, so pass that too. Nil is skipped.
 func Of(specs ...*cluster.Spec) Secrets {
 	var found collector
@@ -37,6 +37,10 @@ func Of(specs ...*cluster.Spec) Secrets {
 	for _, spec := range specs {
 		if spec == nil {
 			continue
+		}
+		if spec.Backup != nil {
+			found.add(spec.Backup.Credentials.AccessKeyID)
+			found.add(spec.Backup.Credentials.SecretAccessKey)
 		}
 		patches := slices.Concat(spec.Patches, spec.ControlPlanePatches, spec.WorkerPatches)
 		for _, node := range spec.Nodes {

@@ -105,7 +105,7 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 		}
 		names.observe(d, p)
 	}
-	errs = append(errs, names.settle(d, g.node.Hostname, g.input("hostname"), g.defaultHostname()), g.advertise(d, patches))
+	errs = append(errs, names.settle(d, g.node.Hostname, g.input("hostname"), g.defaultHostname()), g.advertise(d, patches), g.allowBackups(d))
 
 	result := assembled{draft: d, needsDisk: g.settleDisk(d), extras: g.settleLabels(d, patches)}
 	g.settleImages(d)

@@ -40,6 +40,18 @@ func (c *Client) AutoscaledServers(ctx context.Context, scope Scope) ([]autoscal
 	return servers, err
 }
 
+// AutoscaledAddresses gives the private address of each of them that is running, by name.
+func (c *Client) AutoscaledAddresses(ctx context.Context, scope Scope) (map[string]string, error) {
+	found, err := c.autoscaled(ctx, scope)
+	addresses := map[string]string{}
+	for _, server := range found {
+		if server.Status == hcloud.ServerStatusRunning {
+			addresses[server.Name] = addressesOf(server, scope.Network).Private
+		}
+	}
+	return addresses, err
+}
+
 // DeleteAutoscaled deletes one of them, if it is still in scope.
 func (c *Client) DeleteAutoscaled(ctx context.Context, scope Scope, server autoscale.Server) error {
 	found, _, err := c.api.Server.GetByID(ctx, server.ID)
