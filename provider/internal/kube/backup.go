@@ -110,7 +110,7 @@ func (c *Client) ApplyBackupJob(ctx context.Context, job BackupJob) error {
 	}
 	_, err := c.api.CoreV1().Secrets(cluster.BackupNamespace).Get(ctx, cluster.BackupJobName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return fmt.Errorf("Talos has not issued the job's talosconfig: %s", cmp.Or(c.accountFailure(ctx), "it has given no reason"))
+		return fmt.Errorf("the job has no talosconfig from Talos: %s", cmp.Or(c.accountFailure(ctx), "its ServiceAccount shows no reason yet"))
 	} else if err != nil {
 		return err
 	}

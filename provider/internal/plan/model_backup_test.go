@@ -31,7 +31,7 @@ func (c *model) actOnBackups(step plan.Step) error {
 	case step.Kind == plan.UnscheduleBackups:
 		c.backups.job = cluster.BackupJob{}
 	case !slices.ContainsFunc(c.machines, grants):
-		return errors.New("Talos has not issued the job's talosconfig")
+		return errors.New("the job has no talosconfig from Talos")
 	default:
 		c.backups.job = cluster.BackupJob{Present: true, ID: want.ID, Schedule: want.Schedule, Keys: want.Keys.Digest(), Created: c.now}
 	}

@@ -116,10 +116,14 @@ func TestAClusterThatLostTwoOfThreeControlPlanesIsRestored(t *testing.T) {
 	w.restoreIsRefused(v.restore("first", "file://"+cut), "it is cut short")
 	w.restoreIsRefused(newVault(t).restore("first", from), "it is encrypted to another key than ageIdentity")
 
-	w.spec.Restore = v.restore("first", from)
+	// By now the folder also holds what the refused restores saved of cp-2.
+	w.spec.Restore = v.restore("first", v.To)
 	require.Contains(t, w.preview().Text, "if etcd has no quorum, restore etcd on cp-1 from the snapshot")
 	w.killAfter(sim.Method("Reset"))
+	require.Contains(t, w.said.String(), "The restore takes the snapshot "+from+", the newest there.")
+	require.NoError(t, os.WriteFile(filepath.Join(v.dir, "later-29990101T000000Z.snapshot"), nil, 0o600))
 	w.mustUp()
+	require.Contains(t, w.said.String(), "The restore takes the snapshot "+from+", with which it began.")
 
 	requireKept()
 	w.requireCluster(names("cp-1 cp-2 cp-3"), names("cp-1 cp-2 cp-3 w-1 w-2"))
