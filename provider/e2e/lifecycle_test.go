@@ -40,6 +40,8 @@ func TestTheExampleLivesItsWholeLife(t *testing.T) {
 		s.up("--expect-no-changes").succeeds()
 	})
 	readOnly(t, machines, func() { s.refresh("--expect-no-changes").succeeds().omits("warning") })
+	require.Positive(t, created.of("ClusterNodes").output("nodeStatus", "cp-1", "etcd", "sizeInUse"))
+	require.Equal(t, created.of("ClusterNodes").output("nodeStatus"), s.state().of("ClusterNodes").output("nodeStatus"), "etcd's sizes alone cause no diff")
 	s.preview("--expect-no-changes").succeeds()
 
 	t.Run("talosctl accepts what the provider made", func(t *testing.T) { checkWithTalosctl(t, s, created.of("Cluster")) })

@@ -130,7 +130,10 @@ func (healthResource) Read(ctx context.Context, req healthRequest) (healthRespon
 	if report.Status != health.True {
 		inferx.Log(ctx).Warn(report.Summary)
 	}
-	return healthResponseOf(req, report), nil
+	warn(ctx, report.QuotaWarnings())
+	response := healthResponseOf(req, report)
+	response.State = refreshed(req.State, response.State)
+	return response, nil
 }
 
 func awaitHealth(ctx context.Context, req healthRequest) (healthResponse, error) {
@@ -142,6 +145,7 @@ func awaitHealth(ctx context.Context, req healthRequest) (healthResponse, error)
 	if err == nil {
 		// The last status stays on the resource's row.
 		inferx.Log(ctx).Status(report.Summary)
+		warn(ctx, report.QuotaWarnings())
 	}
 	if err != nil && gate.WarnOnly && ctx.Err() == nil {
 		inferx.Log(ctx).Warn(err.Error())

@@ -220,7 +220,11 @@ func (clusterNodesResource) Read(ctx context.Context, req nodesRequest) (nodesRe
 	if err != nil {
 		return nodesResponse{}, err
 	}
+	if sizes := result.Health.Databases(); sizes != "" {
+		inferx.Log(ctx).Status("etcd: " + sizes)
+	}
 	state, err := observed(req.State, result)
+	state.HealthOutputs = refreshed(req.State.HealthOutputs, state.HealthOutputs)
 	return respond(req, state), err
 }
 

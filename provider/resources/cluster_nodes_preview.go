@@ -125,6 +125,11 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 		}
 	}
 	lines = append(lines, describeUnknownWipes(in, job)...)
+	if line := "defragment each etcd member, and clear a NOSPACE alarm"; job.Record.OwesDefragment(job.Spec) {
+		lines = append(lines, line)
+	} else if in.Get("defragment").IsUnknown() && job.Record.EtcdHasRun() {
+		lines = append(lines, line+", if defragment turns out to have a new value")
+	}
 	if job.Record.Unspent(job.Spec.Restore) != "" {
 		lines = append(lines, "if etcd has no quorum, wipe its data on every control plane and restore it from restore.from")
 	} else if !job.Record.Bootstrapped && !job.Spec.Adopt.Allowed() {

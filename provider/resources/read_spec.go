@@ -44,6 +44,7 @@ func readSettings(in inferx.Input, factoryHost string) cluster.Spec {
 	spec.Rollout = readRollout(in.Get("rollout"))
 	spec.Backup, spec.Restore = readBackup(in.Get("backup")), readRestore(in.Get("restore"))
 	spec.Reinstall = readTrigger(in.Get("reinstall"))
+	spec.Defragment = readTrigger(in.Get("defragment"))
 	spec.PruneManifests, _ = in.Get("pruneManifests").Bool()
 	return spec
 }

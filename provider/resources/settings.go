@@ -71,6 +71,7 @@ type LifecycleSettings struct {
 
 	Reinstall      *string `pulumi:"reinstall,optional"`
 	PruneManifests *bool   `pulumi:"pruneManifests,optional"`
+	Defragment     *string `pulumi:"defragment,optional"`
 }
 
 // Annotate describes the settings.
@@ -82,6 +83,8 @@ func (s *LifecycleSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.Restore, "Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. "+
 		"Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.")
 	a.Describe(&s.Reinstall, DescribeReinstall("every node in turn"))
+	a.Describe(&s.Defragment, "Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. "+
+		"Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.")
 	a.Describe(&s.PruneManifests, "Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. "+
 		"Defaults to false, which names them in a warning. Changing it to true deletes those that were left.")
 }

@@ -39,6 +39,7 @@ type NodeStatus struct {
 	KubernetesVersion string               `pulumi:"kubernetesVersion,optional"`
 	ConfigHash        string               `pulumi:"configHash,optional"`
 	RebootPending     bool                 `pulumi:"rebootPending,optional"`
+	Etcd              *EtcdStatus          `pulumi:"etcd,optional"`
 	Level             string               `pulumi:"level"`
 	Conditions        map[string]Condition `pulumi:"conditions"`
 }
@@ -54,6 +55,7 @@ func (n *NodeStatus) Annotate(a infer.Annotator) {
 	a.Describe(&n.KubernetesVersion, "The Kubernetes release that the node runs.")
 	a.Describe(&n.ConfigHash, "A hash of what the node's running config means.")
 	a.Describe(&n.RebootPending, "True if the node has a staged config that takes effect at its next boot.")
+	a.Describe(&n.Etcd, "The size of a control plane's etcd database.")
 	a.Describe(&n.Level, "The highest health level that the node has reached, or `none`.")
 	a.Describe(&n.Conditions, "The node's conditions, by type: `TalosReachable`, `KubeletHealthy` and `NodeHealthy`, and on a control plane "+
 		"`EtcdMemberHealthy`, `EtcdPodHealthy`, `APIServerPodHealthy`, `ControllerManagerPodHealthy` and `SchedulerPodHealthy`.")
@@ -86,7 +88,7 @@ func outputsOf(report health.Report) HealthOutputs {
 		outputs.NodeStatus[name] = NodeStatus{
 			Role: string(node.Role), Address: node.Address.String(), MachineID: node.MachineID, NodeName: node.NodeName,
 			TalosVersion: node.TalosVersion.String(), KubernetesVersion: node.KubernetesVersion.String(),
-			ConfigHash: node.ConfigHash, RebootPending: node.RebootPending,
+			ConfigHash: node.ConfigHash, RebootPending: node.RebootPending, Etcd: etcdStatusOf(node.Database),
 			Level: node.Level.String(), Conditions: conditionsOf(node.Conditions),
 		}
 	}

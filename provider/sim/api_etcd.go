@@ -169,6 +169,7 @@ func (a machineAPI) EtcdDefragment(ctx context.Context, _ *emptypb.Empty) (*mach
 	if err != nil {
 		return nil, err
 	}
+	defer a.beginDefragment()()
 	if _, err := maintenance(client).Defragment(ctx, client.Endpoints()[0]); err != nil {
 		return nil, fmt.Errorf("failed to defragment etcd: %w", err)
 	}

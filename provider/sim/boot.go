@@ -41,6 +41,8 @@ type boot struct {
 	// Held by one call at a time; a second is refused.
 	applying, upgrading sync.Mutex
 
+	defragmenting int // calls under way
+
 	stage      runtime.MachineStage
 	sequence   *sequence
 	events     []event

@@ -82,9 +82,9 @@ func (c *cluster) size() int {
 
 func (c *cluster) hasQuorum() bool { return len(c.voters()) > c.size()/2 }
 
-// staying counts the voters that are up and not on their way down.
+// staying counts the voters that are up, and neither on their way down nor being defragmented.
 func (c *cluster) staying() int {
-	return len(slices.DeleteFunc(c.voters(), func(b *boot) bool { return b.stopped > 0 }))
+	return len(slices.DeleteFunc(c.voters(), func(b *boot) bool { return b.stopped > 0 || b.defragmenting > 0 }))
 }
 
 func (c *cluster) keepsQuorum() bool { return c.staying() > c.size()/2 }

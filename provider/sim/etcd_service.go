@@ -166,7 +166,7 @@ func (b *boot) runMember(ctx context.Context) error {
 func (b *boot) memberConfig() etcd.Config {
 	data := b.m.disk.etcd
 	config := etcd.Config{
-		Name: b.m.hostname, Dir: b.m.path(constants.EtcdDataPath), Quota: b.m.sim.options.EtcdQuota,
+		Name: b.m.hostname, Dir: b.m.path(constants.EtcdDataPath), Quota: b.etcdQuota(),
 		PeerAddress: data.peer, ClientAddress: data.client,
 	}
 	if data.joined {

@@ -38,7 +38,8 @@ type Options struct {
 	// ProxyOnly makes machines drop connections that did not come through the
 	// simulator's proxy.
 	ProxyOnly bool
-	// EtcdQuota is each member's database limit in bytes. Default: 256 MiB.
+	// EtcdQuota is each member's database limit in bytes, unless its config sets
+	// quota-backend-bytes. Default: 256 MiB.
 	EtcdQuota int64
 }
 

@@ -94,7 +94,10 @@ func (b *boot) judgeQuorum(cause disruption) {
 	if cause.verb == "" || b.stopped > 0 || !b.votes() || !c.keepsQuorum() {
 		return
 	}
-	size, left := c.size(), c.staying()-1
+	size, left := c.size(), c.staying()
+	if b.defragmenting == 0 {
+		left--
+	}
 	if left > size/2 || size == 1 || (size == 2 && !cause.wipes) {
 		return
 	}

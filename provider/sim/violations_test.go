@@ -99,7 +99,7 @@ func TestASecondBootstrapIsAViolationUnlessTheFirstClusterIsGone(t *testing.T) {
 	o.requireViolations(`^cp-2 .* second etcd cluster: the first is on cp-1`)
 }
 
-func TestARebootThatCostsAQuorumIsAViolation(t *testing.T) {
+func TestARebootOrADefragmentationThatCostsAQuorumIsAViolation(t *testing.T) {
 	o := operate(t, etcdOnly(3), 3)
 
 	o.reboot(2)
@@ -107,8 +107,10 @@ func TestARebootThatCostsAQuorumIsAViolation(t *testing.T) {
 	o.At(2).PowerOff()
 	o.RequireNoViolations()
 
+	_, err := o.cluster.Connect(o.At(0)).EtcdDefragment(o.Context())
+	require.NoError(t, err)
 	o.reboot(1)
-	o.requireViolations(`^cp-2 .* was rebooted, which cost etcd its quorum: 1 of 3 members stayed up`)
+	o.requireViolations(`^cp-1 .* was defragmented, which cost etcd its quorum`, `^cp-2 .* was rebooted, which cost etcd its quorum: 1 of 3 members stayed up`)
 }
 
 func TestAResetThatCostsAQuorumIsExcusedOnceTheClusterIsBlank(t *testing.T) {

@@ -69,6 +69,8 @@ type Config struct {
 	Issuer                       string
 	APIPort                      int
 	HasCNI, HasProxy, HasCoreDNS bool
+	// EtcdQuota is etcd's quota-backend-bytes, or zero if that is not set.
+	EtcdQuota int64
 	// Manifests is a hash of the settings from which Talos builds its manifests.
 	Manifests string
 	// OwnManifests is set if any of those is inline or given by URL.

@@ -44,6 +44,8 @@ type Record struct {
 	// Reinstalled is the last Reinstalls.Cluster with which an update succeeded. A
 	// node that joins while the trigger is left out has carried that out too.
 	Reinstalled string `json:"reinstalled,omitempty"`
+	// Defragmented is the digest of the last Spec.Defragment that was carried out.
+	Defragmented string `json:"defragmented,omitempty"`
 	// Swept is the last Stray.DroppedIn for which an update has succeeded.
 	Swept int `json:"swept,omitempty"`
 	// FailedIn is the generation of the inputs with which the last update failed.

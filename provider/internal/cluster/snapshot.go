@@ -180,6 +180,8 @@ type EtcdView struct {
 	Leader   uint64
 	// Applied is the index of the last raft entry that the member has applied.
 	Applied uint64
+	// Size and InUse are those of its Database.
+	Size, InUse int64
 	// Members is set only if this member answered a quorum read just now.
 	Members []Member
 	Alarms  []string

@@ -45,6 +45,8 @@ type Spec struct {
 	// Reinstall is the trigger that wipes every node in turn.
 	Reinstall      string `json:",omitzero"`
 	PruneManifests bool   `json:",omitzero"`
+	// Defragment is the trigger that defragments each etcd member in turn.
+	Defragment string `json:",omitzero"`
 }
 
 // Node is one declared machine.

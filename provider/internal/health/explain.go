@@ -29,7 +29,7 @@ var remedies = map[string]string{
 	reasonNoQuorum:          "Bring back a majority of the control planes.",
 	"NoControlPlaneAnswers": "Bring back a majority of the control planes.",
 	"SplitCluster":          "Compare `talosctl etcd members` on each control plane, and reset those of the wrong cluster.",
-	"Alarm":                 "Clear the cause (`talosctl etcd defrag` frees space), then run `talosctl etcd alarm disarm`.",
+	"Alarm":                 "For NOSPACE, set the cluster's defragment to a new value. For CORRUPT, remove the member that `talosctl etcd alarm list` names, then run `talosctl etcd alarm disarm`.",
 	"APINotReady":           "Check that the endpoint leads to the control planes, and that its port is open to you. If a config change caused this, revert it.",
 	"EndpointNotReady":      "Check the load balancer, DNS name or virtual IP behind that endpoint.",
 	"ServiceNotRunning":     "Read `talosctl service` and `talosctl logs` for that service.",
@@ -66,7 +66,7 @@ func (r Report) Evidence() string {
 		}
 		fmt.Fprintf(&text, "  %s\n", finding)
 	}
-	for _, warning := range r.Diagnostics() {
+	for _, warning := range r.Warnings() {
 		fmt.Fprintf(&text, "  %s\n", warning)
 	}
 	return text.String() + "\n" + r.Table()

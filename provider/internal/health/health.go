@@ -91,6 +91,8 @@ type NodeReport struct {
 	Conditions map[string]Condition
 	// Diagnostics are Talos's own warnings.
 	Diagnostics []cluster.Diagnostic
+	// Database is that of its etcd member.
+	Database cluster.Database
 
 	// Lacks is why the node is not at the next level, if there is one.
 	Lacks Finding

@@ -40,7 +40,7 @@ func (e evaluator) node(subject Subject) NodeReport {
 		report.Role, report.MachineID, report.NodeName = machine.Config.Role, machine.ID, machine.NodeName
 		report.ConfigHash, report.RebootPending = machine.Config.Hash, machine.StagedHash != "" || machine.OwesReboot()
 		report.TalosVersion, report.KubernetesVersion = machine.Talos, e.snapshot.Kubernetes.Nodes[machine.NodeName].Kubelet
-		report.Diagnostics = machine.Diagnostics
+		report.Diagnostics, report.Database = machine.Diagnostics, machine.Database()
 		requirements = e.examine(machine, report.Conditions)
 	} else {
 		// Even a Ready Node with a lease that has yet to run out is no proof of life.

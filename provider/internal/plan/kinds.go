@@ -40,6 +40,9 @@ const (
 	Wipe Kind = "wipe"
 	// Forget drops a node that has left from the record.
 	Forget Kind = "forget"
+	// Defragment rewrites the database of one etcd member, and Disarm clears etcd's NOSPACE alarm.
+	Defragment Kind = "defragment"
+	Disarm     Kind = "disarm"
 	// Backup saves etcd's data from the step's Machine.
 	Backup Kind = "back up"
 	// ScheduleBackups deploys the CronJob that backs etcd up, and UnscheduleBackups removes it.
@@ -109,6 +112,8 @@ var kinds = map[Kind]traits{
 	Wipe:           {etcd: removes, rolls: true, reboots: true, retry: ReachTimeout},
 	DeleteNode:     {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	Forget:         {etcd: keeps, needsAPI: true, retry: HealthTimeout}, // Only the API shows that no Node is left.
+	Defragment:     {etcd: stops, retry: HealthTimeout},
+	Disarm:         {etcd: keeps, retry: HealthTimeout},
 	Backup:         {etcd: keeps, retry: HealthTimeout},
 	VerifySnapshot: {etcd: keeps, retry: HealthTimeout},
 	WipeEtcd:       {etcd: removes, reboots: true, retry: HealthTimeout},

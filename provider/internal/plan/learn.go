@@ -28,6 +28,7 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 	s := newState(goal, record, snapshot, progress)
 	record = record.Clone()
 	record.Bootstrapped = record.EtcdHasRun()
+	record.Defragmented = s.defragmented()
 	s.noteOutage()
 	for _, n := range s.nodes {
 		if !s.Confirmed(n.Node) {

@@ -65,6 +65,8 @@ func (c *model) act(step plan.Step) error {
 	case plan.RestartKubelet, plan.Pull, plan.DryRun:
 	case plan.Bootstrap, plan.Recover:
 		m.founding, m.gaveUp = true, false
+	case plan.Defragment, plan.Disarm:
+		return c.maintain(step, m)
 	case plan.LeaveEtcd, plan.RemoveMember:
 		return c.actOnEtcd(step, m)
 	default:
@@ -131,6 +133,8 @@ func (c *model) actOnKubernetes(step plan.Step) error {
 	switch {
 	case !c.api():
 		return errNoAPI
+	case c.refusesWrites() && step.Kind != plan.DeleteNode:
+		return errNoSpace
 	case step.Kind == plan.SyncManifests:
 		c.manifests = step.Sync.ID
 	case step.Kind == plan.DeleteNode:

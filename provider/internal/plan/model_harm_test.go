@@ -30,6 +30,8 @@ func (r *run) harm(step plan.Step) string {
 		return "it takes a risk without the snapshot that was asked for"
 	case step.Kind == plan.RemoveMember:
 		return s.harmOfRemoval(step.MemberID)
+	case step.Kind == plan.Disarm:
+		return r.harmOfMaintenance(step, m)
 	case m.foreign, m.outsider && (!itsPlace || !s.spec.Adopt.Allowed()):
 		return "it writes to a stranger"
 	case step.Kind == plan.Configure && (!itsPlace || m.stage > accepted || node.MAC != "" && node.MAC != m.mac):
@@ -44,6 +46,8 @@ func (r *run) harm(step plan.Step) string {
 		return "it goes on while there are two etcd clusters"
 	case step.Config.TooNewFor(m.talos), step.Kind == plan.Upgrade && m.config.TooNewFor(tagOf(step.Image)):
 		return "it leaves a Talos with a config that it cannot read"
+	case step.Kind == plan.Defragment:
+		return r.harmOfMaintenance(step, m)
 	case step.Kind == plan.DryRun:
 		return ""
 	case m.losesFallback(step):

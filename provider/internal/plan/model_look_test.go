@@ -141,6 +141,7 @@ func (c *model) readControlPlane(m *machine, seen *cluster.Machine) {
 	seen.Services, seen.Etcd.MemberID, seen.Etcd.Problem = withEtcd[serves], m.member, "it has no leader"
 	if serves {
 		seen.Etcd.Members, seen.Etcd.Leader, seen.Etcd.Problem = c.members, c.leader(), ""
+		seen.Etcd.Alarms, seen.Etcd.Size, seen.Etcd.InUse = c.alarms(), m.databaseSize(), m.databaseSize()-m.free
 	}
 	switch m.trouble {
 	case etcdIsSlow:

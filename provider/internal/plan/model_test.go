@@ -266,7 +266,7 @@ func (c *model) pass(length time.Duration) (changed bool) {
 		}
 		changed = m.working() && m.controlPlane() && c.superviseEtcd(m) || changed
 	}
-	if c.api() {
+	if c.api() && !c.refusesWrites() {
 		for _, m := range c.machines {
 			changed = m.working() && !m.foreign && m.trouble != kubeletCrashes && m.trouble != kubeletIsCutOff && c.heartbeat(m) || changed
 		}

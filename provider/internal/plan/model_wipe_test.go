@@ -14,6 +14,7 @@ const byID = "/dev/disk/by-id/"
 
 // storage is what a machine has beside STATE and EPHEMERAL.
 type storage struct {
+	database
 	// systemDisk is empty until Talos is installed, and wipesDisk empties it at the next boot.
 	systemDisk string
 	wipesDisk  bool

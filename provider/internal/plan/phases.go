@@ -19,6 +19,7 @@ const (
 	phasePull
 	phaseJoin
 	phaseBootstrap
+	phaseDefragment
 	phaseMoveEndpoint
 	phaseReinstall
 	phaseRemoveLive
@@ -51,6 +52,7 @@ type phaseTraits struct {
 }
 
 var phases = map[phase]phaseTraits{
+	phaseDefragment:   {waitsFor: precedesDefragment},
 	phaseMoveEndpoint: {rollout: true, waitsFor: precedesRemovals},
 	phaseReinstall:    {rollout: true, waitsFor: precedesRemovals},
 	phaseRepairAPI:    {rollout: true, waitsFor: precedesChanges},

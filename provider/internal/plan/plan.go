@@ -126,7 +126,8 @@ func converge(s *state, out *findings) []Step {
 	}
 	joins := join(s)
 	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
-		replaceLearners(s), rejoin(s), dryRunFirst(changes, joins), pullFirst(changes), joins, bootstrap(s, changes.listed), changes.early, changes.wipes, removeLive(s), changes.passes)
+		replaceLearners(s), rejoin(s), dryRunFirst(changes, joins), pullFirst(changes), joins, bootstrap(s, changes.listed), defragment(s, out),
+		changes.early, changes.wipes, removeLive(s), changes.passes)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, out, changes.configs))
 	plan.add(scheduleBackups(s, out, changes.configs))
 	plan.snapshotFirst()

@@ -88,7 +88,7 @@ func liveAHistory(t *rapid.T) {
 	}
 	h.requireRecovery()
 	if h.sometimes(5) {
-		pick(h, h.splitEtcd, h.loseQuorum)()
+		pick(h, h.splitEtcd, h.loseQuorum, h.fillEtcd)()
 	}
 }
 

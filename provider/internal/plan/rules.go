@@ -27,6 +27,7 @@ var turnRules = []rule{
 	{phaseOrder, allButRepairs},
 	{removalsInTurn, removals},
 	{handover, plannedWork},
+	{votersFirst, defragments},
 	{controlPlanesFirst, plannedChanges},
 	{recoveredFirst, plannedChanges},
 	{canary, plannedChanges},
@@ -46,6 +47,7 @@ var safetyRules = []rule{
 	{canReturn, emptiesEtcd},
 	{keepAPIServer, allButTeardown},
 	{apiReady, allButTeardown},
+	{etcdTakesWrites, allButTeardown},
 	{schedulerRuns, allButTeardown},
 	{staysReadable, all},
 	{stepReady, all},
@@ -67,6 +69,7 @@ var (
 	imagePulls     = func(t task) bool { return t.phase == phasePull }
 	wipes          = func(t task) bool { return t.phase == phaseReinstall }
 	emptiesEtcd    = func(t task) bool { return wipes(t) || allButTeardown(t) && t.goal().Kind == WipeEtcd }
+	defragments    = func(t task) bool { return t.phase == phaseDefragment }
 	removals       = func(t task) bool { return t.phase == phaseRemoveLive }
 )
 
@@ -238,7 +241,8 @@ func keepQuorum(c *schedule, t task) *Blocker {
 	switch step := &t.steps[0]; t.effect() {
 	case stops:
 		verdict = c.etcd().CanStop(quorum.Stop{
-			Name: step.Who.Name, ID: step.Machine.Etcd.MemberID, Stopped: !step.Machine.Services["etcd"].Running(), Repair: c.repairing(t.node),
+			Name: step.Who.Name, ID: step.Machine.Etcd.MemberID, Stopped: !step.Machine.Services["etcd"].Running(),
+			Repair: t.node != nil && c.repairing(t.node),
 		})
 		remedy = "Restore or replace the control planes that are down, then run `pulumi up` again."
 		if step.Kind.Reboots() {

@@ -115,6 +115,8 @@ func (s *story) do(command string) (output string) {
 		s.unpublished = rest
 	case "backups":
 		return s.onBackups(rest)
+	case "etcd":
+		s.befallEtcd(rest)
 	case "storage":
 		s.pool.state = rest
 	case "label":
@@ -234,6 +236,8 @@ func (s *story) set(input, value string) {
 		spec.Adopt = cluster.Adopt(value)
 	case "reinstall":
 		spec.Reinstall = value
+	case "defragment":
+		spec.Defragment = value
 	case "backup.to":
 		spec.Backup = &cluster.Backup{To: value}
 	case "restore.id":

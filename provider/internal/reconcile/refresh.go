@@ -33,7 +33,7 @@ func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
 	if report.Status != health.True {
 		env.Report.Warn("The cluster is not healthy: " + report.Summary + "\n\n" + report.Table())
 	}
-	for _, warning := range append(report.Diagnostics(), drift(job.Record, record)...) {
+	for _, warning := range append(report.Warnings(), drift(job.Record, record)...) {
 		env.Report.Warn(warning)
 	}
 	for _, warning := range plan.BackupWarnings(job.Spec, view.snapshot) {

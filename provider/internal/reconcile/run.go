@@ -93,7 +93,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal, veto veto) 
 	return result, safely.Call(func() error {
 		err := r.loop(ctx)
 		if journal.warn(r.plan.Warnings...); err == nil {
-			journal.warn(r.plan.Health.Diagnostics()...)
+			journal.warn(r.plan.Health.Warnings()...)
 			journal.conclude()
 		}
 		return err

@@ -50,6 +50,7 @@ var operations = []operation{
 	{"upgrade Kubernetes", 7, sweepKubernetesUpgrade},
 	{"restore", 7, sweepRestore},
 	{"reinstall", 14, sweepReinstall},
+	{"defragment", 4, sweepDefragment},
 }
 
 // TestAKillAtAnyCallIsSurvived interrupts each operation before a changing call,

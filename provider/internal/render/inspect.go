@@ -69,6 +69,10 @@ func inspectControlPlane(t tree, config *cluster.Config) {
 	config.HasCNI = t.text("cluster", "network", "cni", "name") != string(cluster.NoCNI)
 	config.HasProxy = !isTrue(t.text("cluster", "proxy", "disabled"))
 	config.HasCoreDNS = !isTrue(t.text("cluster", "coreDNS", "disabled"))
+	// Of a flag that is given twice the last counts. etcd does not start with one that is no number.
+	for _, text := range t.texts("cluster", "etcd", "extraArgs", "quota-backend-bytes") {
+		config.EtcdQuota, _ = strconv.ParseInt(text, 0, 64)
+	}
 	inspectManifests(t, config)
 }
 

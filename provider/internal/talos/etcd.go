@@ -79,6 +79,7 @@ func (c *Client) readMember(ctx context.Context, view *cluster.EtcdView) error {
 		member := message.GetMemberStatus()
 		view.MemberID, view.Leader = member.GetMemberId(), member.GetLeader()
 		view.Applied = member.GetRaftAppliedIndex()
+		view.Size, view.InUse = member.GetDbSize(), member.GetDbSizeInUse()
 		if member.GetIsLearner() {
 			return errLearner
 		}
@@ -92,16 +93,8 @@ func (c *Client) readMember(ctx context.Context, view *cluster.EtcdView) error {
 	if err != nil {
 		return err
 	}
-	alarms, err := c.machine.EtcdAlarmList(ctx, &emptypb.Empty{})
-	if err != nil {
+	if view.Alarms, err = c.alarms(ctx); err != nil {
 		return err
-	}
-	for _, message := range alarms.GetMessages() {
-		for _, alarm := range message.GetMemberAlarms() {
-			if alarm.GetAlarm() != machine.EtcdMemberAlarm_NONE {
-				view.Alarms = append(view.Alarms, alarm.GetAlarm().String())
-			}
-		}
 	}
 	for _, message := range list.GetMessages() {
 		for _, entry := range message.GetMembers() {
