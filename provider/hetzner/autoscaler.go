@@ -14,6 +14,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/controllers"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
 
@@ -33,16 +34,22 @@ type (
 )
 
 func readAutoscaler(ctx context.Context, in inferx.Input) (deployment, controllers.Pools, error) {
-	job, settings, prefix := resources.ReadSettings(ctx, in), in.Get("autoscaler"), in.Get("name").TextOr("")
+	job := resources.ReadSettings(ctx, in)
 	var err error
 	if job.Record, err = cluster.DecodeRecord(in.Get("record").TextOr("")); err != nil {
 		return deployment{}, controllers.Pools{}, err
 	}
+	return autoscalerOf(ctx, in, job, cluster.Credentials{})
+}
+
+// autoscalerOf gives new servers some of the job's CAs and tokens, or the newest if the credentials are zero.
+func autoscalerOf(ctx context.Context, in inferx.Input, job reconcile.Job, credentials cluster.Credentials) (deployment, controllers.Pools, error) {
+	settings, prefix := in.Get("autoscaler"), in.Get("name").TextOr("")
 	own := map[string]string{}
 	for name, image := range in.Get("poolImages").Entries() {
 		own[name] = image.TextOr("")
 	}
-	plan, err := planAutoscaler(job, readWorkerPools(in.Get("workerPools"), in.Get("location").TextOr("")), prefix, in.Get("image").TextOr(""), own)
+	plan, err := planAutoscaler(job, credentials, readWorkerPools(in.Get("workerPools"), in.Get("location").TextOr("")), prefix, in.Get("image").TextOr(""), own)
 	plan.Goal.Flags, plan.Image = readFlags(settings), readAutoscalerImage(settings, job.Spec.KubernetesVersion)
 	plan.Firewall, plan.SSHKey = in.Get("firewallId").TextOr(""), in.Get("sshKeyId").TextOr("")
 	scaler := readDeployment(ctx, in, len(plan.Goal.Groups) > 0, func(access controllers.Access) controllers.Controller {

@@ -34,10 +34,11 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 	}
 
 	c := &construction{declaration: d, parent: parent, unknown: d.unknownLayout()}
-	var err error
-	if c.secretsYAML, err = resources.ConstructSecrets(parent, in, d.spec); err != nil {
+	secrets, err := resources.ConstructSecrets(parent, in, d.spec)
+	if err != nil {
 		return property.Map{}, err
 	}
+	c.secretsYAML = secrets.YAML
 	if err := c.makeAnchor(); err != nil {
 		return property.Map{}, err
 	}
@@ -57,7 +58,8 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 		}
 	}
 	settings := c.settings()
-	outputs, nodes, err := resources.ConstructNodes(ctx, parent, inferx.NewInput(property.NewMap(with(settings, values{"nodes": c.nodes()}))), c.secretsYAML)
+	renew := c.renewAutoscaled(inferx.NewInput(property.NewMap(settings)))
+	outputs, nodes, err := resources.ConstructNodes(ctx, parent, inferx.NewInput(property.NewMap(with(settings, values{"nodes": c.nodes()}))), secrets, renew)
 	if err != nil {
 		return property.Map{}, err
 	}

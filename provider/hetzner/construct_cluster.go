@@ -65,23 +65,37 @@ func (c *construction) assignFloatingIPs(nodes inferx.Child) error {
 // makeControllers always makes both children, so that an update and not a
 // delete takes a controller out. It gives autoscaledPools.
 func (c *construction) makeControllers(settings inferx.Input, nodes inferx.Child) (property.Value, error) {
-	var controlPlanes []property.Value
-	for _, m := range c.members {
-		if m.pool.Role() == cluster.ControlPlane {
-			controlPlanes = append(controlPlanes, c.dialled(m))
-		}
-	}
-	deploying := values{
-		"location": c.location(), "networkId": c.networkID, "controlPlanes": c.ofAllPools(property.New(controlPlanes)), "taints": c.pools[0].in.Get("taints").Value(),
-		"wait": property.New(c.wait), "generation": c.output(sweepToken, c.prefix, "generation"), "clusterToken": c.in.Get("clusterToken").Value(),
-	}
-	manager, err := c.parent.Child(managerToken, c.parent.Name, with(inferx.Declared[ManagerArgs](settings), deploying, values{
+	manager, err := c.parent.Child(managerToken, c.parent.Name, with(inferx.Declared[ManagerArgs](settings), c.deploying(), values{
 		"podSubnets": texts(c.podSubnets), "revision": nodes.Output("revision"), "cloudControllerManager": c.in.Get("cloudControllerManager").Value(),
 	}))
 	if err != nil {
 		return property.Value{}, err
 	}
+	scaler, err := c.parent.Child(autoscalerToken, c.parent.Name, with(c.autoscalerInputs(settings), values{
+		"name": inferx.After(property.New(c.prefix), manager.Output("settled")), "record": nodes.Output("record"),
+	}))
+	return scaler.Output("pools"), err
+}
 
+func (c *construction) controlPlaneAddresses() (addresses []property.Value) {
+	for _, m := range c.members {
+		if m.pool.Role() == cluster.ControlPlane {
+			addresses = append(addresses, c.dialled(m))
+		}
+	}
+	return addresses
+}
+
+// deploying are the inputs that Deploying declares, but for the cluster's settings.
+func (c *construction) deploying() values {
+	return values{
+		"location": c.location(), "networkId": c.networkID, "controlPlanes": c.ofAllPools(property.New(c.controlPlaneAddresses())), "taints": c.pools[0].in.Get("taints").Value(),
+		"wait": property.New(c.wait), "generation": c.output(sweepToken, c.prefix, "generation"), "clusterToken": c.in.Get("clusterToken").Value(),
+	}
+}
+
+// autoscalerInputs are those that need nothing of the running cluster.
+func (c *construction) autoscalerInputs(settings inferx.Input) values {
 	pools, images := values{}, values{}
 	for _, p := range c.pools {
 		if p.Autoscaled {
@@ -97,10 +111,8 @@ func (c *construction) makeControllers(settings inferx.Input, nodes inferx.Child
 	if len(images) > 0 {
 		placing["poolImages"] = c.layout(property.New(images))
 	}
-	scaler, err := c.parent.Child(autoscalerToken, c.parent.Name, with(inferx.Declared[AutoscalerArgs](settings), deploying, placing, values{
-		"name": inferx.After(property.New(c.prefix), manager.Output("settled")), "record": nodes.Output("record"),
+	return with(inferx.Declared[AutoscalerArgs](settings), c.deploying(), placing, values{
 		"workerPools": c.ofAllPools(property.New(pools)), "autoscaler": c.in.Get("autoscaler").Value(),
-		"countedWorkers": c.ofAllPools(property.New(float64(len(c.members) - len(controlPlanes)))),
-	}))
-	return scaler.Output("pools"), err
+		"countedWorkers": c.ofAllPools(property.New(float64(len(c.members) - len(c.controlPlaneAddresses())))),
+	})
 }

@@ -122,7 +122,7 @@ func (d *declaration) tryConfigs(job reconcile.Job) (warnings []string) {
 	job.Record.Pins = cluster.Pins{ClusterName: cmp.Or(spec.Name, "cluster"), Endpoint: cmp.Or(spec.KubernetesEndpoint, cluster.Endpoint("192.0.2.1", cluster.KubernetesPort))}
 	err := d.readSurroundings(job)
 	if err == nil {
-		_, err = planAutoscaler(job, pools, "cluster", "", nil)
+		_, err = planAutoscaler(job, cluster.Credentials{}, pools, "cluster", "", nil)
 	}
 	if err == nil {
 		var more []string

@@ -54,7 +54,7 @@ func readAutoscalerImage(settings inferx.Input, kubernetes cluster.Version) stri
 
 // planAutoscaler renders what each group's servers get. The job has no nodes, and
 // its record gives the pins. A pool boots the snapshot, unless it is among the own.
-func planAutoscaler(job reconcile.Job, pools []pool, prefix, snapshot string, own map[string]string) (controllers.Autoscaler, error) {
+func planAutoscaler(job reconcile.Job, credentials cluster.Credentials, pools []pool, prefix, snapshot string, own map[string]string) (controllers.Autoscaler, error) {
 	spec, pins := job.Spec, job.Record.Pins
 	plan := controllers.Autoscaler{
 		Snapshot: snapshot, Templates: map[string]controllers.Template{},
@@ -73,7 +73,7 @@ func planAutoscaler(job reconcile.Job, pools []pool, prefix, snapshot string, ow
 			if err != nil {
 				return plan, err
 			}
-			config, err := renderer.Render(cluster.Rendering{Node: p.Name, ClusterName: pins.ClusterName, Contract: pins.Contract, Endpoint: pins.Endpoint})
+			config, err := renderer.Render(cluster.Rendering{Node: p.Name, ClusterName: pins.ClusterName, Contract: pins.Contract, Endpoint: pins.Endpoint, Credentials: credentials})
 			if err != nil {
 				return plan, err
 			}

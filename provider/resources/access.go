@@ -75,6 +75,8 @@ func warnOfMovedKubeconfig(ctx context.Context, before, after string) {
 	if after == "" {
 		moves = "may move"
 	}
-	inferx.Log(ctx).Warn("The kubeconfig's endpoint " + moves + ". Pulumi then replaces a Kubernetes provider that uses it, and deletes and recreates all of its resources, " +
-		"unless that provider has a clusterIdentifier in state. Set that to this cluster's clusterId in an earlier update.")
+	inferx.Log(ctx).Warn("The kubeconfig's endpoint " + moves + ". " + replacesProvider)
 }
+
+const replacesProvider = "Pulumi then replaces a Kubernetes provider that uses it, and deletes and recreates all of its resources, " +
+	"unless that provider has a clusterIdentifier in state. Set that to this cluster's clusterId in an earlier update."

@@ -46,7 +46,7 @@ type ClusterOutputs struct {
 
 // Annotate describes the outputs.
 func (c *ClusterOutputs) Annotate(a infer.Annotator) {
-	a.Describe(&c.SecretsYAML, describeSecretsYAML)
+	a.Describe(&c.SecretsYAML, describeSecretsYAML+" It follows each rotation.")
 	a.Describe(&c.Nodes, "The declared nodes without their patches, as `ClusterHealth` takes them.")
 	a.Describe(&c.NodeStatus, describeNodeStatus+" After a `pulumi refresh` it follows on the next `pulumi up`.")
 }
@@ -64,36 +64,55 @@ func ConstructCluster(ctx context.Context, parent *inferx.Parent, in inferx.Inpu
 		inferx.Log(ctx).Warn("deletedWith: whenever that resource is replaced, Pulumi replaces every child of this cluster, and the update fails while the machines still run. " +
 			"To spare the machines in a destroy, set onDestroy to leave instead.")
 	}
-	secretsYAML, err := ConstructSecrets(parent, in, spec)
+	secrets, err := ConstructSecrets(parent, in, spec)
 	if err != nil {
 		return property.Map{}, err
 	}
-	outputs, _, err := constructNodes(ctx, parent, in, spec, secretsYAML)
+	outputs, _, err := constructNodes(ctx, parent, in, spec, secrets)
 	return outputs, err
 }
 
-// ConstructSecrets makes the first child, and gives its secretsYaml.
-func ConstructSecrets(parent *inferx.Parent, in inferx.Input, spec cluster.Spec) (property.Value, error) {
+// HeldSecrets are the outputs of a cluster's Secrets.
+type HeldSecrets struct {
+	// YAML is the cluster's first secrets.
+	YAML property.Value
+	// rotations is null for a cluster that has none.
+	rotations property.Value
+}
+
+// ConstructSecrets makes the first child.
+func ConstructSecrets(parent *inferx.Parent, in inferx.Input, spec cluster.Spec) (HeldSecrets, error) {
 	secrets, err := parent.Child(secretsToken, parent.Name, secretsInputs(in, spec))
-	return secrets.Output("secretsYaml"), err
+	held := HeldSecrets{YAML: secrets.Output("secretsYaml")}
+	// In a preview an output that is absent looks unknown, which would show as a change.
+	if rotated, _ := secrets.Read("rotated").Bool(); rotated {
+		held.rotations = secrets.Output("rotations")
+	}
+	return held, err
 }
 
 // ConstructNodes makes the other two, for a component that makes its machines
-// in between. It gives the ClusterOutputs and the ClusterNodes.
-func ConstructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input, secretsYAML property.Value) (property.Map, inferx.Child, error) {
+// in between. It gives the ClusterOutputs and the ClusterNodes. renew may be nil.
+func ConstructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input, secrets HeldSecrets, renew RenewAutoscaled) (property.Map, inferx.Child, error) {
 	spec := readJob(ctx, in).Spec
 	if err := in.Faults().Err(); err != nil {
 		return property.Map{}, inferx.Child{}, err
 	}
-	return constructNodes(ctx, parent, in, spec, secretsYAML)
+	configOf(ctx).handovers.renewals.Store(asComponent(parent), renew)
+	return constructNodes(ctx, parent, in, spec, secrets)
+}
+
+func asComponent(parent *inferx.Parent) operation.Component {
+	return operation.Component{Type: string(parent.URN.QualifiedType()), Name: parent.Name}
 }
 
 // OwnerOf stands for a component in marks.
 func OwnerOf(parent *inferx.Parent) string { return cluster.Digest(string(parent.URN)) }
 
-func constructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input, spec cluster.Spec, secretsYAML property.Value) (property.Map, inferx.Child, error) {
-	configOf(ctx).operation.Declare(operation.Component{Type: string(parent.URN.QualifiedType()), Name: parent.Name}, spec.Nodes)
-	intent, err := parent.Child(intentToken, parent.Name, intentInputs(in, spec, OwnerOf(parent), secretsYAML))
+func constructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input, spec cluster.Spec, secrets HeldSecrets) (property.Map, inferx.Child, error) {
+	configOf(ctx).operation.Declare(asComponent(parent), spec.Nodes)
+	secretsYAML := secrets.YAML
+	intent, err := parent.Child(intentToken, parent.Name, secrets.addTo(intentInputs(in, spec, OwnerOf(parent), secretsYAML)))
 	if err != nil {
 		return property.Map{}, inferx.Child{}, err
 	}
@@ -109,12 +128,12 @@ func constructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input,
 	if protected, known := in.Get("deletionProtection").Bool(); protected || !known && in.Get("deletionProtection").IsSet() {
 		options = append(options, inferx.Protected())
 	}
-	nodes, err := parent.Child(clusterNodesToken, parent.Name, inputs, options...)
+	nodes, err := parent.Child(clusterNodesToken, parent.Name, secrets.addTo(inputs), options...)
 	if err != nil {
 		return property.Map{}, nodes, err
 	}
 
-	if kept := nodes.Output("secretsYaml"); kept.IsString() {
+	if kept := nodes.Output("secretsYaml"); kept.IsString() || kept.IsComputed() && !secrets.rotations.IsNull() {
 		secretsYAML = kept
 	}
 	outputs := map[string]property.Value{"secretsYaml": secretsYAML, "nodes": projectNodes(in.Get("nodes"), spec.Nodes, notPatches)}
@@ -129,7 +148,19 @@ func secretsInputs(in inferx.Input, spec cluster.Spec) map[string]property.Value
 	if !spec.Contract.IsZero() {
 		contract = property.New(contractText(spec.Contract))
 	}
-	return map[string]property.Value{"secretsYaml": in.Get("secretsYaml").Value(), "configContract": contract}
+	inputs := map[string]property.Value{"secretsYaml": in.Get("secretsYaml").Value(), "configContract": contract}
+	if triggers := in.Get("rotate"); triggers.IsSet() {
+		inputs["rotate"] = triggers.Value()
+	}
+	return inputs
+}
+
+// addTo adds the rotations, if there are any, to a child's inputs.
+func (h HeldSecrets) addTo(inputs map[string]property.Value) map[string]property.Value {
+	if !h.rotations.IsNull() {
+		inputs["rotations"] = h.rotations
+	}
+	return inputs
 }
 
 func intentInputs(in inferx.Input, spec cluster.Spec, owner string, secretsYAML property.Value) map[string]property.Value {
@@ -151,7 +182,7 @@ func intentInputs(in inferx.Input, spec cluster.Spec, owner string, secretsYAML 
 }
 
 // childInputs are the inputs of ClusterNodes that come from the other children.
-var childInputs = []string{"secretsYaml", "secretsGenerated", "owner", "intentToken", "generation", "formerNodes"}
+var childInputs = []string{"secretsYaml", "secretsGenerated", "rotations", "owner", "intentToken", "generation", "formerNodes"}
 
 // specIsKnown reports whether every input that goes into the Spec is known.
 func specIsKnown(in inferx.Input) bool {

@@ -35,12 +35,14 @@ type ClusterNodesArgs struct {
 	Generation  int    `pulumi:"generation"`
 	FormerNodes string `pulumi:"formerNodes"`
 
-	SecretsGenerated *bool `pulumi:"secretsGenerated,optional"`
+	SecretsGenerated *bool   `pulumi:"secretsGenerated,optional"`
+	Rotations        *string `pulumi:"rotations,optional" provider:"secret"`
 }
 
 // Annotate describes the inputs.
 func (c *ClusterNodesArgs) Annotate(a infer.Annotator) {
-	a.Describe(&c.SecretsYAML, "The cluster's secrets. Required. It is write-once: changing it is an error.")
+	a.Describe(&c.SecretsYAML, "The cluster's first secrets. Required. Changing it to another cluster's is an error.")
+	a.Describe(&c.Rotations, describeRotations+" Defaults to none. Changing it brings every node to the newest.")
 	a.Describe(&c.SecretsGenerated, "Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.")
 	a.Describe(&c.Owner, "`Intent`'s `owner`. Required. Changing it does nothing: the first value stays.")
 	a.Describe(&c.IntentToken, "`Intent`'s `token`. Required. Changing it rewrites the mark on each node, with no reboot.")
@@ -54,6 +56,7 @@ type ClusterNodesState struct {
 	HealthOutputs
 	Record      string `pulumi:"record"`
 	SecretsYAML string `pulumi:"secretsYaml,optional" provider:"secret"`
+	Rotations   string `pulumi:"rotations,optional" provider:"secret"`
 	// A failed update keeps its old inputs. These two are saved regardless, so
 	// that they can be changed on a cluster that will never be healthy again.
 	OnDestroy          string `pulumi:"onDestroy,optional"`
@@ -63,7 +66,8 @@ type ClusterNodesState struct {
 // Annotate describes the outputs.
 func (c *ClusterNodesState) Annotate(a infer.Annotator) {
 	a.Describe(&c.Record, "The pinned defaults and what was last read from each node, in the provider's own format. It holds no machine config.")
-	a.Describe(&c.SecretsYAML, "The secrets that the machines have, which outlast a replaced `Secrets`.")
+	a.Describe(&c.SecretsYAML, "The secrets that all machines had when an update last succeeded, which outlast a replaced `Secrets`.")
+	a.Describe(&c.Rotations, "The `rotations` of the last update, even if that failed.")
 	a.Describe(&c.OnDestroy, "The `onDestroy` of the last update, even if that failed.")
 	a.Describe(&c.DeletionProtection, "The `deletionProtection` of the last update, even if that failed.")
 }
@@ -81,8 +85,12 @@ func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
 	}
 	warn(ctx, specWarnings(in, job.Spec))
 	warn(ctx, patchWarnings(job.Spec))
-	if job.Secrets != nil {
-		warn(ctx, job.Secrets.ExpiryWarnings(time.Now()))
+	if job.Secrets == nil {
+		return
+	}
+	// Rotations that cannot be followed are for the update to report.
+	if newest, err := newestSecrets(nodesRequest{Inputs: in, OldInputs: in}, job.Secrets); err == nil {
+		warn(ctx, newest.ExpiryWarnings(time.Now()))
 	}
 }
 
@@ -92,7 +100,7 @@ func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 	warnOfReplacedSecrets(ctx, req)
 	job, err := jobOf(ctx, req)
 	warn(ctx, endpointWarnings(req.Inputs, job.Spec, job.Record.Pins))
-	if err != nil || job.Record.Unfinished || job.Previous == nil {
+	if err != nil || job.Record.Unfinished || job.Previous == nil || job.Secrets.Lineage().Rotating() {
 		return true
 	}
 	// Pulumi saves the new inputs even with no change, and the old may be the only copy.
@@ -142,8 +150,9 @@ func (clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodes
 		access, err := previewNodes(ctx, req, job)
 		if err == nil {
 			warnOfMovedKubeconfig(ctx, req.State.Kubeconfig, access.Kubeconfig)
+			warnOfNewKubernetesCA(ctx, req, job)
 		}
-		return respond(req, ClusterNodesState{Access: access, SecretsYAML: secretsOf(req)}), err
+		return respond(req, previewSecrets(req, job, access)), err
 	}
 
 	result, failure := reconcile.Up(ctx, envOf(ctx), job)
@@ -195,8 +204,17 @@ func afterUpdate(req nodesRequest, job reconcile.Job, result reconcile.Result, f
 		return state, err
 	}
 	state.SecretsYAML, state.OnDestroy, state.DeletionProtection = secretsOf(req), string(job.Spec.OnDestroy), job.Spec.DeletionProtection
-	if untouched {
-		return state, nil
+	rotations, err := rotationsOf(req)
+	if state.Rotations = rotations.Encode(); untouched || err != nil {
+		return state, err
+	}
+	switch rotating := job.Secrets.Lineage().Rotating(); {
+	case rotating && failed:
+		if job.Secrets, err = workingSecrets(job, result.Record); err != nil {
+			return state, err
+		}
+	case rotating:
+		state.SecretsYAML = job.Secrets.YAML()
 	}
 	state.Revision++
 	state.Access, err = state.renew(job, result.Record.Pins, time.Now())
@@ -241,6 +259,14 @@ func jobOf(ctx context.Context, req nodesRequest) (job reconcile.Job, err error)
 		if job.Secrets, err = parseSecrets(text); err != nil {
 			return job, fmt.Errorf("read the stored secrets: %w", err)
 		}
+	}
+	if job.Secrets != nil {
+		if job.Secrets, err = newestSecrets(req, job.Secrets); err != nil {
+			return job, err
+		}
+	}
+	if renew, ok := configOf(ctx).handovers.renewals.Load(componentOf(req)); ok {
+		job.RenewAutoscaled = renew.(RenewAutoscaled)
 	}
 	if req.OldInputs.Get("nodes").IsSet() {
 		job.Previous = new(readSpec(req.OldInputs, job.Spec.FactoryHost))

@@ -2,17 +2,40 @@ package resources
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/operation"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
 
 // Delete is the gate of a destroy. Every child that holds anything is deleted
 // after this one, so an error here keeps them all.
 func (clusterNodesResource) Delete(ctx context.Context, req nodesRequest) error {
+	err := destroyNodes(ctx, req)
+	if !errors.Is(err, reconcile.ErrRotatedSince) {
+		return err
+	}
+	// The gate is passed. Intent was saved before the killed update began, so it has the new CA.
+	inferx.Log(ctx).Info("A rotation of the Talos CA was cut short, so the machines are reset when the cluster's Intent is deleted.")
+	configOf(ctx).handovers.destroys.Store(componentOf(req), req)
+	return nil
+}
+
+// finishDestroy does the Delete of ClusterNodes again, with secrets that it lacked.
+func finishDestroy(ctx context.Context, req nodesRequest, rotations pki.Rotations) error {
+	saved, err := pki.ParseRotations(req.State.Rotations)
+	if err != nil {
+		return err
+	}
+	req.State.Rotations = saved.Then(rotations).Encode()
+	return destroyNodes(ctx, req)
+}
+
+func destroyNodes(ctx context.Context, req nodesRequest) error {
 	job, err := jobOf(ctx, req)
 	if err != nil {
 		return err

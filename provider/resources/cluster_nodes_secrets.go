@@ -11,13 +11,20 @@ import (
 // Pulumi replaces Secrets without asking it, and its Create cannot tell that from
 // a new cluster. So ClusterNodes keeps the secrets that its machines have.
 
-// secretsOf gives the secrets of the first update, or else the input's.
+// secretsOf gives the secrets that the machines last had, or else the input's.
 func secretsOf(req nodesRequest) string {
 	return cmp.Or(req.State.SecretsYAML, req.OldInputs.Get("secretsYaml").TextOr(""), req.Inputs.Get("secretsYaml").TextOr(""))
 }
 
-func secretsDiffer(req nodesRequest) bool {
-	return checkSameSecrets(secretsOf(req), req.Inputs.Get("secretsYaml")) != nil
+func secretsDiffer(req nodesRequest) bool { return checkSameCluster(req) != nil }
+
+// checkSameCluster refuses an input that is neither the machines' secrets nor a rotation away from them.
+func checkSameCluster(req nodesRequest) error {
+	rotations, err := rotationsOf(req)
+	if err == nil {
+		_, err = take(rotations, secretsOf(req), req.Inputs.Get("secretsYaml"))
+	}
+	return err
 }
 
 func secretsAreGenerated(req nodesRequest) bool {
@@ -31,7 +38,7 @@ func checkReplacedSecrets(req nodesRequest) error {
 	given := req.Inputs.Get("secretsYaml")
 	switch {
 	case !secretsAreGenerated(req):
-		return checkSameSecrets(secretsOf(req), given)
+		return checkSameCluster(req)
 	case given.IsUnknown() && secretsOf(req) != "":
 		return errors.New("this would replace the cluster's Secrets by new ones, which no machine trusts. Leave it out of --replace, or run `pulumi state untaint` on it")
 	}

@@ -30,6 +30,7 @@ type Config struct {
 	hcloud  *HcloudProject
 	// operation is what this process has seen of the Pulumi operation that it serves.
 	operation *operation.Log
+	handovers *handovers
 }
 
 // Annotate describes the configuration.
@@ -48,7 +49,7 @@ func (c *Config) Annotate(a infer.Annotator) {
 // Configure reads the environment on each run. As defaults in the schema, the
 // variables would be saved in state, and a later destroy would use a stale proxy.
 func (c *Config) Configure(context.Context) (err error) {
-	c.operation = new(operation.Log)
+	c.operation, c.handovers = new(operation.Log), new(handovers)
 	if c.dial, err = dial.New(setting(c.Proxy, "TALOS_NATIVE_PROXY")); err != nil {
 		return fmt.Errorf("proxy: %w", err)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
 
@@ -33,6 +34,7 @@ type IntentArgs struct {
 	Fingerprint string          `pulumi:"fingerprint"`
 	SecretsYAML string          `pulumi:"secretsYaml" provider:"secret"`
 	Nodes       map[string]Node `pulumi:"nodes"`
+	Rotations   *string         `pulumi:"rotations,optional" provider:"secret"`
 }
 
 // Annotate describes the inputs.
@@ -40,6 +42,7 @@ func (i *IntentArgs) Annotate(a infer.Annotator) {
 	a.Describe(&i.Owner, "Stands for the component's URN in the mark on each node. Required. Changing it does nothing: the first value stays.")
 	a.Describe(&i.Fingerprint, "A hash of what the cluster's inputs mean. Required. Changing it starts a new generation.")
 	a.Describe(&i.SecretsYAML, "The cluster's secrets, with which a destroy reaches the machines. Required. Changing it changes no machine.")
+	a.Describe(&i.Rotations, describeRotations+" Defaults to none. Changing it starts a new generation.")
 	a.Describe(&i.Nodes, "The roles and addresses of the declared nodes. Required. Changing it adds the dropped ones to `formerNodes`.")
 }
 
@@ -68,7 +71,8 @@ func (intentResource) Check(context.Context, inferx.Input) {}
 
 func (intentResource) Diff(ctx context.Context, req inferx.Request[IntentState]) bool {
 	configOf(ctx).operation.KeepIntent(componentOf(req), req.State.Token)
-	return req.Inputs.Get("fingerprint").TextOr("") != req.OldInputs.Get("fingerprint").TextOr("")
+	changed := func(name string) bool { return req.Inputs.Get(name).TextOr("") != req.OldInputs.Get(name).TextOr("") }
+	return changed("fingerprint") || changed("rotations")
 }
 
 func (r intentResource) Create(ctx context.Context, req inferx.Request[IntentState]) (inferx.Response[IntentState], error) {
@@ -105,8 +109,16 @@ func (intentResource) Update(_ context.Context, req inferx.Request[IntentState])
 }
 
 // Delete resets the machines of a create that was killed before ClusterNodes was
-// saved, and no others. In a cloud, their servers are deleted instead.
+// saved, and those that a killed rotation has put out of its reach. In a cloud, their
+// servers are deleted instead.
 func (intentResource) Delete(ctx context.Context, req inferx.Request[IntentState]) error {
+	rotations, err := pki.ParseRotations(req.Inputs.Get("rotations").TextOr(""))
+	if err != nil {
+		return err
+	}
+	if left, ok := configOf(ctx).handovers.destroys.LoadAndDelete(componentOf(req)); ok {
+		return finishDestroy(ctx, left.(nodesRequest), rotations)
+	}
 	spec := readTeardown(req.Inputs)
 	spec.Nodes = readNodes(req.Inputs.Get("nodes"))
 	if inCloud(req) || configOf(ctx).operation.IntentIsSpent(componentOf(req), req.State.Token, spec.Nodes) {
@@ -117,6 +129,9 @@ func (intentResource) Delete(ctx context.Context, req inferx.Request[IntentState
 		return err
 	}
 	secrets, err := parseSecrets(req.Inputs.Get("secretsYaml").TextOr(""))
+	if err == nil {
+		secrets, err = secrets.Follow(rotations)
+	}
 	if err != nil {
 		return fmt.Errorf("read the stored secrets: %w", err)
 	}

@@ -18,7 +18,7 @@ func Secrets() infer.InferredResource {
 	return inferx.Resource[SecretsArgs, SecretsState](inferx.Meta{
 		Token: secretsToken,
 		Description: "A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. " +
-			"They are made once and never change. Deleting the resource loses them, and with them all access to the cluster's machines.",
+			"They are made once, and `secretsYaml` never changes. Deleting the resource loses them, and with them all access to the cluster's machines.",
 	}, secretsResource{})
 }
 
@@ -26,6 +26,7 @@ func Secrets() infer.InferredResource {
 type SecretsArgs struct {
 	SecretsYAML    *string `pulumi:"secretsYaml,optional" provider:"secret"`
 	ConfigContract *string `pulumi:"configContract,optional"`
+	Rotate         *Rotate `pulumi:"rotate,optional"`
 }
 
 // Annotate describes the inputs.
@@ -34,18 +35,23 @@ func (s *SecretsArgs) Annotate(a infer.Annotator) {
 		"It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.")
 	a.Describe(&s.ConfigContract, "The Talos version for which new secrets are generated, such as `v1.13`. "+
 		"Defaults to the newest that the provider knows. Changing it later does nothing.")
+	a.Describe(&s.Rotate, "The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing a trigger adds a new secret to `rotations`.")
 }
 
 // SecretsState are the outputs of Secrets.
 type SecretsState struct {
 	SecretsYAML string `pulumi:"secretsYaml" provider:"secret"`
 	ClusterID   string `pulumi:"clusterId"`
+	Rotations   string `pulumi:"rotations,optional" provider:"secret"`
+	Rotated     bool   `pulumi:"rotated,optional"`
 }
 
 // Annotate describes the outputs.
 func (s *SecretsState) Annotate(a infer.Annotator) {
 	a.Describe(&s.SecretsYAML, describeSecretsYAML)
 	a.Describe(&s.ClusterID, describeClusterID)
+	a.Describe(&s.Rotations, describeRotations+" Only the child of a cluster has any.")
+	a.Describe(&s.Rotated, "Whether there are `rotations`. A preview knows this even where it does not know them.")
 }
 
 const (
@@ -53,18 +59,28 @@ const (
 	describeClusterID   = "Identifies the cluster for as long as it lives, and is safe to show. Give it to the Kubernetes provider as `clusterIdentifier`."
 )
 
-type secretsResource struct{ inferx.StateOnly[SecretsState] }
+type (
+	secretsRequest  = inferx.Request[SecretsState]
+	secretsResource struct{ inferx.StateOnly[SecretsState] }
+)
 
 func (secretsResource) Check(_ context.Context, in inferx.Input) {
 	inferx.Parse(in.Get("secretsYaml"), parseSecrets)
 	inferx.Parse(in.Get("configContract"), parseContract)
 }
 
-func (secretsResource) Diff(_ context.Context, req inferx.Request[SecretsState]) bool {
-	return checkSameSecrets(req.State.SecretsYAML, req.Inputs.Get("secretsYaml")) != nil
+func (secretsResource) Diff(_ context.Context, req secretsRequest) bool {
+	rotations, asked, err := takeGiven(req)
+	return err != nil || asked || rotations.Encode() != req.State.Rotations
 }
 
-func (secretsResource) Create(_ context.Context, req inferx.Request[SecretsState]) (created inferx.Response[SecretsState], err error) {
+func (secretsResource) Create(_ context.Context, req secretsRequest) (created inferx.Response[SecretsState], err error) {
+	if err := checkRotatable(req); err != nil {
+		return created, err
+	}
+	// The triggers of a new cluster count as carried out.
+	created.State.Rotations = pki.Rotations{Triggers: readTriggers(req.Inputs.Get("rotate"))}.Encode()
+	created.State.Rotated = created.State.Rotations != ""
 	given := req.Inputs.Get("secretsYaml")
 	var secrets *pki.Secrets
 	switch {
@@ -79,14 +95,32 @@ func (secretsResource) Create(_ context.Context, req inferx.Request[SecretsState
 		return created, fmt.Errorf("secretsYaml: %w", err)
 	}
 	created.ID = secrets.ClusterID()
-	created.State = SecretsState{SecretsYAML: secrets.YAML(), ClusterID: secrets.ClusterID()}
+	created.State.SecretsYAML, created.State.ClusterID = secrets.YAML(), secrets.ClusterID()
 	return created, nil
 }
 
-// Update changes nothing. It exists to refuse, and to keep the outputs known
-// in a preview whose input is not.
-func (secretsResource) Update(_ context.Context, req inferx.Request[SecretsState]) (inferx.Response[SecretsState], error) {
-	return inferx.Response[SecretsState]{State: req.State}, checkSameSecrets(req.State.SecretsYAML, req.Inputs.Get("secretsYaml"))
+// Update only ever adds to the rotations. The other outputs stay known in a preview whose inputs are not.
+func (secretsResource) Update(_ context.Context, req secretsRequest) (inferx.Response[SecretsState], error) {
+	updated := inferx.Response[SecretsState]{State: req.State}
+	rotations, asked, err := takeGiven(req)
+	switch triggers := req.Inputs.Get("rotate"); {
+	case err != nil:
+		return updated, err
+	case req.Preview && (asked || triggers.HasUnknown()):
+		updated.State.Rotations, updated.State.Rotated = "", true
+		return updated, nil
+	case asked:
+		first, err := pki.Parse(req.State.SecretsYAML)
+		if err != nil {
+			return updated, fmt.Errorf("read the stored secrets: %w", err)
+		}
+		if rotations, err = rotations.Draw(first, readTriggers(triggers), time.Now()); err != nil {
+			return updated, fmt.Errorf("rotate: %w", err)
+		}
+	}
+	updated.State.Rotations = rotations.Encode()
+	updated.State.Rotated = updated.State.Rotations != ""
+	return updated, nil
 }
 
 // checkSameSecrets refuses an input that is known to hold other secrets than the stored ones.

@@ -58,7 +58,8 @@ func (s *ConfigSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.CNI, "The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. "+
 		"Changing it updates the control planes' configs; it does not move running pods to another network.")
 	a.Describe(&s.SecretsYAML, "The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. "+
-		"It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.")
+		"Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. "+
+		"Removing it, or leaving it as it was before a rotation, keeps the newest.")
 }
 
 // LifecycleSettings are the inputs that say how changes are made.
@@ -72,6 +73,7 @@ type LifecycleSettings struct {
 	Reinstall      *string `pulumi:"reinstall,optional"`
 	PruneManifests *bool   `pulumi:"pruneManifests,optional"`
 	Defragment     *string `pulumi:"defragment,optional"`
+	Rotate         *Rotate `pulumi:"rotate,optional"`
 }
 
 // Annotate describes the settings.
@@ -82,6 +84,7 @@ func (s *LifecycleSettings) Annotate(a infer.Annotator) {
 		"If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.")
 	a.Describe(&s.Restore, "Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. "+
 		"Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.")
+	a.Describe(&s.Rotate, "Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing a trigger to a new text replaces that secret on every node.")
 	a.Describe(&s.Reinstall, DescribeReinstall("every node in turn"))
 	a.Describe(&s.Defragment, "Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. "+
 		"Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.")

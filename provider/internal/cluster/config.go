@@ -24,6 +24,8 @@ type Rendering struct {
 	// InstallerImage applies unless a patch sets the image and no input does.
 	InstallerImage string
 	Inherited      Inherited
+	// Credentials picks among the CAs and tokens of a rotation. Zero is the newest.
+	Credentials Credentials
 }
 
 // Config is a machine config, rendered or read from a node, with the facts
@@ -48,6 +50,8 @@ type Config struct {
 	Components Components
 	// Images holds the image of each of the Components.
 	Images [componentCount]string
+	// Credentials also lists the CAs that patches add.
+	Credentials Credentials
 	// CredentialProvider is set if the kubelet gets registry credentials that Talos does not have.
 	CredentialProvider bool
 

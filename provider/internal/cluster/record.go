@@ -125,6 +125,8 @@ type Seen struct {
 	ConfigHash string `json:"config,omitempty"`
 	// StagedHash is the config for the next boot, if that is another.
 	StagedHash string `json:"staged,omitempty"`
+	// Credentials is zero if they are the Lineage's Settled.
+	Credentials Credentials `json:"credentials,omitzero"`
 	// Drift is set by a refresh that found another config than the program's.
 	Drift     *Drift    `json:"drift,omitempty"`
 	Deviation Deviation `json:"deviation,omitzero"`

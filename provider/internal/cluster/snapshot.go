@@ -66,6 +66,9 @@ type Machine struct {
 	// blank machine from another, and it lasts until the next boot at most.
 	Certificate string
 	Install     FirstInstall
+	// Issuer is the CAID of the CA that signed that certificate, if it is ours.
+	Issuer   string
+	Stranger Stranger
 
 	Hardware
 

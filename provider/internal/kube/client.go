@@ -48,7 +48,7 @@ type Client struct {
 func New(dialer dial.Func, credentials pki.Client, server Server) (*Client, error) {
 	config := &rest.Config{
 		Host:            server.URL,
-		TLSClientConfig: rest.TLSClientConfig{CAData: credentials.CA, CertData: credentials.Cert, KeyData: credentials.Key},
+		TLSClientConfig: rest.TLSClientConfig{CAData: credentials.Roots(), CertData: credentials.Cert, KeyData: credentials.Key},
 		QPS:             -1,
 		WarningHandler:  rest.NoWarnings{},
 		UserAgent:       "talos-native",
@@ -65,6 +65,9 @@ func New(dialer dial.Func, credentials pki.Client, server Server) (*Client, erro
 	client := &Client{config: config, transport: &http.Transport{
 		DialContext: dialer, TLSClientConfig: tlsConfig, TLSHandshakeTimeout: requestTimeout, MaxIdleConnsPerHost: 8, IdleConnTimeout: 30 * time.Second,
 	}}
+	if len(credentials.Former) > 0 {
+		client.transport.DialTLSContext = dialInRotation(dialer, tlsConfig, credentials)
+	}
 	client.http = &http.Client{Transport: client, Timeout: requestTimeout}
 	typed := rest.CopyConfig(config)
 	typed.ContentType = runtime.ContentTypeProtobuf

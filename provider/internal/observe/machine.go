@@ -137,7 +137,8 @@ func (o *Observer) directly(ctx context.Context, probe *machineProbe, address cl
 		first, cancel := context.WithTimeout(ctx, ProbeDeadline*2/3)
 		seen, err = client.Read(first, last, render.Inspect)
 		cancel()
-		if err != nil {
+		// Only a new handshake shows whether it has a certificate from its new CA.
+		if err != nil || seen.Config != nil && seen.Issuer != seen.Config.Credentials.Talos.Issuer {
 			client.Close()
 			client = nil
 		}
@@ -160,7 +161,7 @@ func (o *Observer) directly(ctx context.Context, probe *machineProbe, address cl
 	var foreign *talos.ForeignError
 	switch {
 	case errors.As(err, &foreign):
-		return &cluster.Machine{Presence: cluster.Foreign, Problem: foreign.Error()}
+		return &cluster.Machine{Presence: cluster.Foreign, Problem: foreign.Error(), Stranger: foreign.Stranger}
 	case err != nil:
 		return silent(err)
 	case client != nil:
@@ -178,7 +179,7 @@ func (o *Observer) throughGateway(ctx context.Context, target cluster.Target, la
 	if err != nil {
 		return silent(err)
 	}
-	seen.Via, seen.Peer, seen.Certificate = gateway.Address, target.Peer, ""
+	seen.Via, seen.Peer, seen.Certificate, seen.Issuer = gateway.Address, target.Peer, "", ""
 	return seen
 }
 

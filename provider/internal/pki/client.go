@@ -31,7 +31,31 @@ const (
 )
 
 // Client is a client certificate with its key and the CA to trust, all in PEM.
-type Client struct{ CA, Cert, Key []byte }
+type Client struct {
+	CA, Cert, Key []byte
+	// Former is the same client under each CA that a rotation has yet to retire.
+	Former []Client
+}
+
+// Under gives the client whose CA has signed a server's certificate, or else c. A
+// server always accepts its own issuer, whichever pass of a rotation it is in.
+func (c Client) Under(server *x509.Certificate) Client {
+	for _, former := range c.Former {
+		if issuer, err := parseCertificate(former.CA); err == nil && server.CheckSignatureFrom(issuer) == nil {
+			return former
+		}
+	}
+	return c
+}
+
+// Roots gives, in PEM, every CA that the client trusts.
+func (c Client) Roots() []byte {
+	roots := [][]byte{c.CA}
+	for _, former := range c.Former {
+		roots = append(roots, former.CA)
+	}
+	return bytes.Join(roots, []byte("\n"))
+}
 
 // TalosClient issues a certificate for the Talos API. An empty role means
 // os:admin, and a zero lifetime a year.
@@ -40,13 +64,13 @@ func (s *Secrets) TalosClient(role string, now time.Time, lifetime time.Duration
 	if err != nil {
 		return Client{}, err
 	}
-	return request.issue(now)
+	return request.issueUnder(s.lineage.talos, now)
 }
 
 // KubernetesClient issues a certificate for the Kubernetes API. With neither
 // user nor groups it is the administrator's. A zero lifetime means a year.
 func (s *Secrets) KubernetesClient(user string, groups []string, now time.Time, lifetime time.Duration) (Client, error) {
-	return s.kubernetesRequest(user, groups, lifetime).issue(now)
+	return s.kubernetesRequest(user, groups, lifetime).issueUnder(s.lineage.kubernetes, now)
 }
 
 // ParseRole reads a role of the Talos API, with or without its "os:" prefix.
@@ -78,6 +102,25 @@ func (s *Secrets) kubernetesRequest(user string, groups []string, lifetime time.
 	}
 	groups = slices.Compact(slices.Sorted(slices.Values(groups)))
 	return request{ca: s.kubernetes, user: cmp.Or(user, AdminUser), groups: groups, lifetime: cmp.Or(lifetime, year), newKey: p256Key}
+}
+
+// issueUnder also issues under each live CA before the request's own.
+func (r request) issueUnder(cas succession[ca], now time.Time) (Client, error) {
+	client, err := r.issue(now)
+	if err != nil {
+		return Client{}, err
+	}
+	for _, earlier := range cas.live[:len(cas.live)-1] {
+		if r.ca, err = loadAuthority(r.ca.name, earlier.pair()); err != nil {
+			return Client{}, fmt.Errorf("load an earlier CA: %w", err)
+		}
+		former, err := r.issue(now)
+		if err != nil {
+			return Client{}, err
+		}
+		client.Former = append(client.Former, former)
+	}
+	return client, nil
 }
 
 // issue is a pure function. The key and serial number are derived from the

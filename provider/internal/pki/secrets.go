@@ -23,7 +23,8 @@ const (
 	caBackdate = 24 * time.Hour
 )
 
-// Secrets are a cluster's CAs, keys and tokens. They never change once made.
+// Secrets are a cluster's CAs, keys and tokens. They never change once made: a
+// rotation gives other Secrets.
 type Secrets struct {
 	bundle *secrets.Bundle
 	text   string
@@ -31,6 +32,8 @@ type Secrets struct {
 	talos, kubernetes, aggregator, etcd *authority
 	// serviceAccount is the public key, in DER.
 	serviceAccount []byte
+
+	lineage lineage
 }
 
 // Generate makes the secrets of a new cluster. A zero contract means the newest.
@@ -68,7 +71,7 @@ func fromBundle(bundle *secrets.Bundle) (*Secrets, error) {
 	if err != nil {
 		return nil, fmt.Errorf("encode the cluster's secrets: %w", err)
 	}
-	s.text = string(text)
+	s.text, s.lineage = string(text), s.lineageWith(Rotations{})
 	return s, nil
 }
 

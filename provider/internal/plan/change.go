@@ -21,6 +21,7 @@ type rollout struct {
 	*state
 	out                           *findings
 	repairs, early, wipes, passes []task
+	rotation                      []task
 	// configs holds the config that each node runs after the passes laid out so far.
 	configs map[*node]*cluster.Config
 	// listed holds the nodes that have a change in one of those passes.
@@ -48,7 +49,7 @@ func rollOut(s *state, out *findings) *rollout {
 	}
 	r.wipes = r.reinstall()
 	r.repairs = r.tasks(phaseRepairAPI, []pass{r.repairAPIServers()})
-	if s.endpointMustMove() || s.endpointIsWiped() {
+	if s.endpointMustMove() || s.endpointIsWiped() || s.tokensAreDue() {
 		r.early = r.tasks(phaseMoveEndpoint, []pass{r.configPass(nil)})
 	}
 	// Talos goes first, unless it does not run every Kubernetes version that is in the
@@ -58,6 +59,7 @@ func rollOut(s *state, out *findings) *rollout {
 	} else {
 		r.passes = r.tasks(phaseChange, slices.Concat(r.configFirst(), []pass{r.talosPass()}, r.configPasses()))
 	}
+	r.rotation = r.rotate()
 	r.warnOfHeldBack()
 	return r
 }

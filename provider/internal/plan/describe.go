@@ -90,7 +90,7 @@ func foldPulls(work []Step) []Step {
 }
 
 func alike(a, b Step) bool {
-	sameVersions := a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components
+	sameVersions := a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components && a.Config.Credentials == b.Config.Credentials
 	// Each node that loses its data is named, however many they are.
 	return a.Kind == b.Kind && a.Kind != Wipe && a.Role == b.Role && sameVersions
 }

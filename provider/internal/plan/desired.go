@@ -29,7 +29,12 @@ func renderAll(s *state, out *findings) {
 		if n.Blank() && !n.Spec.Paused && !s.progress.Offline {
 			chooseDisk(s, out, n)
 		}
-		n.changeID = cluster.Digest(n.final.Hash, s.Spec.TalosOf(n.Name).String())
+		// The goal is the same in every pass of a rotation.
+		goal := n.final
+		if newest := s.goal.Lineage.Newest(); n.credentials != newest {
+			goal = s.renderAt(n.with(newest), s.pins, cluster.AllAt(s.Spec.KubernetesVersion), out)
+		}
+		n.changeID = cluster.Digest(goal.Hash, s.Spec.TalosOf(n.Name).String())
 	}
 	const most = 20
 	faults := s.goal.Configs.Faults(errors.Join(errs...))
@@ -72,7 +77,7 @@ func (s *state) render(n *node, pins cluster.Pins, components cluster.Components
 	return s.goal.Configs.Render(cluster.Rendering{
 		Node: n.Name, ClusterName: pins.ClusterName, Contract: pins.Contract, Endpoint: pins.Endpoint, Issuer: pins.Issuer,
 		Components: components, InstallDisk: n.disk, InstallerImage: n.installer.Image(s.Spec.FactoryHost, s.Spec.TalosOf(n.Name)),
-		Inherited: n.inherited,
+		Inherited: n.inherited, Credentials: n.credentials,
 	})
 }
 
@@ -164,5 +169,6 @@ func (s *state) runningInstaller(machine *cluster.Machine) cluster.Installer {
 // renderRecorded gives the config that the inputs make for a node as state has it.
 func (s *state) renderRecorded(n *node, components cluster.Components) (*cluster.Config, error) {
 	recorded := &node{Node: n.Node, disk: n.Record.InstallDisk, installer: s.installer(n), inherited: n.Record.Inherited}
+	recorded.credentials = s.live(s.held(n), s.goal.Lineage.Settled())
 	return s.render(recorded, s.Record.Pins, components)
 }

@@ -142,6 +142,7 @@ func (w *recordedWorld) addNode(name string, rec cluster.NodeRecord, address clu
 // again, and then the new. If neither gives it, the node has drifted.
 func (w *recordedWorld) config(name string, rec cluster.NodeRecord) *cluster.Config {
 	config := cluster.Config{Hash: rec.Seen.ConfigHash, Role: rec.Role, Components: rec.Seen.Components, Endpoint: w.record.Pins.Endpoint}
+	config.Credentials = cmp.Or(rec.Seen.Credentials, w.goal.Lineage.Settled())
 	for _, goal := range []*Goal{w.previous, &w.goal} {
 		if goal == nil || goal.Spec.Nodes[name].Role == "" {
 			continue

@@ -56,7 +56,7 @@ func join(s *state) (tasks []task) {
 	for _, n := range s.nodes {
 		behindLeaver := n.Predecessor != nil && s.InService(n.Predecessor)
 		if n.Blank() && !n.Spec.Paused && !s.progress.has(n.who(), Configure) && !behindLeaver {
-			tasks = append(tasks, task{phase: phaseJoin, steps: []Step{configure(s, n)}, node: n, needs: needs})
+			tasks = append(tasks, task{phase: phaseJoin, steps: []Step{configure(s, n)}, node: n, needs: cmp.Or(needs, s.awaitTokens(n))})
 		}
 	}
 	return tasks

@@ -57,6 +57,11 @@ const (
 	RestartKubelet Kind = "restart kubelet"
 	// SpendRestore notes in the record that the restore can never fire again.
 	SpendRestore Kind = "spend restore"
+	// RenewAutoscaled replaces the autoscaled servers that have other CAs or tokens than the step's.
+	RenewAutoscaled Kind = "renew autoscaled servers"
+	// RestartPods restarts the workloads of Talos's manifests under a new Kubernetes CA.
+	RestartPods  Kind = "restart pods"
+	RevokeTokens Kind = "revoke tokens"
 	// Await waits for one node, and AwaitHealth for the level at which an update
 	// ends. They leave the plan once what they wait for is observed.
 	Await       Kind = "await"
@@ -125,6 +130,10 @@ var kinds = map[Kind]traits{
 
 	ScheduleBackups:   {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	UnscheduleBackups: {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+
+	RenewAutoscaled: {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	RestartPods:     {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	RevokeTokens:    {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 }
 
 // Retry says for how long a step of this kind is tried again after it has failed.

@@ -123,6 +123,9 @@ func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 	}
 	seen.Founder = !s.Bootstrapped && markedFounder(n)
 	seen.Deviation = settings.Deviation(machine, rec.InstallDisk)
+	if settled := s.goal.Lineage.Settled(); settled != (cluster.Credentials{}) && settled != machine.Config.Credentials {
+		seen.Credentials = machine.Config.Credentials
+	}
 	if len(machine.MACs) > 0 {
 		seen.MAC = slices.Min(machine.MACs)
 	}
@@ -179,6 +182,13 @@ func Conclude(goal Goal, record cluster.Record) cluster.Record {
 	record = atRest(record)
 	for _, former := range goal.Former {
 		record.Swept = max(record.Swept, former.DroppedIn)
+	}
+	for name, rec := range record.Nodes {
+		// The newest are the settled ones from now on.
+		if rec.Seen.Credentials == goal.Lineage.Newest() {
+			rec.Seen.Credentials = cluster.Credentials{}
+			record.Nodes[name] = rec
+		}
 	}
 	record.Unfinished, record.Adopting, record.UpgradingFrom = false, false, cluster.Version{}
 	record.Pins.Fallback, record.Creating = cluster.Fallback{}, false

@@ -17,7 +17,7 @@ func (c *model) act(step plan.Step) error {
 		return err
 	}
 	switch step.Kind {
-	case plan.Forget, plan.Backup, plan.SpendRestore:
+	case plan.Forget, plan.Backup, plan.SpendRestore, plan.RenewAutoscaled, plan.RestartPods, plan.RevokeTokens:
 		return nil
 	case plan.VerifySnapshot, plan.ScheduleBackups, plan.UnscheduleBackups:
 		return c.actOnBackups(step)

@@ -14,8 +14,11 @@ import (
 // and not by what was observed of it. It is empty if nothing is.
 func (r *run) harm(step plan.Step) string {
 	s, destroy := r.stack, r.goal.Destroy
+	if harm := s.harmOfCredentials(step); harm != "" {
+		return harm
+	}
 	switch step.Kind {
-	case plan.Forget, plan.Backup, plan.SyncManifests, plan.VerifySnapshot, plan.SpendRestore, plan.ScheduleBackups, plan.UnscheduleBackups:
+	case plan.Forget, plan.Backup, plan.SyncManifests, plan.VerifySnapshot, plan.SpendRestore, plan.ScheduleBackups, plan.UnscheduleBackups, plan.RenewAutoscaled, plan.RestartPods, plan.RevokeTokens:
 		return ""
 	case plan.Drain:
 		return cmp.Or(s.harmToNode(step), r.harmOfDrain(step), r.harmToWorkloads(step))

@@ -68,8 +68,8 @@ func (c *model) probe(target cluster.Target, gateway cluster.Address, last *clus
 		}
 		return seen
 	}
-	if m.foreign {
-		seen.Presence, seen.Problem, seen.Certificate = cluster.Foreign, "a machine of another cluster", ""
+	if m.foreign || c.unknownCA(m) {
+		seen.Presence, seen.Problem, seen.Certificate, seen.Stranger.Name = cluster.Foreign, "a machine of another cluster", "", m.name()
 		return seen
 	}
 	seen.Presence = cluster.Blank

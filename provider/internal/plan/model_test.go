@@ -32,6 +32,7 @@ type model struct {
 	lag     func() int
 	pool    pool
 	backups backups
+	keys    keyring
 }
 
 type stage int
@@ -83,8 +84,8 @@ type machine struct {
 	storage
 	joiner
 	noRegistry bool
-	// ownName is its hostname if its config gives none.
-	ownName string
+	// ownName is its hostname if its config gives none, and kubeletCA has signed its kubelet's certificate.
+	ownName, kubeletCA string
 
 	stage stage
 	wait  int
@@ -268,7 +269,7 @@ func (c *model) pass(length time.Duration) (changed bool) {
 	}
 	if c.api() && !c.refusesWrites() {
 		for _, m := range c.machines {
-			changed = m.working() && !m.foreign && m.trouble != kubeletCrashes && m.trouble != kubeletIsCutOff && c.heartbeat(m) || changed
+			changed = m.working() && !m.foreign && m.trouble != kubeletCrashes && m.trouble != kubeletIsCutOff && !c.cutOff(m) && c.heartbeat(m) || changed
 		}
 	}
 	return changed
@@ -306,7 +307,7 @@ func (c *model) boot(m *machine) {
 		m.member, m.alone, m.wipesEtcd = 0, false, false
 	}
 	if m.wipes {
-		m.formatted, m.partitions = false, [2]cluster.Partition{}
+		m.formatted, m.partitions, m.kubeletCA = false, [2]cluster.Partition{}, ""
 	}
 	if m.wipes && m.erase() {
 		m.stage = maintenance

@@ -110,7 +110,7 @@ func (s *state) reconfigure(n *node, have, want *cluster.Config) Step {
 			step.Change.Reboot = append([]string{"what is staged"}, step.Change.Reboot...)
 		}
 	}
-	step.Change = settings.Reboots(s.settingsCase(n, have, want), step.Change)
+	step.Change = inForceAtOnce(settings.Reboots(s.settingsCase(n, have, want), step.Change), n.talos)
 	for i, version := range want.Components {
 		if from := have.Components[i]; from != version && !from.IsZero() {
 			what = fmt.Sprintf("%s on %s from %s to %s", cluster.Component(i), n.Name, from, version)

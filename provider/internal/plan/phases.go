@@ -24,6 +24,15 @@ const (
 	phaseReinstall
 	phaseRemoveLive
 	phaseChange
+	phaseTrust
+	phaseRenewFirst
+	phaseIssue
+	phaseRestartPods
+	phaseIssueWorkers
+	phaseRetireWorkers
+	phaseRetire
+	phaseRenewLast
+	phaseRevoke
 	phaseRecover
 	phaseLabel
 	phaseManifests
@@ -58,13 +67,24 @@ var phases = map[phase]phaseTraits{
 	phaseRepairAPI:    {rollout: true, waitsFor: precedesChanges},
 	phaseChange:       {rollout: true, waitsFor: precedesChanges},
 	phaseManifests: {waitsFor: func(_ *state, step Step) bool {
-		return step.Rolls() || step.Role == cluster.ControlPlane && step.Kind != Await
+		return step.Rolls() || step.Kind == RevokeTokens || step.Role == cluster.ControlPlane && step.Kind != Await
 	}},
 	// The control planes' config makes Talos grant the role, and its manifests bring the kind that asks for it.
 	phaseBackupJob: {waitsFor: func(_ *state, step Step) bool {
 		return step.Kind == SyncManifests || step.Role == cluster.ControlPlane && step.Kind != Await
 	}},
 	phaseHealth: {waitsFor: anyStep},
+
+	// Those of a rotation are barriers: a node that is left behind is cut off.
+	phaseTrust:         {rollout: true, waitsFor: anyStep},
+	phaseRenewFirst:    {waitsFor: anyStep},
+	phaseIssue:         {rollout: true, waitsFor: anyStep},
+	phaseRestartPods:   {waitsFor: anyStep},
+	phaseIssueWorkers:  {rollout: true, waitsFor: anyStep},
+	phaseRetireWorkers: {rollout: true, waitsFor: anyStep},
+	phaseRetire:        {rollout: true, waitsFor: anyStep},
+	phaseRenewLast:     {waitsFor: anyStep},
+	phaseRevoke:        {waitsFor: anyStep},
 
 	phaseRestoreAtOnce:   {teardown: true},
 	phaseRestore:         {teardown: true, waitsFor: anyStep},

@@ -38,6 +38,10 @@ type Goal struct {
 	Creating bool
 	// AfterKill is set if an update with other inputs began, and never returned.
 	AfterKill bool
+	// Lineage names the CAs and tokens that Configs can render.
+	Lineage cluster.Lineage
+	// Autoscaled is set if the cluster has servers that a rotation must replace.
+	Autoscaled bool
 	// Destroy asks for no nodes at all. It needs no Configs.
 	Destroy bool
 }
@@ -107,7 +111,7 @@ func converge(s *state, out *findings) []Step {
 	restoring := s.restoring()
 	s.bootstrapped = s.bootstrapped && !restoring
 	// Each check relies on those before it, and reports all that it finds.
-	for _, check := range []func(*state, *findings){checkIdentities, choosePins, renderAll, checkAdoption, checkSettings, checkVersions, checkArguments, checkRemovals, checkReinstalls, checkNewer} {
+	for _, check := range []func(*state, *findings){checkRotatedElsewhere, checkIdentities, choosePins, renderAll, checkAdoption, checkSettings, checkVersions, checkArguments, checkRemovals, checkReinstalls, checkTokens, checkNewer} {
 		if check(s, out); len(out.refusals) > 0 {
 			return nil
 		}
@@ -127,7 +131,7 @@ func converge(s *state, out *findings) []Step {
 	joins := join(s)
 	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
 		replaceLearners(s), rejoin(s), dryRunFirst(changes, joins), pullFirst(changes), joins, bootstrap(s, changes.listed), defragment(s, out),
-		changes.early, changes.wipes, removeLive(s), changes.passes)
+		changes.early, changes.wipes, removeLive(s), changes.passes, changes.rotation)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, out, changes.configs))
 	plan.add(scheduleBackups(s, out, changes.configs))
 	plan.snapshotFirst()

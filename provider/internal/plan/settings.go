@@ -97,7 +97,10 @@ func (s *shared) lines() (lines []string) {
 // has already lets it be updated, but not rebooted: it would not come back.
 func checkChanges(r *rollout) {
 	var refusals shared
-	for _, t := range slices.Concat(r.repairs, r.early, r.passes) {
+	for _, t := range slices.Concat(r.repairs, r.early, r.passes, r.rotation) {
+		if t.node == nil {
+			continue
+		}
 		for _, step := range t.steps {
 			if reason := r.objection(t.node, step); reason != "" {
 				refusals.add(t.node, []string{reason})

@@ -74,19 +74,19 @@ func (s *stack) edit(name string, change func(*cluster.Node)) {
 func (s *stack) goal() plan.Goal {
 	spec := s.spec
 	spec.Nodes = maps.Clone(spec.Nodes)
-	return plan.Goal{Spec: spec, Configs: s.configs(spec), DefaultName: "home", Former: slices.Clone(s.former)}
+	return plan.Goal{Spec: spec, Configs: s.configs(spec), DefaultName: "home", Former: slices.Clone(s.former), Lineage: s.keys.lineage, Autoscaled: s.keys.autoscaled}
 }
 
 func (s *stack) preview() plan.Plan {
 	if s.last == nil {
 		return plan.Forecast(s.goal(), nil, s.record)
 	}
-	return plan.Forecast(s.goal(), &plan.Goal{Spec: *s.last, Configs: s.configs(*s.last)}, s.record)
+	return plan.Forecast(s.goal(), &plan.Goal{Spec: *s.last, Configs: s.configs(*s.last), Lineage: s.keys.lineage}, s.record)
 }
 
 func (s *stack) refresh() {
 	if last := cmp.Or(s.last, &s.spec); s.last != nil || s.record.Unfinished {
-		goal := plan.Goal{Spec: *last, Configs: s.configs(*last)}
+		goal := plan.Goal{Spec: *last, Configs: s.configs(*last), Lineage: s.keys.lineage}
 		s.record, _ = plan.Observe(goal, s.record, s.look(goal, s.record, cluster.Snapshot{}, s.record.Pins.Endpoint))
 	}
 }
@@ -111,7 +111,7 @@ func (s *stack) up(faults faults) *run {
 	}
 	switch r.loop(); {
 	case r.end == converged:
-		s.record, s.last = plan.Conclude(r.goal, r.record), &r.goal.Spec
+		s.record, s.last, s.keys = plan.Conclude(r.goal, r.record), &r.goal.Spec, s.keys.settle()
 	case r.end != killed && r.steps > 0:
 		s.record, s.record.Unfinished = r.record, true
 	}
@@ -396,5 +396,5 @@ func (s *stack) unsettled() string {
 			return "the etcd member " + member.Name + " is left over"
 		}
 	}
-	return ""
+	return s.unrotated()
 }

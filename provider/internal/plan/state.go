@@ -34,6 +34,8 @@ type node struct {
 	installer cluster.Installer
 	inherited cluster.Inherited
 	mark      cluster.Mark
+	// credentials are the CAs and tokens of its configs, but for those of a rotation's passes.
+	credentials cluster.Credentials
 	// final is its config once every upgrade is done.
 	final *cluster.Config
 	// changeID tells this goal from any other, so that a later run can see whether a
@@ -49,6 +51,7 @@ func newState(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progr
 	}
 	s.controlPlanes = s.nodes[:len(inv.ControlPlanes)]
 	s.bootstrapped = s.bootstrapped || slices.ContainsFunc(s.controlPlanes, s.founding)
+	s.chooseCredentials()
 	return s
 }
 

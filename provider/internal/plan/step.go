@@ -70,6 +70,12 @@ type Step struct {
 	// any other step it names the Backup that the step needs.
 	Occasion string
 	Sync     Sync
+	// Credentials are what a RenewAutoscaled or a RestartPods brings servers or pods to.
+	Credentials cluster.Credentials
+	// Pins are what a RenewAutoscaled renders with.
+	Pins cluster.Pins
+	// dropsKubernetesCA is set if the config costs the kubelet its certificate.
+	dropsKubernetesCA bool
 
 	BackupJob BackupJob
 	Choice    *Choice

@@ -33,7 +33,9 @@ func TestStories(t *testing.T) {
 			t.Parallel()
 			text, err := os.ReadFile(file)
 			require.NoError(t, err)
-			played := (&story{t: t, stack: newStack(realConfigs)}).play(string(text))
+			stack := newStack(realConfigs)
+			stack.keys = newKeyring(pki.Placeholder(), pki.Rotations{})
+			played := (&story{t: t, stack: stack}).play(string(text))
 			if *update {
 				require.NoError(t, os.WriteFile(file, []byte(played), 0o644))
 				return
@@ -45,13 +47,7 @@ func TestStories(t *testing.T) {
 
 type rendered struct{ *render.Renderer }
 
-func realConfigs(spec cluster.Spec) plan.Configs {
-	renderer, err := render.New(spec, pki.Placeholder())
-	if err != nil {
-		panic(err)
-	}
-	return rendered{renderer}
-}
+func realConfigs(spec cluster.Spec) plan.Configs { return configsWith(pki.Placeholder())(spec) }
 
 func (rendered) Diff(have, want *cluster.Config) cluster.Change { return render.Diff(have, want) }
 
@@ -123,6 +119,8 @@ func (s *story) do(command string) (output string) {
 		name, label, _ := strings.Cut(rest, " ")
 		key, value, _ := strings.Cut(label, "=")
 		s.nodes[name].Labels = map[string]string{key: value}
+	case "rotate":
+		s.rotate(rest)
 	case "unchecked":
 		s.takeUnchecked()
 	case "generated":

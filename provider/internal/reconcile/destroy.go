@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -26,8 +27,11 @@ func Destroy(ctx context.Context, env Env, job Job, objection string) (Result, e
 	}
 	goal := job.goal()
 	goal.Destroy = true
-	return converge(ctx, env, job, goal, func(current plan.Plan, snapshot cluster.Snapshot, progress plan.Progress) []string {
-		switch {
+	rotated := false
+	result, err := converge(ctx, env, job, goal, func(current plan.Plan, snapshot cluster.Snapshot, progress plan.Progress) []string {
+		switch rotated = rotatedSince(snapshot, job); {
+		case rotated:
+			return []string{cmp.Or(objection, ErrRotatedSince.Error())}
 		case objection != "" && (len(current.Steps) > 0 || !released(snapshot, job)):
 			return []string{objection}
 		case job.Record.NodesToken == "" && len(progress.Done) == 0 && resetsFinishedCluster(current, snapshot, job.Record):
@@ -36,6 +40,10 @@ func Destroy(ctx context.Context, env Env, job Job, objection string) (Result, e
 		}
 		return nil
 	})
+	if err != nil && rotated && objection == "" {
+		err = ErrRotatedSince
+	}
+	return result, err
 }
 
 // released reports whether the machines prove that the resource holds nothing:

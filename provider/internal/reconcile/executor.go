@@ -80,6 +80,13 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 		return e.recover(ctx, step)
 	case plan.RestartKubelet:
 		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.RestartKubelet(ctx) })
+	case plan.RenewAutoscaled:
+		return e.renewAutoscaled(ctx, step)
+	case plan.RestartPods:
+		return e.restartPods(ctx, step)
+	case plan.RevokeTokens:
+		_, retiring := e.job.Secrets.FormerTokens()
+		return e.api(func(c *kube.Client) error { return c.RevokeBootstrapTokens(ctx, retiring) })
 	case plan.Forget, plan.SpendRestore:
 		return nil
 	}

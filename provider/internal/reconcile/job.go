@@ -53,6 +53,9 @@ type Job struct {
 	AfterKill bool
 	// InCloud is set if the cluster's component makes and deletes its machines.
 	InCloud bool
+	// RenewAutoscaled is set if the cluster has autoscaled pools. It makes their new
+	// servers with some CAs and tokens, and replaces those that were made otherwise.
+	RenewAutoscaled func(context.Context, Job, cluster.Credentials) error
 }
 
 // Result is where a run got to. It is valid even if the run failed.
@@ -70,7 +73,11 @@ type Result struct {
 
 // goal is the job's goal, without the means to render configs.
 func (j Job) goal() plan.Goal {
-	return plan.Goal{Spec: j.Spec, DefaultName: j.DefaultName, Former: j.Former, Creating: j.Creating, AfterKill: j.AfterKill}
+	goal := plan.Goal{Spec: j.Spec, DefaultName: j.DefaultName, Former: j.Former, Creating: j.Creating, AfterKill: j.AfterKill}
+	if goal.Autoscaled = j.RenewAutoscaled != nil; j.Secrets != nil && j.Secrets != pki.Placeholder() {
+		goal.Lineage = j.Secrets.Lineage()
+	}
+	return goal
 }
 
 // renderingGoal is the job's goal. Placeholders stand in for missing secrets.

@@ -55,6 +55,11 @@ func (e *executor) syncManifests(ctx context.Context, step plan.Step) (err error
 	if s.client, err = e.kube(); err != nil {
 		return err
 	}
+	// A snapshot from before a rotation brings the old token back, and every restore ends in a sync.
+	retired, _ := e.job.Secrets.FormerTokens()
+	if err := s.client.RevokeBootstrapTokens(ctx, retired); err != nil {
+		return err
+	}
 	err = s.run(ctx)
 	s.report(e)
 	if err != nil {

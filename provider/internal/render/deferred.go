@@ -15,7 +15,7 @@ var credentials = []string{"RegistryAuthConfig", "machine.registries.config.*.au
 // restartsAPIServer lists what is part of the API server's pod, or of the files
 // whose one version that pod shares with the scheduler's.
 var restartsAPIServer = []string{
-	"cluster.apiServer", "cluster.scheduler", "machine.controlPlane.scheduler", "cluster.controlPlane", "cluster.acceptedCAs",
+	"cluster.apiServer", "cluster.scheduler", "machine.controlPlane.scheduler", "cluster.controlPlane", "cluster.ca", "cluster.acceptedCAs",
 	"cluster.network.serviceSubnets", "cluster.network.dnsDomain", "cluster.externalCloudProvider.enabled",
 	"KubeAPIServerConfig", "KubeAuthenticationConfig",
 }

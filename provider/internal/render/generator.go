@@ -110,6 +110,7 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 	result := assembled{draft: d, needsDisk: g.settleDisk(d), extras: g.settleLabels(d, patches)}
 	g.settleImages(d)
 	g.settleCluster(d)
+	errs = append(errs, g.settleCredentials(d))
 	d.dropRepeatedExemptions()
 	d.settleProxy(patches)
 	g.settleNames(d)

@@ -27,6 +27,7 @@ func Inspect(data []byte) (*cluster.Config, error) {
 		Mark:           mark,
 		Newer:          newer,
 		Settings:       settingsOf(t, nil),
+		Credentials:    credentialsOf(t),
 		ClusterName:    t.text("cluster", "clusterName"),
 		Hostname:       t.text(hostnameKind, "hostname"),
 		Endpoint:       t.text("cluster", "controlPlane", "endpoint"),

@@ -42,27 +42,23 @@ type Connector struct {
 
 	dial        dial.Func
 	roots       *x509.CertPool
-	certificate tls.Certificate
+	credentials pki.Client
 }
 
 // NewConnector prepares to connect with a cluster's client credentials.
 func NewConnector(dialer dial.Func, credentials pki.Client) (*Connector, error) {
-	certificate, err := tls.X509KeyPair(credentials.Cert, credentials.Key)
-	if err != nil {
+	if _, err := tls.X509KeyPair(credentials.Cert, credentials.Key); err != nil {
 		return nil, fmt.Errorf("load the Talos client certificate: %w", err)
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(credentials.CA) {
+	if !roots.AppendCertsFromPEM(credentials.Roots()) {
 		return nil, errors.New("load the Talos CA: it holds no certificate")
 	}
-	return &Connector{dial: dialer, roots: roots, certificate: certificate}, nil
+	return &Connector{dial: dialer, roots: roots, credentials: credentials}, nil
 }
 
 // ForeignError means that the server is neither blank nor of this cluster.
-type ForeignError struct {
-	// Name is what the server's certificate calls it.
-	Name string
-}
+type ForeignError struct{ cluster.Stranger }
 
 func (e *ForeignError) Error() string {
 	return fmt.Sprintf("a machine of another cluster, whose certificate names it %q", e.Name)
@@ -77,6 +73,7 @@ func (c *Connector) Connect(ctx context.Context, address cluster.Address) (*Clie
 		return nil, err
 	}
 	var server identity
+	var ours pki.Client
 	config := &tls.Config{
 		NextProtos: []string{"h2"},
 		MinVersion: tls.VersionTLS12,
@@ -86,13 +83,15 @@ func (c *Connector) Connect(ctx context.Context, address cluster.Address) (*Clie
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) (err error) {
 			server, err = c.identify(state.PeerCertificates)
+			ours = c.credentials.Under(state.PeerCertificates[0])
 			return err
 		},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 			if server.presence != cluster.Ours {
 				return &tls.Certificate{}, nil
 			}
-			return &c.certificate, nil
+			certificate, err := tls.X509KeyPair(ours.Cert, ours.Key)
+			return &certificate, err
 		},
 	}
 	if net.ParseIP(address.Host) == nil {
@@ -120,8 +119,8 @@ func (c *Connector) Presence(ctx context.Context, address cluster.Address) clust
 }
 
 type identity struct {
-	presence    cluster.Presence
-	certificate string
+	presence            cluster.Presence
+	certificate, issuer string
 }
 
 func (c *Connector) identify(chain []*x509.Certificate) (identity, error) {
@@ -136,14 +135,17 @@ func (c *Connector) identify(chain []*x509.Certificate) (identity, error) {
 	if now.Before(leaf.NotBefore) || now.After(leaf.NotAfter) {
 		moment = leaf.NotBefore
 	}
-	_, err := leaf.Verify(x509.VerifyOptions{Roots: c.roots, CurrentTime: moment})
+	chains, err := leaf.Verify(x509.VerifyOptions{Roots: c.roots, CurrentTime: moment})
+	if err == nil {
+		server.issuer = cluster.CAID(chains[0][len(chains[0])-1].Raw)
+	}
 	var invalid x509.CertificateInvalidError
 	expired := errors.As(err, &invalid) && invalid.Reason == x509.Expired
 	switch {
 	case err != nil && leaf.Subject.CommonName == constants.MaintenanceServiceCommonName:
 		server.presence = cluster.Blank
 	case err != nil && !expired:
-		return identity{}, &ForeignError{Name: strings.ToValidUTF8(leaf.Subject.CommonName, "?")}
+		return identity{}, &ForeignError{cluster.Stranger{Name: strings.ToValidUTF8(leaf.Subject.CommonName, "?"), Cluster: strings.Join(leaf.Issuer.OrganizationalUnit, " ")}}
 	case expired || now.Add(clockTolerance).Before(leaf.NotBefore) || now.Add(-clockTolerance).After(leaf.NotAfter):
 		return identity{}, fmt.Errorf("its certificate, issued at %s by its own clock, or the cluster's CA is not valid now; check both clocks",
 			leaf.NotBefore.UTC().Format(time.RFC3339))

@@ -36,7 +36,7 @@ type Inspector func(data []byte) (*cluster.Config, error)
 // Read takes one look at the machine. last is an earlier look or nil; what
 // cannot have changed since is not read again.
 func (c *Client) Read(ctx context.Context, last *cluster.Machine, inspect Inspector) (*cluster.Machine, error) {
-	seen := &cluster.Machine{Address: c.address, Presence: c.server.presence, Certificate: c.server.certificate}
+	seen := &cluster.Machine{Address: c.address, Presence: c.server.presence, Certificate: c.server.certificate, Issuer: c.server.issuer}
 	if last == nil {
 		last = &cluster.Machine{}
 	}

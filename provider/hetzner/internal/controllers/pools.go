@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -62,16 +63,40 @@ func (p Pools) readKubernetes(ctx context.Context, client *kube.Client, world *a
 // if triggered the idle and the outdated ones. The autoscaler must already have
 // its new bounds, or it would put them back.
 func (p Pools) Trim(ctx context.Context, triggered bool) error {
+	if triggered {
+		return p.trim(ctx, autoscale.Triggered)
+	}
+	return p.trim(ctx, func(autoscale.Goal, autoscale.World) []autoscale.Removal { return nil })
+}
+
+// Renew deploys the autoscaler for a pass of a rotation, and replaces every server
+// that was not made from the config which it then has.
+func (p Pools) Renew(ctx context.Context, autoscaler Controller) error {
+	world, err := p.mustLook(ctx)
+	if err != nil {
+		return err
+	}
+	if objections := autoscale.RenewalObjections(p.Autoscaler.Goal, world); len(objections) > 0 {
+		return errors.New(strings.Join(objections, ".\n"))
+	}
+	if err := p.Deploy(ctx, autoscaler); err != nil {
+		return err
+	}
+	if err := p.trim(ctx, autoscale.Stale); err != nil {
+		return err
+	}
+	return p.AwaitMinimum(ctx)
+}
+
+// trim removes the overdue servers, and those that more picks.
+func (p Pools) trim(ctx context.Context, more func(autoscale.Goal, autoscale.World) []autoscale.Removal) error {
 	world, err := p.mustLook(ctx)
 	// A server that comes meanwhile was wanted, so only these are looked at again.
 	present := slices.Clone(world.Servers)
 	for checked := false; err == nil; world, err = p.mustLook(ctx) {
-		removals := autoscale.Overdue(p.Autoscaler.Goal, world)
-		if triggered {
-			removals = append(removals, slices.DeleteFunc(autoscale.Triggered(p.Autoscaler.Goal, world), func(removal autoscale.Removal) bool {
-				return !slices.Contains(present, removal.Server)
-			})...)
-		}
+		removals := append(autoscale.Overdue(p.Autoscaler.Goal, world), slices.DeleteFunc(more(p.Autoscaler.Goal, world), func(removal autoscale.Removal) bool {
+			return !slices.Contains(present, removal.Server)
+		})...)
 		if len(removals) == 0 {
 			return p.tidy(ctx, world)
 		}
