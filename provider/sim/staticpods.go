@@ -121,6 +121,9 @@ func apiServerSettings(cfg *machineConfig) kube.Settings {
 	if key := cluster.ServiceAccount(); key != nil {
 		settings.ServiceAccountKey = string(key.Key)
 	}
+	if ca := cluster.AggregatorCA(); ca != nil {
+		settings.AggregatorCA = string(ca.Crt)
+	}
 	return settings
 }
 

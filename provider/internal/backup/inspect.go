@@ -11,11 +11,13 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Owner is what a cluster's own snapshots are known by. Either sign will do:
-// the CA may have been rotated since, and the token's Secret deleted.
+// Owner is what a cluster's own snapshots are known by. Any one sign will do:
+// the Kubernetes CA and the token may have been rotated since.
 type Owner struct {
 	// KubernetesCA, in PEM, is published by the API server in a ConfigMap.
 	KubernetesCA []byte
+	// AggregatorCA is published too, and no rotation replaces it.
+	AggregatorCA []byte
 	// BootstrapToken gives its name to a Secret that Talos creates.
 	BootstrapToken string
 }
@@ -23,7 +25,8 @@ type Owner struct {
 func (o Owner) wrote(entry *mvccpb.KeyValue) bool {
 	switch key := string(entry.Key); key {
 	case "/registry/configmaps/kube-system/extension-apiserver-authentication", "/registry/configmaps/kube-system/kube-root-ca.crt":
-		return len(o.KubernetesCA) > 0 && bytes.Contains(entry.Value, bytes.TrimSpace(o.KubernetesCA))
+		holds := func(ca []byte) bool { return len(ca) > 0 && bytes.Contains(entry.Value, bytes.TrimSpace(ca)) }
+		return holds(o.KubernetesCA) || holds(o.AggregatorCA)
 	default:
 		id, _, _ := strings.Cut(o.BootstrapToken, ".")
 		return key == "/registry/secrets/kube-system/bootstrap-token-"+id

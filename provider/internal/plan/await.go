@@ -21,7 +21,12 @@ func awaitNodes(s *state) (tasks []task) {
 }
 
 // wayOn is what can be done about a node that stays down.
-const wayOn = " If it is gone for good, drop it from nodes; to go on without it, set paused on it."
+func (s *state) wayOn() string {
+	if s.goal.Lineage.Rotating() {
+		return " The rotation would cut it off, so that waits, and the old credentials may still work. If it is gone for good, drop it from nodes."
+	}
+	return " If it is gone for good, drop it from nodes; to go on without it, set paused on it."
+}
 
 // absence gives the inventory's diagnosis a deadline, and the remedies that only a cluster has.
 func (s *state) absence(n *node) *Blocker {
@@ -49,7 +54,7 @@ func (s *state) absence(n *node) *Blocker {
 			return queued("no control plane could be installed")
 		}
 	case inventory.SilentAfterReboot:
-		blocker.Remedy += s.afterWipe(n) + wayOn
+		blocker.Remedy += s.afterWipe(n) + s.wayOn()
 	case inventory.Misplaced:
 		blocker.Timeout = ReachTimeout
 	case inventory.Unreachable:
@@ -60,7 +65,7 @@ func (s *state) absence(n *node) *Blocker {
 		case n.ControlPlane() && s.lostFor(min(SecondLook, s.Spec.Timeouts.Reach/2)):
 			blocker.Remedy += " If a majority of the control planes is lost for good, " + s.wayBack() + "."
 		default:
-			blocker.Remedy += wayOn
+			blocker.Remedy += s.wayOn()
 		}
 	}
 	return blocker

@@ -54,7 +54,7 @@ func oneGroup(c *schedule, t task) *Blocker {
 	if down == nil || c.isDown(t) {
 		return nil
 	}
-	return &Blocker{HealthTimeout, fmt.Sprintf("%s is down, and has another %s (rollout.groupBy)", down.Name, key), "Bring " + down.Name + " back." + wayOn}
+	return &Blocker{HealthTimeout, fmt.Sprintf("%s is down, and has another %s (rollout.groupBy)", down.Name, key), "Bring " + down.Name + " back." + c.wayOn()}
 }
 
 // checkGroups warns of a key that sets no worker apart, as a misspelt one would.

@@ -48,12 +48,12 @@ func (r *rollout) rotate() []task {
 	tasks = append(tasks, passes.lay(phaseIssueWorkers, workers, "switch %s to the new %s", issue)...)
 	// A kubelet asks for a new certificate only when its own node drops the old CA. Were the
 	// API servers first, every worker would be NotReady until its turn came.
-	tasks = append(tasks, passes.lay(phaseRetireWorkers, workers, "drop from %s the old %s", func(c cluster.Credentials) cluster.Credentials {
+	tasks = append(tasks, passes.lay(phaseRetireWorkers, workers, "make %s drop the old %s", func(c cluster.Credentials) cluster.Credentials {
 		c.Kubernetes = newest.Kubernetes
 		return c
 	})...)
 	// A worker's Talos API trusts what a control plane last told it to, so here those go first.
-	tasks = append(tasks, passes.lay(phaseRetire, r.nodes, "drop from %s the old %s", func(c cluster.Credentials) cluster.Credentials {
+	tasks = append(tasks, passes.lay(phaseRetire, r.nodes, "make %s drop the old %s", func(c cluster.Credentials) cluster.Credentials {
 		c.Talos, c.Kubernetes = newest.Talos, newest.Kubernetes
 		return c
 	})...)
@@ -119,18 +119,14 @@ func changedCAs(from, to cluster.Credentials) string {
 func (r *rollout) awaitPaused() (tasks []task) {
 	var names []string
 	for _, n := range r.nodes {
-		switch {
-		case !r.outOfReach(n):
-		case n.Spec.Paused:
+		if n.Spec.Paused && r.outOfReach(n) {
 			names = append(names, n.Name)
 			tasks = append(tasks, waitFor(n.step(Await, "wait for "+n.Name), &Blocker{Fatal,
-				"it is paused, and the rotation would cut it off", "Unpause it, or drop it from nodes."}))
-		case n.Record.MachineID != "" && !r.rebooting(n) && !n.cordoned():
-			names = append(names, n.Name)
+				"it is paused, and the rotation would cut it off", "Unpause it, or drop it from nodes. Until the rotation ends, the old credentials may still work."}))
 		}
 	}
-	if len(names) > 0 {
-		r.out.warn("The rotation cannot end without %s. A node that is off or paused would be cut off, so it must come back, or be dropped from nodes. Until then the old credentials may still work.", health.List(names))
+	if len(names) > 0 && r.progress.Offline {
+		r.out.warn("`pulumi up` will fail before the rotation ends, since that would cut off what is paused: %s. Unpause each, or drop it from nodes.", health.List(names))
 	}
 	return tasks
 }

@@ -59,7 +59,7 @@ func (e *executor) verifySnapshot(ctx context.Context, choice *plan.Choice) erro
 		subject, remedy = path.Base(key)+": ", correct+" To take another file of the folder, give its URL."
 		e.env.Report.Info(fmt.Sprintf("The restore takes the snapshot %s, %s.", origin.File, why))
 	}
-	verified, err := e.store().Fetch(ctx, origin, backup.Owner{KubernetesCA: secrets.Certs.K8s.Crt, BootstrapToken: secrets.Secrets.BootstrapToken})
+	verified, err := e.store().Fetch(ctx, origin, backup.Owner{KubernetesCA: secrets.Certs.K8s.Crt, AggregatorCA: secrets.Certs.K8sAggregator.Crt, BootstrapToken: secrets.Secrets.BootstrapToken})
 	if err != nil {
 		return fetchError(subject, err, remedy)
 	}

@@ -37,6 +37,9 @@ type world struct {
 	saved  *cluster.Spec
 	former []cluster.Stray
 
+	// rotations are what Secrets has drawn.
+	rotations pki.Rotations
+
 	// lost is the spec of an update whose result was not saved, if there is one.
 	lost *cluster.Spec
 
@@ -175,6 +178,7 @@ func (w *world) up() error {
 		w.record = result.Record
 	}
 	if err == nil {
+		w.secrets, err = w.secrets.Follow(w.rotations)
 		w.saved, w.former = &job.Spec, slices.DeleteFunc(w.former, func(s cluster.Stray) bool { return job.Spec.Nodes[s.Name].Address != s.Address })
 	}
 	return err

@@ -42,7 +42,7 @@ func (s *Server) apiServerFlags(settings Settings) []string {
 		"--allow-privileged",
 
 		"--anonymous-auth=false", "--token-auth-file=" + s.path("tokens.csv"),
-		"--requestheader-client-ca-file=" + s.path("ca.crt"),
+		"--requestheader-client-ca-file=" + s.path("front-proxy-ca.crt"),
 		"--requestheader-username-headers=" + userHeader, "--requestheader-group-headers=" + groupHeader,
 		"--service-account-key-file=" + s.path("service-account.key"),
 		"--service-account-signing-key-file=" + s.path("service-account.key"),

@@ -38,6 +38,8 @@ type Settings struct {
 	ServiceAccountKey  string
 	Secretbox, AESCBC  string
 	ServiceCIDRs       string
+	// AggregatorCA, in PEM, is published for the aggregated APIs.
+	AggregatorCA string
 }
 
 // Server is a cluster's one API server. Clients reach it through a Front; it
@@ -88,6 +90,7 @@ func NewServer(options Options) (*Server, error) {
 func (s *Server) Run(ctx context.Context, settings Settings, ready func()) error {
 	if err := s.write(map[string]string{
 		"service-account.key": settings.ServiceAccountKey, "encryption.yaml": encryptionConfig(settings),
+		"front-proxy-ca.crt": string(s.ca.PEM()) + settings.AggregatorCA,
 	}); err != nil {
 		return err
 	}
