@@ -124,7 +124,7 @@ func newestSecrets(req nodesRequest, settled *pki.Secrets) (*pki.Secrets, error)
 // previewSecrets gives the state of a preview, without what follows from stand-ins.
 func previewSecrets(req nodesRequest, job reconcile.Job, access Access) ClusterNodesState {
 	state := ClusterNodesState{Access: access, SecretsYAML: secretsOf(req)}
-	if job.Secrets == nil || job.Creating && !req.Inputs.Get("rotations").IsSet() {
+	if job.Secrets == nil {
 		return state
 	}
 	lineage, triggers := job.Secrets.Lineage(), req.Inputs.Get("rotate")
@@ -141,6 +141,28 @@ func previewSecrets(req nodesRequest, job reconcile.Job, access Access) ClusterN
 		}
 	}
 	return state
+}
+
+// describeUnknownRotation says what a rotation costs, for a preview that cannot plan it.
+func describeUnknownRotation(in inferx.Input, job reconcile.Job) (lines []string) {
+	var lineage cluster.Lineage
+	if job.Secrets != nil {
+		lineage = job.Secrets.Lineage()
+	}
+	add := func(trigger string, of cluster.Succession, line string) {
+		if job.RenewAutoscaled != nil {
+			line += ", and drain and replace each autoscaled server"
+		}
+		if of.Rotating() {
+			lines = append(lines, line)
+		} else if !job.Creating && in.Get("rotate").Get(trigger).IsUnknown() {
+			lines = append(lines, line+", if rotate."+trigger+" turns out to have a new value")
+		}
+	}
+	add("tokens", lineage.Tokens, "give every node new tokens, with a drain and a reboot before Talos 1.14")
+	add("talosCa", lineage.Talos, "move every node to a new Talos CA")
+	add("kubernetesCa", lineage.Kubernetes, "move every node to a new Kubernetes CA")
+	return lines
 }
 
 func warnOfNewKubernetesCA(ctx context.Context, req nodesRequest, job reconcile.Job) {

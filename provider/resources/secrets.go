@@ -35,7 +35,7 @@ func (s *SecretsArgs) Annotate(a infer.Annotator) {
 		"It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.")
 	a.Describe(&s.ConfigContract, "The Talos version for which new secrets are generated, such as `v1.13`. "+
 		"Defaults to the newest that the provider knows. Changing it later does nothing.")
-	a.Describe(&s.Rotate, "The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing a trigger adds a new secret to `rotations`.")
+	a.Describe(&s.Rotate, "The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing it adds to `rotations` a secret for each trigger that has a new text.")
 }
 
 // SecretsState are the outputs of Secrets.

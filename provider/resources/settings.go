@@ -84,7 +84,7 @@ func (s *LifecycleSettings) Annotate(a infer.Annotator) {
 		"If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.")
 	a.Describe(&s.Restore, "Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. "+
 		"Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.")
-	a.Describe(&s.Rotate, "Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing a trigger to a new text replaces that secret on every node.")
+	a.Describe(&s.Rotate, "Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.")
 	a.Describe(&s.Reinstall, DescribeReinstall("every node in turn"))
 	a.Describe(&s.Defragment, "Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. "+
 		"Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.")

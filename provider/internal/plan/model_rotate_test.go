@@ -73,8 +73,9 @@ func (s *story) rotate(words string) {
 	case name == "autoscaled":
 		s.keys.autoscaled = true
 		return
-	case value == "with talosctl":
-		s.rotateByHand(name)
+	case strings.HasPrefix(value, "with talosctl"):
+		_, behind, _ := strings.Cut(value, ", which stops before the last pass on ")
+		s.rotateByHand(name, behind)
 		return
 	case name == "secretsYaml":
 		var err error
@@ -87,12 +88,22 @@ func (s *story) rotate(words string) {
 	s.keys.lineage, s.configs = s.keys.newest().Lineage(), configsWith(s.keys.newest())
 }
 
-// rotateByHand gives the machines a secret that the stack has never heard of.
-func (s *story) rotateByHand(name string) {
+// rotateByHand gives the machines a secret that the stack has never heard of. behind
+// names a node that is left in the second pass, or is empty.
+func (s *story) rotateByHand(name, behind string) {
 	other := s.clone()
 	other.keys = newKeyring(s.keys.settled, s.draw(name, "by hand"))
 	other.configs = configsWith(other.keys.newest())
+	var left machine
+	if behind != "" {
+		other.up(s.faults("and kill it after: switch " + behind))
+		left = *other.at(home(behind))
+	}
 	require.Equal(s.t, converged, other.up(faults{}).end)
+	if behind != "" {
+		*other.at(home(behind)) = left
+		other.pass(leaseLife)
+	}
 	keys := s.keys
 	*s.model = *other.model
 	s.keys, s.keys.elsewhere = keys, other.keys.settled

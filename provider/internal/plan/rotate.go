@@ -93,7 +93,8 @@ func (r *rotation) lay(phase phase, nodes []*node, text string, next func(cluste
 	tasks := r.tasks(phase, []pass{result})
 	for i := range tasks {
 		// An ordinary repair does not wait for the earlier passes, which would cut its node off.
-		tasks[i].repair = phase == phaseRetire && r.stranded(tasks[i].node)
+		n := tasks[i].node
+		tasks[i].repair = (phase == phaseRetireWorkers || phase == phaseRetire && n.ControlPlane()) && r.stranded(n)
 	}
 	return tasks
 }
@@ -157,12 +158,12 @@ func (r *rollout) awaitCertificates() (tasks []task) {
 	return tasks
 }
 
-// stranded reports whether a control plane's kubelet is cut off by an API server that
+// stranded reports whether a node's kubelet is cut off by an API server that
 // has dropped the old CA. It goes out of turn: its last pass is the very cure.
 func (r *rollout) stranded(n *node) bool {
 	newest := r.goal.Lineage.Newest()
 	switched := n.credentials.Talos.Issuer == newest.Talos.Issuer && n.credentials.Kubernetes.Issuer == newest.Kubernetes.Issuer
-	if !n.ControlPlane() || !switched || n.credentials.Kubernetes == newest.Kubernetes || !r.recovering(n) || !r.runsDesired(n) {
+	if !switched || n.credentials.Kubernetes == newest.Kubernetes || !r.recovering(n) || !r.runsDesired(n) {
 		return false
 	}
 	ahead := func(other *node) bool { return r.usable(other) && other.credentials.Kubernetes == newest.Kubernetes }
