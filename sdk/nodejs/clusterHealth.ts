@@ -82,6 +82,7 @@ export class ClusterHealth extends pulumi.CustomResource {
             if (args?.talosconfig === undefined && !opts.urn) {
                 throw new Error("Missing required property 'talosconfig'");
             }
+            resourceInputs["checks"] = args?.checks;
             resourceInputs["nodes"] = args?.nodes;
             resourceInputs["onFailure"] = (args?.onFailure) ?? "fail";
             resourceInputs["only"] = args?.only;
@@ -110,6 +111,10 @@ export class ClusterHealth extends pulumi.CustomResource {
  * The set of arguments for constructing a ClusterHealth resource.
  */
 export interface ClusterHealthArgs {
+    /**
+     * What must hold as well, such as that the storage is healthy. Defaults to none. Changing it runs the check again.
+     */
+    checks?: pulumi.Input<pulumi.Input<inputs.CheckArgs>[] | undefined>;
     /**
      * The cluster's nodes, as a `Cluster`'s `nodes` output gives them. Defaults to the talosconfig's nodes. Changing it runs the check again.
      */

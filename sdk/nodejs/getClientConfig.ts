@@ -11,11 +11,13 @@ export function getClientConfig(args: GetClientConfigArgs, opts?: pulumi.InvokeO
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});
     return pulumi.runtime.invoke("talos-native:index:getClientConfig", {
         "clusterName": args.clusterName,
+        "groups": args.groups,
         "kubernetesEndpoint": args.kubernetesEndpoint,
         "lifetime": (args.lifetime) ?? "8760h",
         "role": (args.role) ?? "os:admin",
         "secretsYaml": args.secretsYaml,
         "talosAddresses": args.talosAddresses,
+        "user": args.user,
     }, opts);
 }
 
@@ -25,6 +27,10 @@ export interface GetClientConfigArgs {
      */
     clusterName: string;
     /**
+     * The kubeconfig's groups in Kubernetes. They do not limit the talosconfig, with which `os:admin` can fetch an administrator's kubeconfig. Defaults to `system:masters`, which may do everything, or to the name of a lesser `role`.
+     */
+    groups?: string[];
+    /**
      * Where the kubeconfig reaches the API: a URL, or a bare host for port 6443. Defaults to port 6443 of the first of `talosAddresses`; with neither, the kubeconfig is empty.
      */
     kubernetesEndpoint?: string;
@@ -33,7 +39,7 @@ export interface GetClientConfigArgs {
      */
     lifetime?: string;
     /**
-     * The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group are named like the role, and may do only what you bind to them.
+     * The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group default to the role's name, and may do only what you bind to them.
      */
     role?: string;
     /**
@@ -44,6 +50,10 @@ export interface GetClientConfigArgs {
      * The control planes' own addresses, never a VIP. They become the talosconfig's endpoints and nodes. Defaults to none, which leaves them to `talosctl`'s flags.
      */
     talosAddresses?: string[];
+    /**
+     * Whom both certificates name, such as `alice`. Kubernetes shows it in its audit log, and RBAC can bind to it. It takes no right away: `groups` and `role` do. Defaults to `admin` in Kubernetes, or to the name of a lesser `role`.
+     */
+    user?: string;
 }
 
 export interface GetClientConfigResult {
@@ -63,11 +73,13 @@ export function getClientConfigOutput(args: GetClientConfigOutputArgs, opts?: pu
     opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts || {});
     return pulumi.runtime.invokeOutput("talos-native:index:getClientConfig", {
         "clusterName": args.clusterName,
+        "groups": args.groups,
         "kubernetesEndpoint": args.kubernetesEndpoint,
         "lifetime": (args.lifetime) ?? "8760h",
         "role": (args.role) ?? "os:admin",
         "secretsYaml": args.secretsYaml,
         "talosAddresses": args.talosAddresses,
+        "user": args.user,
     }, opts);
 }
 
@@ -77,6 +89,10 @@ export interface GetClientConfigOutputArgs {
      */
     clusterName: pulumi.Input<string>;
     /**
+     * The kubeconfig's groups in Kubernetes. They do not limit the talosconfig, with which `os:admin` can fetch an administrator's kubeconfig. Defaults to `system:masters`, which may do everything, or to the name of a lesser `role`.
+     */
+    groups?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+    /**
      * Where the kubeconfig reaches the API: a URL, or a bare host for port 6443. Defaults to port 6443 of the first of `talosAddresses`; with neither, the kubeconfig is empty.
      */
     kubernetesEndpoint?: pulumi.Input<string | undefined>;
@@ -85,7 +101,7 @@ export interface GetClientConfigOutputArgs {
      */
     lifetime?: pulumi.Input<string | undefined>;
     /**
-     * The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group are named like the role, and may do only what you bind to them.
+     * The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group default to the role's name, and may do only what you bind to them.
      */
     role?: pulumi.Input<string | undefined>;
     /**
@@ -96,4 +112,8 @@ export interface GetClientConfigOutputArgs {
      * The control planes' own addresses, never a VIP. They become the talosconfig's endpoints and nodes. Defaults to none, which leaves them to `talosctl`'s flags.
      */
     talosAddresses?: pulumi.Input<pulumi.Input<string>[] | undefined>;
+    /**
+     * Whom both certificates name, such as `alice`. Kubernetes shows it in its audit log, and RBAC can bind to it. It takes no right away: `groups` and `role` do. Defaults to `admin` in Kubernetes, or to the name of a lesser `role`.
+     */
+    user?: pulumi.Input<string | undefined>;
 }

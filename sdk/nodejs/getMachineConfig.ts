@@ -95,7 +95,7 @@ export interface GetMachineConfigArgs {
      */
     secureBoot?: boolean;
     /**
-     * The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+     * The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
      */
     talosVersion: string;
     /**
@@ -198,7 +198,7 @@ export interface GetMachineConfigOutputArgs {
      */
     secureBoot?: pulumi.Input<boolean | undefined>;
     /**
-     * The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+     * The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
      */
     talosVersion: pulumi.Input<string>;
     /**

@@ -64,6 +64,10 @@ export class MachineConfigApply extends pulumi.CustomResource {
      */
     declare public /*out*/ readonly configHash: pulumi.Output<string>;
     /**
+     * Where the machine's disks or etcd were last seen to differ from its config, in the provider's own format. A preview reads it in the place of the machine.
+     */
+    declare public /*out*/ readonly deviation: pulumi.Output<string | undefined>;
+    /**
      * The machine's hostname.
      */
     declare public /*out*/ readonly hostname: pulumi.Output<string>;
@@ -130,6 +134,7 @@ export class MachineConfigApply extends pulumi.CustomResource {
             resourceInputs["awaitsEtcd"] = undefined /*out*/;
             resourceInputs["bootstrapped"] = undefined /*out*/;
             resourceInputs["configHash"] = undefined /*out*/;
+            resourceInputs["deviation"] = undefined /*out*/;
             resourceInputs["hostname"] = undefined /*out*/;
             resourceInputs["machineId"] = undefined /*out*/;
             resourceInputs["stagedConfigHash"] = undefined /*out*/;
@@ -141,6 +146,7 @@ export class MachineConfigApply extends pulumi.CustomResource {
             resourceInputs["awaitsEtcd"] = undefined /*out*/;
             resourceInputs["bootstrapped"] = undefined /*out*/;
             resourceInputs["configHash"] = undefined /*out*/;
+            resourceInputs["deviation"] = undefined /*out*/;
             resourceInputs["hostname"] = undefined /*out*/;
             resourceInputs["instanceId"] = undefined /*out*/;
             resourceInputs["machineId"] = undefined /*out*/;

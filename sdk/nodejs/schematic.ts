@@ -8,7 +8,7 @@ import * as enums from "./types/enums";
 import * as utilities from "./utilities";
 
 /**
- * Registers system extensions, kernel arguments and an overlay with the Image Factory. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
+ * Registers a schematic with the Image Factory: system extensions, kernel arguments and the like, as inputs or as the text of a `schematic.yaml`. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
  */
 export class Schematic extends pulumi.CustomResource {
     /**
@@ -67,9 +67,13 @@ export class Schematic extends pulumi.CustomResource {
         let resourceInputs: pulumi.Inputs = {};
         opts = opts || {};
         if (!opts.id) {
+            resourceInputs["bootloader"] = args?.bootloader;
             resourceInputs["extensions"] = args?.extensions;
             resourceInputs["extraKernelArgs"] = args?.extraKernelArgs;
+            resourceInputs["meta"] = args?.meta;
             resourceInputs["overlay"] = args?.overlay;
+            resourceInputs["schematicYaml"] = args?.schematicYaml;
+            resourceInputs["secureboot"] = args?.secureboot;
             resourceInputs["factory"] = undefined /*out*/;
             resourceInputs["schematicId"] = undefined /*out*/;
         } else {
@@ -86,6 +90,10 @@ export class Schematic extends pulumi.CustomResource {
  */
 export interface SchematicArgs {
     /**
+     * The bootloader of the boot media: `sd-boot`, `grub` or `dual-boot`. Defaults to Talos's choice for the platform. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    bootloader?: pulumi.Input<string | undefined>;
+    /**
      * Official system extensions, such as `siderolabs/iscsi-tools` or just `iscsi-tools`. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
      */
     extensions?: pulumi.Input<pulumi.Input<string>[] | undefined>;
@@ -94,7 +102,19 @@ export interface SchematicArgs {
      */
     extraKernelArgs?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
+     * The first entries of the META partition. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    meta?: pulumi.Input<pulumi.Input<inputs.MetaValueArgs>[] | undefined>;
+    /**
      * The support for a single-board computer. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
      */
     overlay?: pulumi.Input<inputs.OverlayArgs | undefined>;
+    /**
+     * The text of a `schematic.yaml`, in place of all other inputs. The ID is the one that the Image Factory gives that file. Defaults to none. Changing it, in more than comments and layout, gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    schematicYaml?: pulumi.Input<string | undefined>;
+    /**
+     * How the SecureBoot images enroll their keys. It does not turn SecureBoot on: `secureBoot` of a `Cluster` or of `getImageUrls` does. Defaults to the factory's settings. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    secureboot?: pulumi.Input<inputs.SchematicSecureBootArgs | undefined>;
 }

@@ -91,7 +91,7 @@ type clusterArgs struct {
 	ClusterName *string `pulumi:"clusterName"`
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni *Cni `pulumi:"cni"`
-	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
 	ConfigContract *string `pulumi:"configContract"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
@@ -113,6 +113,10 @@ type clusterArgs struct {
 	Patches []interface{} `pulumi:"patches"`
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform *string `pulumi:"platform"`
+	// Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+	PruneManifests *bool `pulumi:"pruneManifests"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+	Reinstall *string `pulumi:"reinstall"`
 	// Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
 	Restore *Restore `pulumi:"restore"`
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
@@ -123,7 +127,7 @@ type clusterArgs struct {
 	SecretsYaml *string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot *bool `pulumi:"secureBoot"`
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion string `pulumi:"talosVersion"`
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
 	Timeouts *Timeouts `pulumi:"timeouts"`
@@ -143,7 +147,7 @@ type ClusterArgs struct {
 	ClusterName pulumi.StringPtrInput
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni CniPtrInput
-	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
 	ConfigContract pulumi.StringPtrInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
@@ -165,6 +169,10 @@ type ClusterArgs struct {
 	Patches pulumi.ArrayInput
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform pulumi.StringPtrInput
+	// Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+	PruneManifests pulumi.BoolPtrInput
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+	Reinstall pulumi.StringPtrInput
 	// Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
 	Restore RestorePtrInput
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
@@ -175,7 +183,7 @@ type ClusterArgs struct {
 	SecretsYaml pulumi.StringPtrInput
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot pulumi.BoolPtrInput
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion pulumi.StringInput
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
 	Timeouts TimeoutsPtrInput

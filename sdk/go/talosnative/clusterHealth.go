@@ -89,6 +89,8 @@ func ClusterHealthExists(ctx *pulumi.Context,
 }
 
 type clusterHealthArgs struct {
+	// What must hold as well, such as that the storage is healthy. Defaults to none. Changing it runs the check again.
+	Checks []Check `pulumi:"checks"`
 	// The cluster's nodes, as a `Cluster`'s `nodes` output gives them. Defaults to the talosconfig's nodes. Changing it runs the check again.
 	Nodes map[string]Node `pulumi:"nodes"`
 	// What to do if the health is not reached in time. Defaults to `fail`. Changing it runs the check again.
@@ -107,6 +109,8 @@ type clusterHealthArgs struct {
 
 // The set of arguments for constructing a ClusterHealth resource.
 type ClusterHealthArgs struct {
+	// What must hold as well, such as that the storage is healthy. Defaults to none. Changing it runs the check again.
+	Checks CheckArrayInput
 	// The cluster's nodes, as a `Cluster`'s `nodes` output gives them. Defaults to the talosconfig's nodes. Changing it runs the check again.
 	Nodes NodeMapInput
 	// What to do if the health is not reached in time. Defaults to `fail`. Changing it runs the check again.

@@ -25,16 +25,20 @@ func GetClientConfig(ctx *pulumi.Context, args *GetClientConfigArgs, opts ...pul
 type GetClientConfigArgs struct {
 	// The name of the context in both files. Required.
 	ClusterName string `pulumi:"clusterName"`
+	// The kubeconfig's groups in Kubernetes. They do not limit the talosconfig, with which `os:admin` can fetch an administrator's kubeconfig. Defaults to `system:masters`, which may do everything, or to the name of a lesser `role`.
+	Groups []string `pulumi:"groups"`
 	// Where the kubeconfig reaches the API: a URL, or a bare host for port 6443. Defaults to port 6443 of the first of `talosAddresses`; with neither, the kubeconfig is empty.
 	KubernetesEndpoint *string `pulumi:"kubernetesEndpoint"`
 	// How long the certificates last at most, such as `720h`. They cannot be revoked. Defaults to `8760h`, a year.
 	Lifetime *string `pulumi:"lifetime"`
-	// The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group are named like the role, and may do only what you bind to them.
+	// The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group default to the role's name, and may do only what you bind to them.
 	Role *string `pulumi:"role"`
 	// The cluster's secrets. Required.
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// The control planes' own addresses, never a VIP. They become the talosconfig's endpoints and nodes. Defaults to none, which leaves them to `talosctl`'s flags.
 	TalosAddresses []string `pulumi:"talosAddresses"`
+	// Whom both certificates name, such as `alice`. Kubernetes shows it in its audit log, and RBAC can bind to it. It takes no right away: `groups` and `role` do. Defaults to `admin` in Kubernetes, or to the name of a lesser `role`.
+	User *string `pulumi:"user"`
 }
 
 // Defaults sets the appropriate defaults for GetClientConfigArgs
@@ -74,16 +78,20 @@ func GetClientConfigOutput(ctx *pulumi.Context, args GetClientConfigOutputArgs, 
 type GetClientConfigOutputArgs struct {
 	// The name of the context in both files. Required.
 	ClusterName pulumi.StringInput `pulumi:"clusterName"`
+	// The kubeconfig's groups in Kubernetes. They do not limit the talosconfig, with which `os:admin` can fetch an administrator's kubeconfig. Defaults to `system:masters`, which may do everything, or to the name of a lesser `role`.
+	Groups pulumi.StringArrayInput `pulumi:"groups"`
 	// Where the kubeconfig reaches the API: a URL, or a bare host for port 6443. Defaults to port 6443 of the first of `talosAddresses`; with neither, the kubeconfig is empty.
 	KubernetesEndpoint pulumi.StringPtrInput `pulumi:"kubernetesEndpoint"`
 	// How long the certificates last at most, such as `720h`. They cannot be revoked. Defaults to `8760h`, a year.
 	Lifetime pulumi.StringPtrInput `pulumi:"lifetime"`
-	// The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group are named like the role, and may do only what you bind to them.
+	// The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group default to the role's name, and may do only what you bind to them.
 	Role pulumi.StringPtrInput `pulumi:"role"`
 	// The cluster's secrets. Required.
 	SecretsYaml pulumi.StringInput `pulumi:"secretsYaml"`
 	// The control planes' own addresses, never a VIP. They become the talosconfig's endpoints and nodes. Defaults to none, which leaves them to `talosctl`'s flags.
 	TalosAddresses pulumi.StringArrayInput `pulumi:"talosAddresses"`
+	// Whom both certificates name, such as `alice`. Kubernetes shows it in its audit log, and RBAC can bind to it. It takes no right away: `groups` and `role` do. Defaults to `admin` in Kubernetes, or to the name of a lesser `role`.
+	User pulumi.StringPtrInput `pulumi:"user"`
 }
 
 func (GetClientConfigOutputArgs) ElementType() reflect.Type {

@@ -53,7 +53,7 @@ type GetMachineConfigArgs struct {
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot *bool `pulumi:"secureBoot"`
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion string `pulumi:"talosVersion"`
 	// Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	WorkerPatches []interface{} `pulumi:"workerPatches"`
@@ -100,7 +100,7 @@ type GetMachineConfigOutputArgs struct {
 	SecretsYaml pulumi.StringInput `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot pulumi.BoolPtrInput `pulumi:"secureBoot"`
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion pulumi.StringInput `pulumi:"talosVersion"`
 	// Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	WorkerPatches pulumi.ArrayInput `pulumi:"workerPatches"`

@@ -24,6 +24,8 @@ type MachineConfigApply struct {
 	Bootstrapped pulumi.BoolPtrOutput `pulumi:"bootstrapped"`
 	// A hash of what the running config means, as it was read back. Put it in the `triggers` of what must run again after a change.
 	ConfigHash pulumi.StringOutput `pulumi:"configHash"`
+	// Where the machine's disks or etcd were last seen to differ from its config, in the provider's own format. A preview reads it in the place of the machine.
+	Deviation pulumi.StringPtrOutput `pulumi:"deviation"`
 	// The machine's hostname.
 	Hostname pulumi.StringOutput `pulumi:"hostname"`
 	// The `instanceId` under which the machine was configured.
@@ -217,6 +219,11 @@ func (o MachineConfigApplyOutput) Bootstrapped() pulumi.BoolPtrOutput {
 // A hash of what the running config means, as it was read back. Put it in the `triggers` of what must run again after a change.
 func (o MachineConfigApplyOutput) ConfigHash() pulumi.StringOutput {
 	return o.ApplyT(func(v *MachineConfigApply) pulumi.StringOutput { return v.ConfigHash }).(pulumi.StringOutput)
+}
+
+// Where the machine's disks or etcd were last seen to differ from its config, in the provider's own format. A preview reads it in the place of the machine.
+func (o MachineConfigApplyOutput) Deviation() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *MachineConfigApply) pulumi.StringPtrOutput { return v.Deviation }).(pulumi.StringPtrOutput)
 }
 
 // The machine's hostname.

@@ -312,6 +312,160 @@ func (o BootstrapPtrOutput) ControlPlanes() pulumi.StringArrayOutput {
 	}).(pulumi.StringArrayOutput)
 }
 
+// A condition on Kubernetes objects. It must hold for every object that matches, and one must match.
+type Check struct {
+	// The objects' API group and version, such as `ceph.rook.io/v1`. Required. Changing it changes no machine.
+	ApiVersion string `pulumi:"apiVersion"`
+	// A CEL expression over `object` that gives a boolean, such as `object.status.phase == 'Ready'`. The timestamp `since` is when the last node came back, or else when the wait began. Required. Changing it changes no machine.
+	Expr string `pulumi:"expr"`
+	// The objects' kind, such as `CephCluster`. Required. Changing it changes no machine.
+	Kind string `pulumi:"kind"`
+	// A selector of the objects, as `kubectl --selector` takes it. Defaults to none. Changing it changes no machine.
+	LabelSelector *string `pulumi:"labelSelector"`
+	// The name of the object. Defaults to any. Changing it changes no machine.
+	Name *string `pulumi:"name"`
+	// The objects' namespace. Defaults to all. Changing it changes no machine.
+	Namespace *string `pulumi:"namespace"`
+	// How long to wait for the check to hold, such as `30m`. Defaults to `timeouts.health`, or to a `ClusterHealth`'s `timeout`. Changing it changes no machine.
+	Timeout *string `pulumi:"timeout"`
+}
+
+// CheckInput is an input type that accepts CheckArgs and CheckOutput values.
+// You can construct a concrete instance of `CheckInput` via:
+//
+//	CheckArgs{...}
+type CheckInput interface {
+	pulumi.Input
+
+	ToCheckOutput() CheckOutput
+	ToCheckOutputWithContext(context.Context) CheckOutput
+}
+
+// A condition on Kubernetes objects. It must hold for every object that matches, and one must match.
+type CheckArgs struct {
+	// The objects' API group and version, such as `ceph.rook.io/v1`. Required. Changing it changes no machine.
+	ApiVersion pulumi.StringInput `pulumi:"apiVersion"`
+	// A CEL expression over `object` that gives a boolean, such as `object.status.phase == 'Ready'`. The timestamp `since` is when the last node came back, or else when the wait began. Required. Changing it changes no machine.
+	Expr pulumi.StringInput `pulumi:"expr"`
+	// The objects' kind, such as `CephCluster`. Required. Changing it changes no machine.
+	Kind pulumi.StringInput `pulumi:"kind"`
+	// A selector of the objects, as `kubectl --selector` takes it. Defaults to none. Changing it changes no machine.
+	LabelSelector pulumi.StringPtrInput `pulumi:"labelSelector"`
+	// The name of the object. Defaults to any. Changing it changes no machine.
+	Name pulumi.StringPtrInput `pulumi:"name"`
+	// The objects' namespace. Defaults to all. Changing it changes no machine.
+	Namespace pulumi.StringPtrInput `pulumi:"namespace"`
+	// How long to wait for the check to hold, such as `30m`. Defaults to `timeouts.health`, or to a `ClusterHealth`'s `timeout`. Changing it changes no machine.
+	Timeout pulumi.StringPtrInput `pulumi:"timeout"`
+}
+
+func (CheckArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*Check)(nil)).Elem()
+}
+
+func (i CheckArgs) ToCheckOutput() CheckOutput {
+	return i.ToCheckOutputWithContext(context.Background())
+}
+
+func (i CheckArgs) ToCheckOutputWithContext(ctx context.Context) CheckOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(CheckOutput)
+}
+
+// CheckArrayInput is an input type that accepts CheckArray and CheckArrayOutput values.
+// You can construct a concrete instance of `CheckArrayInput` via:
+//
+//	CheckArray{ CheckArgs{...} }
+type CheckArrayInput interface {
+	pulumi.Input
+
+	ToCheckArrayOutput() CheckArrayOutput
+	ToCheckArrayOutputWithContext(context.Context) CheckArrayOutput
+}
+
+type CheckArray []CheckInput
+
+func (CheckArray) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]Check)(nil)).Elem()
+}
+
+func (i CheckArray) ToCheckArrayOutput() CheckArrayOutput {
+	return i.ToCheckArrayOutputWithContext(context.Background())
+}
+
+func (i CheckArray) ToCheckArrayOutputWithContext(ctx context.Context) CheckArrayOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(CheckArrayOutput)
+}
+
+// A condition on Kubernetes objects. It must hold for every object that matches, and one must match.
+type CheckOutput struct{ *pulumi.OutputState }
+
+func (CheckOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*Check)(nil)).Elem()
+}
+
+func (o CheckOutput) ToCheckOutput() CheckOutput {
+	return o
+}
+
+func (o CheckOutput) ToCheckOutputWithContext(ctx context.Context) CheckOutput {
+	return o
+}
+
+// The objects' API group and version, such as `ceph.rook.io/v1`. Required. Changing it changes no machine.
+func (o CheckOutput) ApiVersion() pulumi.StringOutput {
+	return o.ApplyT(func(v Check) string { return v.ApiVersion }).(pulumi.StringOutput)
+}
+
+// A CEL expression over `object` that gives a boolean, such as `object.status.phase == 'Ready'`. The timestamp `since` is when the last node came back, or else when the wait began. Required. Changing it changes no machine.
+func (o CheckOutput) Expr() pulumi.StringOutput {
+	return o.ApplyT(func(v Check) string { return v.Expr }).(pulumi.StringOutput)
+}
+
+// The objects' kind, such as `CephCluster`. Required. Changing it changes no machine.
+func (o CheckOutput) Kind() pulumi.StringOutput {
+	return o.ApplyT(func(v Check) string { return v.Kind }).(pulumi.StringOutput)
+}
+
+// A selector of the objects, as `kubectl --selector` takes it. Defaults to none. Changing it changes no machine.
+func (o CheckOutput) LabelSelector() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Check) *string { return v.LabelSelector }).(pulumi.StringPtrOutput)
+}
+
+// The name of the object. Defaults to any. Changing it changes no machine.
+func (o CheckOutput) Name() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Check) *string { return v.Name }).(pulumi.StringPtrOutput)
+}
+
+// The objects' namespace. Defaults to all. Changing it changes no machine.
+func (o CheckOutput) Namespace() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Check) *string { return v.Namespace }).(pulumi.StringPtrOutput)
+}
+
+// How long to wait for the check to hold, such as `30m`. Defaults to `timeouts.health`, or to a `ClusterHealth`'s `timeout`. Changing it changes no machine.
+func (o CheckOutput) Timeout() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Check) *string { return v.Timeout }).(pulumi.StringPtrOutput)
+}
+
+type CheckArrayOutput struct{ *pulumi.OutputState }
+
+func (CheckArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]Check)(nil)).Elem()
+}
+
+func (o CheckArrayOutput) ToCheckArrayOutput() CheckArrayOutput {
+	return o
+}
+
+func (o CheckArrayOutput) ToCheckArrayOutputWithContext(ctx context.Context) CheckArrayOutput {
+	return o
+}
+
+func (o CheckArrayOutput) Index(i pulumi.IntInput) CheckOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) Check {
+		return vs[0].([]Check)[vs[1].(int)]
+	}).(CheckOutput)
+}
+
 // One finding about a node or a cluster. None is carried over from an earlier look.
 type Condition struct {
 	// The cause in words, for people.
@@ -372,13 +526,122 @@ func (o ConditionMapOutput) MapIndex(k pulumi.StringInput) ConditionOutput {
 	}).(ConditionOutput)
 }
 
+// An entry of Talos's META partition.
+type MetaValue struct {
+	// Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Key int `pulumi:"key"`
+	// Its text. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Value string `pulumi:"value"`
+}
+
+// MetaValueInput is an input type that accepts MetaValueArgs and MetaValueOutput values.
+// You can construct a concrete instance of `MetaValueInput` via:
+//
+//	MetaValueArgs{...}
+type MetaValueInput interface {
+	pulumi.Input
+
+	ToMetaValueOutput() MetaValueOutput
+	ToMetaValueOutputWithContext(context.Context) MetaValueOutput
+}
+
+// An entry of Talos's META partition.
+type MetaValueArgs struct {
+	// Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Key pulumi.IntInput `pulumi:"key"`
+	// Its text. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Value pulumi.StringInput `pulumi:"value"`
+}
+
+func (MetaValueArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*MetaValue)(nil)).Elem()
+}
+
+func (i MetaValueArgs) ToMetaValueOutput() MetaValueOutput {
+	return i.ToMetaValueOutputWithContext(context.Background())
+}
+
+func (i MetaValueArgs) ToMetaValueOutputWithContext(ctx context.Context) MetaValueOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(MetaValueOutput)
+}
+
+// MetaValueArrayInput is an input type that accepts MetaValueArray and MetaValueArrayOutput values.
+// You can construct a concrete instance of `MetaValueArrayInput` via:
+//
+//	MetaValueArray{ MetaValueArgs{...} }
+type MetaValueArrayInput interface {
+	pulumi.Input
+
+	ToMetaValueArrayOutput() MetaValueArrayOutput
+	ToMetaValueArrayOutputWithContext(context.Context) MetaValueArrayOutput
+}
+
+type MetaValueArray []MetaValueInput
+
+func (MetaValueArray) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]MetaValue)(nil)).Elem()
+}
+
+func (i MetaValueArray) ToMetaValueArrayOutput() MetaValueArrayOutput {
+	return i.ToMetaValueArrayOutputWithContext(context.Background())
+}
+
+func (i MetaValueArray) ToMetaValueArrayOutputWithContext(ctx context.Context) MetaValueArrayOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(MetaValueArrayOutput)
+}
+
+// An entry of Talos's META partition.
+type MetaValueOutput struct{ *pulumi.OutputState }
+
+func (MetaValueOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*MetaValue)(nil)).Elem()
+}
+
+func (o MetaValueOutput) ToMetaValueOutput() MetaValueOutput {
+	return o
+}
+
+func (o MetaValueOutput) ToMetaValueOutputWithContext(ctx context.Context) MetaValueOutput {
+	return o
+}
+
+// Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+func (o MetaValueOutput) Key() pulumi.IntOutput {
+	return o.ApplyT(func(v MetaValue) int { return v.Key }).(pulumi.IntOutput)
+}
+
+// Its text. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+func (o MetaValueOutput) Value() pulumi.StringOutput {
+	return o.ApplyT(func(v MetaValue) string { return v.Value }).(pulumi.StringOutput)
+}
+
+type MetaValueArrayOutput struct{ *pulumi.OutputState }
+
+func (MetaValueArrayOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*[]MetaValue)(nil)).Elem()
+}
+
+func (o MetaValueArrayOutput) ToMetaValueArrayOutput() MetaValueArrayOutput {
+	return o
+}
+
+func (o MetaValueArrayOutput) ToMetaValueArrayOutputWithContext(ctx context.Context) MetaValueArrayOutput {
+	return o
+}
+
+func (o MetaValueArrayOutput) Index(i pulumi.IntInput) MetaValueOutput {
+	return pulumi.All(o, i).ApplyT(func(vs []interface{}) MetaValue {
+		return vs[0].([]MetaValue)[vs[1].(int)]
+	}).(MetaValueOutput)
+}
+
 // One machine of a cluster.
 type Node struct {
 	// The lasting address of this machine's Talos API: an IP address or a DNS name, with an optional port, and never a VIP. A configured node that cannot be dialled there is reached through a control plane. Required. Changing it follows the same machine to its new address, or replaces the node if a blank machine answers there.
 	Address string `pulumi:"address"`
 	// The machine's hostname, from which Kubernetes and etcd take the node's name. Defaults to what the patches say, or else the node's key in `nodes`. Changing it on a running node gives it another identity in Kubernetes; drop the node and add it again instead.
 	Hostname *string `pulumi:"hostname"`
-	// The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+	// The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
 	InstallDisk *string `pulumi:"installDisk"`
 	// This node's `installerImage`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
 	InstallerImage *string `pulumi:"installerImage"`
@@ -398,6 +661,8 @@ type Node struct {
 	Platform *string `pulumi:"platform"`
 	// Where the other nodes reach this one. Defaults to `address`. Changing it updates the configs that name it.
 	PrivateAddress *string `pulumi:"privateAddress"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+	Reinstall *string `pulumi:"reinstall"`
 	// `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
 	Role string `pulumi:"role"`
 	// This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
@@ -406,6 +671,8 @@ type Node struct {
 	SecureBoot *bool `pulumi:"secureBoot"`
 	// Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
 	Taints []Taint `pulumi:"taints"`
+	// This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+	TalosVersion *string `pulumi:"talosVersion"`
 }
 
 // NodeInput is an input type that accepts NodeArgs and NodeOutput values.
@@ -425,7 +692,7 @@ type NodeArgs struct {
 	Address pulumi.StringInput `pulumi:"address"`
 	// The machine's hostname, from which Kubernetes and etcd take the node's name. Defaults to what the patches say, or else the node's key in `nodes`. Changing it on a running node gives it another identity in Kubernetes; drop the node and add it again instead.
 	Hostname pulumi.StringPtrInput `pulumi:"hostname"`
-	// The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+	// The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
 	InstallDisk pulumi.StringPtrInput `pulumi:"installDisk"`
 	// This node's `installerImage`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
 	InstallerImage pulumi.StringPtrInput `pulumi:"installerImage"`
@@ -445,6 +712,8 @@ type NodeArgs struct {
 	Platform pulumi.StringPtrInput `pulumi:"platform"`
 	// Where the other nodes reach this one. Defaults to `address`. Changing it updates the configs that name it.
 	PrivateAddress pulumi.StringPtrInput `pulumi:"privateAddress"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+	Reinstall pulumi.StringPtrInput `pulumi:"reinstall"`
 	// `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
 	Role pulumi.StringInput `pulumi:"role"`
 	// This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
@@ -453,6 +722,8 @@ type NodeArgs struct {
 	SecureBoot pulumi.BoolPtrInput `pulumi:"secureBoot"`
 	// Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
 	Taints TaintArrayInput `pulumi:"taints"`
+	// This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+	TalosVersion pulumi.StringPtrInput `pulumi:"talosVersion"`
 }
 
 func (NodeArgs) ElementType() reflect.Type {
@@ -517,7 +788,7 @@ func (o NodeOutput) Hostname() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v Node) *string { return v.Hostname }).(pulumi.StringPtrOutput)
 }
 
-// The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+// The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
 func (o NodeOutput) InstallDisk() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v Node) *string { return v.InstallDisk }).(pulumi.StringPtrOutput)
 }
@@ -567,6 +838,11 @@ func (o NodeOutput) PrivateAddress() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v Node) *string { return v.PrivateAddress }).(pulumi.StringPtrOutput)
 }
 
+// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+func (o NodeOutput) Reinstall() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Node) *string { return v.Reinstall }).(pulumi.StringPtrOutput)
+}
+
 // `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
 func (o NodeOutput) Role() pulumi.StringOutput {
 	return o.ApplyT(func(v Node) string { return v.Role }).(pulumi.StringOutput)
@@ -585,6 +861,11 @@ func (o NodeOutput) SecureBoot() pulumi.BoolPtrOutput {
 // Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
 func (o NodeOutput) Taints() TaintArrayOutput {
 	return o.ApplyT(func(v Node) []Taint { return v.Taints }).(TaintArrayOutput)
+}
+
+// This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+func (o NodeOutput) TalosVersion() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Node) *string { return v.TalosVersion }).(pulumi.StringPtrOutput)
 }
 
 type NodeMapOutput struct{ *pulumi.OutputState }
@@ -1076,10 +1357,18 @@ func (o RestorePtrOutput) Id() pulumi.StringPtrOutput {
 type Rollout struct {
 	// Whether an update may reboot nodes. If not, a config that needs a reboot is staged and reported as pending. Defaults to true. Changing it to true carries out the pending reboots.
 	AllowReboot *bool `pulumi:"allowReboot"`
+	// What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+	Checks []Check `pulumi:"checks"`
+	// Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+	Drain *bool `pulumi:"drain"`
+	// The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
+	GroupBy *string `pulumi:"groupBy"`
 	// How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.
 	MaxUnavailableWorkers *int `pulumi:"maxUnavailableWorkers"`
 	// What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.
 	OnDrainTimeout *OnDrainTimeout `pulumi:"onDrainTimeout"`
+	// Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
+	PowerCycle *bool `pulumi:"powerCycle"`
 }
 
 // Defaults sets the appropriate defaults for Rollout
@@ -1118,10 +1407,18 @@ type RolloutInput interface {
 type RolloutArgs struct {
 	// Whether an update may reboot nodes. If not, a config that needs a reboot is staged and reported as pending. Defaults to true. Changing it to true carries out the pending reboots.
 	AllowReboot pulumi.BoolPtrInput `pulumi:"allowReboot"`
+	// What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+	Checks CheckArrayInput `pulumi:"checks"`
+	// Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+	Drain pulumi.BoolPtrInput `pulumi:"drain"`
+	// The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
+	GroupBy pulumi.StringPtrInput `pulumi:"groupBy"`
 	// How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.
 	MaxUnavailableWorkers pulumi.IntPtrInput `pulumi:"maxUnavailableWorkers"`
 	// What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.
 	OnDrainTimeout OnDrainTimeoutPtrInput `pulumi:"onDrainTimeout"`
+	// Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
+	PowerCycle pulumi.BoolPtrInput `pulumi:"powerCycle"`
 }
 
 // Defaults sets the appropriate defaults for RolloutArgs
@@ -1224,6 +1521,21 @@ func (o RolloutOutput) AllowReboot() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v Rollout) *bool { return v.AllowReboot }).(pulumi.BoolPtrOutput)
 }
 
+// What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+func (o RolloutOutput) Checks() CheckArrayOutput {
+	return o.ApplyT(func(v Rollout) []Check { return v.Checks }).(CheckArrayOutput)
+}
+
+// Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+func (o RolloutOutput) Drain() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v Rollout) *bool { return v.Drain }).(pulumi.BoolPtrOutput)
+}
+
+// The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
+func (o RolloutOutput) GroupBy() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Rollout) *string { return v.GroupBy }).(pulumi.StringPtrOutput)
+}
+
 // How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.
 func (o RolloutOutput) MaxUnavailableWorkers() pulumi.IntPtrOutput {
 	return o.ApplyT(func(v Rollout) *int { return v.MaxUnavailableWorkers }).(pulumi.IntPtrOutput)
@@ -1232,6 +1544,11 @@ func (o RolloutOutput) MaxUnavailableWorkers() pulumi.IntPtrOutput {
 // What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.
 func (o RolloutOutput) OnDrainTimeout() OnDrainTimeoutPtrOutput {
 	return o.ApplyT(func(v Rollout) *OnDrainTimeout { return v.OnDrainTimeout }).(OnDrainTimeoutPtrOutput)
+}
+
+// Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
+func (o RolloutOutput) PowerCycle() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v Rollout) *bool { return v.PowerCycle }).(pulumi.BoolPtrOutput)
 }
 
 type RolloutPtrOutput struct{ *pulumi.OutputState }
@@ -1268,6 +1585,36 @@ func (o RolloutPtrOutput) AllowReboot() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
+// What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+func (o RolloutPtrOutput) Checks() CheckArrayOutput {
+	return o.ApplyT(func(v *Rollout) []Check {
+		if v == nil {
+			return nil
+		}
+		return v.Checks
+	}).(CheckArrayOutput)
+}
+
+// Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+func (o RolloutPtrOutput) Drain() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *Rollout) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Drain
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
+func (o RolloutPtrOutput) GroupBy() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Rollout) *string {
+		if v == nil {
+			return nil
+		}
+		return v.GroupBy
+	}).(pulumi.StringPtrOutput)
+}
+
 // How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.
 func (o RolloutPtrOutput) MaxUnavailableWorkers() pulumi.IntPtrOutput {
 	return o.ApplyT(func(v *Rollout) *int {
@@ -1286,6 +1633,175 @@ func (o RolloutPtrOutput) OnDrainTimeout() OnDrainTimeoutPtrOutput {
 		}
 		return v.OnDrainTimeout
 	}).(OnDrainTimeoutPtrOutput)
+}
+
+// Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
+func (o RolloutPtrOutput) PowerCycle() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *Rollout) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.PowerCycle
+	}).(pulumi.BoolPtrOutput)
+}
+
+// How a schematic's SecureBoot images enroll their keys.
+type SchematicSecureBoot struct {
+	// When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	EnrollKeys *string `pulumi:"enrollKeys"`
+	// Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	IncludeWellKnownCertificates *bool `pulumi:"includeWellKnownCertificates"`
+}
+
+// SchematicSecureBootInput is an input type that accepts SchematicSecureBootArgs and SchematicSecureBootOutput values.
+// You can construct a concrete instance of `SchematicSecureBootInput` via:
+//
+//	SchematicSecureBootArgs{...}
+type SchematicSecureBootInput interface {
+	pulumi.Input
+
+	ToSchematicSecureBootOutput() SchematicSecureBootOutput
+	ToSchematicSecureBootOutputWithContext(context.Context) SchematicSecureBootOutput
+}
+
+// How a schematic's SecureBoot images enroll their keys.
+type SchematicSecureBootArgs struct {
+	// When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	EnrollKeys pulumi.StringPtrInput `pulumi:"enrollKeys"`
+	// Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	IncludeWellKnownCertificates pulumi.BoolPtrInput `pulumi:"includeWellKnownCertificates"`
+}
+
+func (SchematicSecureBootArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*SchematicSecureBoot)(nil)).Elem()
+}
+
+func (i SchematicSecureBootArgs) ToSchematicSecureBootOutput() SchematicSecureBootOutput {
+	return i.ToSchematicSecureBootOutputWithContext(context.Background())
+}
+
+func (i SchematicSecureBootArgs) ToSchematicSecureBootOutputWithContext(ctx context.Context) SchematicSecureBootOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SchematicSecureBootOutput)
+}
+
+func (i SchematicSecureBootArgs) ToSchematicSecureBootPtrOutput() SchematicSecureBootPtrOutput {
+	return i.ToSchematicSecureBootPtrOutputWithContext(context.Background())
+}
+
+func (i SchematicSecureBootArgs) ToSchematicSecureBootPtrOutputWithContext(ctx context.Context) SchematicSecureBootPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SchematicSecureBootOutput).ToSchematicSecureBootPtrOutputWithContext(ctx)
+}
+
+// SchematicSecureBootPtrInput is an input type that accepts SchematicSecureBootArgs, SchematicSecureBootPtr and SchematicSecureBootPtrOutput values.
+// You can construct a concrete instance of `SchematicSecureBootPtrInput` via:
+//
+//	        SchematicSecureBootArgs{...}
+//
+//	or:
+//
+//	        nil
+type SchematicSecureBootPtrInput interface {
+	pulumi.Input
+
+	ToSchematicSecureBootPtrOutput() SchematicSecureBootPtrOutput
+	ToSchematicSecureBootPtrOutputWithContext(context.Context) SchematicSecureBootPtrOutput
+}
+
+type schematicSecureBootPtrType SchematicSecureBootArgs
+
+func SchematicSecureBootPtr(v *SchematicSecureBootArgs) SchematicSecureBootPtrInput {
+	return (*schematicSecureBootPtrType)(v)
+}
+
+func (*schematicSecureBootPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**SchematicSecureBoot)(nil)).Elem()
+}
+
+func (i *schematicSecureBootPtrType) ToSchematicSecureBootPtrOutput() SchematicSecureBootPtrOutput {
+	return i.ToSchematicSecureBootPtrOutputWithContext(context.Background())
+}
+
+func (i *schematicSecureBootPtrType) ToSchematicSecureBootPtrOutputWithContext(ctx context.Context) SchematicSecureBootPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(SchematicSecureBootPtrOutput)
+}
+
+// How a schematic's SecureBoot images enroll their keys.
+type SchematicSecureBootOutput struct{ *pulumi.OutputState }
+
+func (SchematicSecureBootOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*SchematicSecureBoot)(nil)).Elem()
+}
+
+func (o SchematicSecureBootOutput) ToSchematicSecureBootOutput() SchematicSecureBootOutput {
+	return o
+}
+
+func (o SchematicSecureBootOutput) ToSchematicSecureBootOutputWithContext(ctx context.Context) SchematicSecureBootOutput {
+	return o
+}
+
+func (o SchematicSecureBootOutput) ToSchematicSecureBootPtrOutput() SchematicSecureBootPtrOutput {
+	return o.ToSchematicSecureBootPtrOutputWithContext(context.Background())
+}
+
+func (o SchematicSecureBootOutput) ToSchematicSecureBootPtrOutputWithContext(ctx context.Context) SchematicSecureBootPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v SchematicSecureBoot) *SchematicSecureBoot {
+		return &v
+	}).(SchematicSecureBootPtrOutput)
+}
+
+// When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+func (o SchematicSecureBootOutput) EnrollKeys() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v SchematicSecureBoot) *string { return v.EnrollKeys }).(pulumi.StringPtrOutput)
+}
+
+// Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+func (o SchematicSecureBootOutput) IncludeWellKnownCertificates() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v SchematicSecureBoot) *bool { return v.IncludeWellKnownCertificates }).(pulumi.BoolPtrOutput)
+}
+
+type SchematicSecureBootPtrOutput struct{ *pulumi.OutputState }
+
+func (SchematicSecureBootPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**SchematicSecureBoot)(nil)).Elem()
+}
+
+func (o SchematicSecureBootPtrOutput) ToSchematicSecureBootPtrOutput() SchematicSecureBootPtrOutput {
+	return o
+}
+
+func (o SchematicSecureBootPtrOutput) ToSchematicSecureBootPtrOutputWithContext(ctx context.Context) SchematicSecureBootPtrOutput {
+	return o
+}
+
+func (o SchematicSecureBootPtrOutput) Elem() SchematicSecureBootOutput {
+	return o.ApplyT(func(v *SchematicSecureBoot) SchematicSecureBoot {
+		if v != nil {
+			return *v
+		}
+		var ret SchematicSecureBoot
+		return ret
+	}).(SchematicSecureBootOutput)
+}
+
+// When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+func (o SchematicSecureBootPtrOutput) EnrollKeys() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *SchematicSecureBoot) *string {
+		if v == nil {
+			return nil
+		}
+		return v.EnrollKeys
+	}).(pulumi.StringPtrOutput)
+}
+
+// Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+func (o SchematicSecureBootPtrOutput) IncludeWellKnownCertificates() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *SchematicSecureBoot) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.IncludeWellKnownCertificates
+	}).(pulumi.BoolPtrOutput)
 }
 
 // A Kubernetes node taint, which keeps off the pods that do not tolerate it.
@@ -1653,6 +2169,10 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupPtrInput)(nil)).Elem(), BackupArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*BootstrapInput)(nil)).Elem(), BootstrapArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*BootstrapPtrInput)(nil)).Elem(), BootstrapArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*CheckInput)(nil)).Elem(), CheckArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*CheckArrayInput)(nil)).Elem(), CheckArray{})
+	pulumi.RegisterInputType(reflect.TypeOf((*MetaValueInput)(nil)).Elem(), MetaValueArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*MetaValueArrayInput)(nil)).Elem(), MetaValueArray{})
 	pulumi.RegisterInputType(reflect.TypeOf((*NodeInput)(nil)).Elem(), NodeArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*NodeMapInput)(nil)).Elem(), NodeMap{})
 	pulumi.RegisterInputType(reflect.TypeOf((*OverlayInput)(nil)).Elem(), OverlayArgs{})
@@ -1661,6 +2181,8 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*RestorePtrInput)(nil)).Elem(), RestoreArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*RolloutInput)(nil)).Elem(), RolloutArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*RolloutPtrInput)(nil)).Elem(), RolloutArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SchematicSecureBootInput)(nil)).Elem(), SchematicSecureBootArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*SchematicSecureBootPtrInput)(nil)).Elem(), SchematicSecureBootArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*TaintInput)(nil)).Elem(), TaintArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*TaintArrayInput)(nil)).Elem(), TaintArray{})
 	pulumi.RegisterInputType(reflect.TypeOf((*TimeoutsInput)(nil)).Elem(), TimeoutsArgs{})
@@ -1669,8 +2191,12 @@ func init() {
 	pulumi.RegisterOutputType(BackupPtrOutput{})
 	pulumi.RegisterOutputType(BootstrapOutput{})
 	pulumi.RegisterOutputType(BootstrapPtrOutput{})
+	pulumi.RegisterOutputType(CheckOutput{})
+	pulumi.RegisterOutputType(CheckArrayOutput{})
 	pulumi.RegisterOutputType(ConditionOutput{})
 	pulumi.RegisterOutputType(ConditionMapOutput{})
+	pulumi.RegisterOutputType(MetaValueOutput{})
+	pulumi.RegisterOutputType(MetaValueArrayOutput{})
 	pulumi.RegisterOutputType(NodeOutput{})
 	pulumi.RegisterOutputType(NodeMapOutput{})
 	pulumi.RegisterOutputType(NodeStatusOutput{})
@@ -1681,6 +2207,8 @@ func init() {
 	pulumi.RegisterOutputType(RestorePtrOutput{})
 	pulumi.RegisterOutputType(RolloutOutput{})
 	pulumi.RegisterOutputType(RolloutPtrOutput{})
+	pulumi.RegisterOutputType(SchematicSecureBootOutput{})
+	pulumi.RegisterOutputType(SchematicSecureBootPtrOutput{})
 	pulumi.RegisterOutputType(TaintOutput{})
 	pulumi.RegisterOutputType(TaintArrayOutput{})
 	pulumi.RegisterOutputType(TimeoutsOutput{})

@@ -11,7 +11,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// Registers system extensions, kernel arguments and an overlay with the Image Factory. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
+// Registers a schematic with the Image Factory: system extensions, kernel arguments and the like, as inputs or as the text of a `schematic.yaml`. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
 type Schematic struct {
 	pulumi.CustomResourceState
 
@@ -67,22 +67,38 @@ func SchematicExists(ctx *pulumi.Context,
 }
 
 type schematicArgs struct {
+	// The bootloader of the boot media: `sd-boot`, `grub` or `dual-boot`. Defaults to Talos's choice for the platform. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Bootloader *string `pulumi:"bootloader"`
 	// Official system extensions, such as `siderolabs/iscsi-tools` or just `iscsi-tools`. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
 	Extensions []string `pulumi:"extensions"`
 	// Kernel arguments, such as `net.ifnames=0`. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
 	ExtraKernelArgs []string `pulumi:"extraKernelArgs"`
+	// The first entries of the META partition. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Meta []MetaValue `pulumi:"meta"`
 	// The support for a single-board computer. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
 	Overlay *Overlay `pulumi:"overlay"`
+	// The text of a `schematic.yaml`, in place of all other inputs. The ID is the one that the Image Factory gives that file. Defaults to none. Changing it, in more than comments and layout, gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	SchematicYaml *string `pulumi:"schematicYaml"`
+	// How the SecureBoot images enroll their keys. It does not turn SecureBoot on: `secureBoot` of a `Cluster` or of `getImageUrls` does. Defaults to the factory's settings. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Secureboot *SchematicSecureBoot `pulumi:"secureboot"`
 }
 
 // The set of arguments for constructing a Schematic resource.
 type SchematicArgs struct {
+	// The bootloader of the boot media: `sd-boot`, `grub` or `dual-boot`. Defaults to Talos's choice for the platform. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Bootloader pulumi.StringPtrInput
 	// Official system extensions, such as `siderolabs/iscsi-tools` or just `iscsi-tools`. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
 	Extensions pulumi.StringArrayInput
 	// Kernel arguments, such as `net.ifnames=0`. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
 	ExtraKernelArgs pulumi.StringArrayInput
+	// The first entries of the META partition. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Meta MetaValueArrayInput
 	// The support for a single-board computer. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
 	Overlay OverlayPtrInput
+	// The text of a `schematic.yaml`, in place of all other inputs. The ID is the one that the Image Factory gives that file. Defaults to none. Changing it, in more than comments and layout, gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	SchematicYaml pulumi.StringPtrInput
+	// How the SecureBoot images enroll their keys. It does not turn SecureBoot on: `secureBoot` of a `Cluster` or of `getImageUrls` does. Defaults to the factory's settings. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+	Secureboot SchematicSecureBootPtrInput
 }
 
 func (SchematicArgs) ElementType() reflect.Type {

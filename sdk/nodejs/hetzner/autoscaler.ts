@@ -140,6 +140,7 @@ export class Autoscaler extends pulumi.CustomResource {
             resourceInputs["networkId"] = args?.networkId;
             resourceInputs["patches"] = args?.patches;
             resourceInputs["platform"] = args?.platform;
+            resourceInputs["poolImages"] = args?.poolImages;
             resourceInputs["record"] = args?.record;
             resourceInputs["rollout"] = args ? pulumi.output(args.rollout).apply(v => v === undefined ? undefined : inputs.rolloutArgsProvideDefaults(v)) : undefined;
             resourceInputs["schematic"] = args?.schematic;
@@ -194,7 +195,7 @@ export interface AutoscalerArgs {
      */
     cni?: pulumi.Input<enums.Cni | undefined>;
     /**
-     * The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+     * The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
      */
     configContract?: pulumi.Input<string | undefined>;
     /**
@@ -262,11 +263,15 @@ export interface AutoscalerArgs {
      */
     platform?: pulumi.Input<string | undefined>;
     /**
+     * The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.
+     */
+    poolImages?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
+    /**
      * The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
      */
     record?: pulumi.Input<string | undefined>;
     /**
-     * The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
+     * The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
      */
     rollout?: pulumi.Input<inputs.RolloutArgs | undefined>;
     /**
@@ -290,7 +295,7 @@ export interface AutoscalerArgs {
      */
     taints?: pulumi.Input<pulumi.Input<inputs.TaintArgs>[] | undefined>;
     /**
-     * The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+     * The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
      */
     talosVersion: pulumi.Input<string>;
     /**

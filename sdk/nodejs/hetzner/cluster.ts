@@ -121,6 +121,8 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["onDestroy"] = args?.onDestroy;
             resourceInputs["patches"] = args?.patches;
             resourceInputs["platform"] = args?.platform;
+            resourceInputs["pruneManifests"] = args?.pruneManifests;
+            resourceInputs["reinstall"] = args?.reinstall;
             resourceInputs["restore"] = args?.restore;
             resourceInputs["rollout"] = args ? pulumi.output(args.rollout).apply(v => v === undefined ? undefined : inputs.rolloutArgsProvideDefaults(v)) : undefined;
             resourceInputs["schematic"] = args?.schematic;
@@ -199,7 +201,7 @@ export interface ClusterArgs {
      */
     cni?: pulumi.Input<enums.Cni | undefined>;
     /**
-     * The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+     * The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
      */
     configContract?: pulumi.Input<string | undefined>;
     /**
@@ -263,6 +265,14 @@ export interface ClusterArgs {
      */
     platform?: pulumi.Input<string | undefined>;
     /**
+     * Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+     */
+    pruneManifests?: pulumi.Input<boolean | undefined>;
+    /**
+     * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+     */
+    reinstall?: pulumi.Input<string | undefined>;
+    /**
      * Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
      */
     restore?: pulumi.Input<inputs.RestoreArgs | undefined>;
@@ -287,7 +297,7 @@ export interface ClusterArgs {
      */
     snapshotId?: pulumi.Input<string | undefined>;
     /**
-     * The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+     * The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
      */
     talosVersion: pulumi.Input<string>;
     /**

@@ -33,6 +33,54 @@ export interface BootstrapArgs {
 }
 
 /**
+ * A condition on Kubernetes objects. It must hold for every object that matches, and one must match.
+ */
+export interface CheckArgs {
+    /**
+     * The objects' API group and version, such as `ceph.rook.io/v1`. Required. Changing it changes no machine.
+     */
+    apiVersion: pulumi.Input<string>;
+    /**
+     * A CEL expression over `object` that gives a boolean, such as `object.status.phase == 'Ready'`. The timestamp `since` is when the last node came back, or else when the wait began. Required. Changing it changes no machine.
+     */
+    expr: pulumi.Input<string>;
+    /**
+     * The objects' kind, such as `CephCluster`. Required. Changing it changes no machine.
+     */
+    kind: pulumi.Input<string>;
+    /**
+     * A selector of the objects, as `kubectl --selector` takes it. Defaults to none. Changing it changes no machine.
+     */
+    labelSelector?: pulumi.Input<string | undefined>;
+    /**
+     * The name of the object. Defaults to any. Changing it changes no machine.
+     */
+    name?: pulumi.Input<string | undefined>;
+    /**
+     * The objects' namespace. Defaults to all. Changing it changes no machine.
+     */
+    namespace?: pulumi.Input<string | undefined>;
+    /**
+     * How long to wait for the check to hold, such as `30m`. Defaults to `timeouts.health`, or to a `ClusterHealth`'s `timeout`. Changing it changes no machine.
+     */
+    timeout?: pulumi.Input<string | undefined>;
+}
+
+/**
+ * An entry of Talos's META partition.
+ */
+export interface MetaValueArgs {
+    /**
+     * Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    key: pulumi.Input<number>;
+    /**
+     * Its text. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    value: pulumi.Input<string>;
+}
+
+/**
  * One machine of a cluster.
  */
 export interface Node {
@@ -45,7 +93,7 @@ export interface Node {
      */
     hostname?: string;
     /**
-     * The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+     * The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
      */
     installDisk?: string;
     /**
@@ -85,6 +133,10 @@ export interface Node {
      */
     privateAddress?: string;
     /**
+     * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+     */
+    reinstall?: string;
+    /**
      * `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
      */
     role: string;
@@ -100,6 +152,10 @@ export interface Node {
      * Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
      */
     taints?: inputs.Taint[];
+    /**
+     * This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+     */
+    talosVersion?: string;
 }
 
 /**
@@ -115,7 +171,7 @@ export interface NodeArgs {
      */
     hostname?: pulumi.Input<string | undefined>;
     /**
-     * The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+     * The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
      */
     installDisk?: pulumi.Input<string | undefined>;
     /**
@@ -155,6 +211,10 @@ export interface NodeArgs {
      */
     privateAddress?: pulumi.Input<string | undefined>;
     /**
+     * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+     */
+    reinstall?: pulumi.Input<string | undefined>;
+    /**
      * `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
      */
     role: pulumi.Input<string>;
@@ -170,6 +230,10 @@ export interface NodeArgs {
      * Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
      */
     taints?: pulumi.Input<pulumi.Input<inputs.TaintArgs>[] | undefined>;
+    /**
+     * This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+     */
+    talosVersion?: pulumi.Input<string | undefined>;
 }
 
 /**
@@ -217,6 +281,18 @@ export interface RolloutArgs {
      */
     allowReboot?: pulumi.Input<boolean | undefined>;
     /**
+     * What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+     */
+    checks?: pulumi.Input<pulumi.Input<inputs.CheckArgs>[] | undefined>;
+    /**
+     * Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+     */
+    drain?: pulumi.Input<boolean | undefined>;
+    /**
+     * The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
+     */
+    groupBy?: pulumi.Input<string | undefined>;
+    /**
      * How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.
      */
     maxUnavailableWorkers?: pulumi.Input<number | undefined>;
@@ -224,6 +300,10 @@ export interface RolloutArgs {
      * What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.
      */
     onDrainTimeout?: pulumi.Input<enums.OnDrainTimeout | undefined>;
+    /**
+     * Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
+     */
+    powerCycle?: pulumi.Input<boolean | undefined>;
 }
 /**
  * rolloutArgsProvideDefaults sets the appropriate defaults for RolloutArgs
@@ -235,6 +315,20 @@ export function rolloutArgsProvideDefaults(val: RolloutArgs): RolloutArgs {
         maxUnavailableWorkers: (val.maxUnavailableWorkers) ?? 1,
         onDrainTimeout: (val.onDrainTimeout) ?? "fail",
     };
+}
+
+/**
+ * How a schematic's SecureBoot images enroll their keys.
+ */
+export interface SchematicSecureBootArgs {
+    /**
+     * When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    enrollKeys?: pulumi.Input<string | undefined>;
+    /**
+     * Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+     */
+    includeWellKnownCertificates?: pulumi.Input<boolean | undefined>;
 }
 
 /**
@@ -386,6 +480,14 @@ export namespace hetzner {
          */
         patches?: pulumi.Input<any[] | undefined>;
         /**
+         * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+         */
+        reinstall?: pulumi.Input<string | undefined>;
+        /**
+         * The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        schematic?: pulumi.Input<string | undefined>;
+        /**
          * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         serverType: pulumi.Input<string>;
@@ -393,6 +495,10 @@ export namespace hetzner {
          * Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         taints?: pulumi.Input<pulumi.Input<inputs.TaintArgs>[] | undefined>;
+        /**
+         * The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        talosVersion?: pulumi.Input<string | undefined>;
     }
 
     /**
@@ -534,6 +640,14 @@ export namespace hetzner {
          */
         patches?: pulumi.Input<any[] | undefined>;
         /**
+         * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+         */
+        reinstall?: pulumi.Input<string | undefined>;
+        /**
+         * The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        schematic?: pulumi.Input<string | undefined>;
+        /**
          * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         serverType: pulumi.Input<string>;
@@ -541,5 +655,9 @@ export namespace hetzner {
          * Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         taints?: pulumi.Input<pulumi.Input<inputs.TaintArgs>[] | undefined>;
+        /**
+         * The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        talosVersion?: pulumi.Input<string | undefined>;
     }
 }

@@ -39,7 +39,7 @@ export interface Node {
      */
     hostname?: string;
     /**
-     * The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+     * The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
      */
     installDisk?: string;
     /**
@@ -79,6 +79,10 @@ export interface Node {
      */
     privateAddress?: string;
     /**
+     * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+     */
+    reinstall?: string;
+    /**
      * `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
      */
     role: string;
@@ -94,6 +98,10 @@ export interface Node {
      * Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
      */
     taints?: outputs.Taint[];
+    /**
+     * This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+     */
+    talosVersion?: string;
 }
 
 /**

@@ -20,6 +20,10 @@ __all__ = [
     'BackupArgsDict',
     'BootstrapArgs',
     'BootstrapArgsDict',
+    'CheckArgs',
+    'CheckArgsDict',
+    'MetaValueArgs',
+    'MetaValueArgsDict',
     'Node',
     'NodeDict',
     'NodeArgs',
@@ -30,6 +34,8 @@ __all__ = [
     'RestoreArgsDict',
     'RolloutArgs',
     'RolloutArgsDict',
+    'SchematicSecureBootArgs',
+    'SchematicSecureBootArgsDict',
     'Taint',
     'TaintDict',
     'TaintArgs',
@@ -124,6 +130,209 @@ class BootstrapArgs:
         pulumi.set(self, "control_planes", value)
 
 
+class CheckArgsDict(TypedDict):
+    """
+    A condition on Kubernetes objects. It must hold for every object that matches, and one must match.
+    """
+    api_version: pulumi.Input[_builtins.str]
+    """
+    The objects' API group and version, such as `ceph.rook.io/v1`. Required. Changing it changes no machine.
+    """
+    expr: pulumi.Input[_builtins.str]
+    """
+    A CEL expression over `object` that gives a boolean, such as `object.status.phase == 'Ready'`. The timestamp `since` is when the last node came back, or else when the wait began. Required. Changing it changes no machine.
+    """
+    kind: pulumi.Input[_builtins.str]
+    """
+    The objects' kind, such as `CephCluster`. Required. Changing it changes no machine.
+    """
+    label_selector: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A selector of the objects, as `kubectl --selector` takes it. Defaults to none. Changing it changes no machine.
+    """
+    name: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The name of the object. Defaults to any. Changing it changes no machine.
+    """
+    namespace: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The objects' namespace. Defaults to all. Changing it changes no machine.
+    """
+    timeout: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    How long to wait for the check to hold, such as `30m`. Defaults to `timeouts.health`, or to a `ClusterHealth`'s `timeout`. Changing it changes no machine.
+    """
+
+@pulumi.input_type
+class CheckArgs:
+    def __init__(__self__, *,
+                 api_version: pulumi.Input[_builtins.str],
+                 expr: pulumi.Input[_builtins.str],
+                 kind: pulumi.Input[_builtins.str],
+                 label_selector: pulumi.Input[Optional[_builtins.str]] = None,
+                 name: pulumi.Input[Optional[_builtins.str]] = None,
+                 namespace: pulumi.Input[Optional[_builtins.str]] = None,
+                 timeout: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A condition on Kubernetes objects. It must hold for every object that matches, and one must match.
+
+        :param pulumi.Input[_builtins.str] api_version: The objects' API group and version, such as `ceph.rook.io/v1`. Required. Changing it changes no machine.
+        :param pulumi.Input[_builtins.str] expr: A CEL expression over `object` that gives a boolean, such as `object.status.phase == 'Ready'`. The timestamp `since` is when the last node came back, or else when the wait began. Required. Changing it changes no machine.
+        :param pulumi.Input[_builtins.str] kind: The objects' kind, such as `CephCluster`. Required. Changing it changes no machine.
+        :param pulumi.Input[_builtins.str] label_selector: A selector of the objects, as `kubectl --selector` takes it. Defaults to none. Changing it changes no machine.
+        :param pulumi.Input[_builtins.str] name: The name of the object. Defaults to any. Changing it changes no machine.
+        :param pulumi.Input[_builtins.str] namespace: The objects' namespace. Defaults to all. Changing it changes no machine.
+        :param pulumi.Input[_builtins.str] timeout: How long to wait for the check to hold, such as `30m`. Defaults to `timeouts.health`, or to a `ClusterHealth`'s `timeout`. Changing it changes no machine.
+        """
+        pulumi.set(__self__, "api_version", api_version)
+        pulumi.set(__self__, "expr", expr)
+        pulumi.set(__self__, "kind", kind)
+        if label_selector is not None:
+            pulumi.set(__self__, "label_selector", label_selector)
+        if name is not None:
+            pulumi.set(__self__, "name", name)
+        if namespace is not None:
+            pulumi.set(__self__, "namespace", namespace)
+        if timeout is not None:
+            pulumi.set(__self__, "timeout", timeout)
+
+    @_builtins.property
+    @pulumi.getter(name="apiVersion")
+    def api_version(self) -> pulumi.Input[_builtins.str]:
+        """
+        The objects' API group and version, such as `ceph.rook.io/v1`. Required. Changing it changes no machine.
+        """
+        return pulumi.get(self, "api_version")
+
+    @api_version.setter
+    def api_version(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "api_version", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def expr(self) -> pulumi.Input[_builtins.str]:
+        """
+        A CEL expression over `object` that gives a boolean, such as `object.status.phase == 'Ready'`. The timestamp `since` is when the last node came back, or else when the wait began. Required. Changing it changes no machine.
+        """
+        return pulumi.get(self, "expr")
+
+    @expr.setter
+    def expr(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "expr", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def kind(self) -> pulumi.Input[_builtins.str]:
+        """
+        The objects' kind, such as `CephCluster`. Required. Changing it changes no machine.
+        """
+        return pulumi.get(self, "kind")
+
+    @kind.setter
+    def kind(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "kind", value)
+
+    @_builtins.property
+    @pulumi.getter(name="labelSelector")
+    def label_selector(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A selector of the objects, as `kubectl --selector` takes it. Defaults to none. Changing it changes no machine.
+        """
+        return pulumi.get(self, "label_selector")
+
+    @label_selector.setter
+    def label_selector(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "label_selector", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def name(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The name of the object. Defaults to any. Changing it changes no machine.
+        """
+        return pulumi.get(self, "name")
+
+    @name.setter
+    def name(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "name", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def namespace(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The objects' namespace. Defaults to all. Changing it changes no machine.
+        """
+        return pulumi.get(self, "namespace")
+
+    @namespace.setter
+    def namespace(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "namespace", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def timeout(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        How long to wait for the check to hold, such as `30m`. Defaults to `timeouts.health`, or to a `ClusterHealth`'s `timeout`. Changing it changes no machine.
+        """
+        return pulumi.get(self, "timeout")
+
+    @timeout.setter
+    def timeout(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "timeout", value)
+
+
+class MetaValueArgsDict(TypedDict):
+    """
+    An entry of Talos's META partition.
+    """
+    key: pulumi.Input[_builtins.int]
+    """
+    Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+    """
+    value: pulumi.Input[_builtins.str]
+    """
+    Its text. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+    """
+
+@pulumi.input_type
+class MetaValueArgs:
+    def __init__(__self__, *,
+                 key: pulumi.Input[_builtins.int],
+                 value: pulumi.Input[_builtins.str]):
+        """
+        An entry of Talos's META partition.
+
+        :param pulumi.Input[_builtins.int] key: Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input[_builtins.str] value: Its text. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        pulumi.set(__self__, "key", key)
+        pulumi.set(__self__, "value", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def key(self) -> pulumi.Input[_builtins.int]:
+        """
+        Its number, from 0 to 255, such as 10 for the network settings of `metal`. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "key")
+
+    @key.setter
+    def key(self, value: pulumi.Input[_builtins.int]):
+        pulumi.set(self, "key", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def value(self) -> pulumi.Input[_builtins.str]:
+        """
+        Its text. Required. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "value")
+
+    @value.setter
+    def value(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "value", value)
+
+
 class NodeDict(TypedDict):
     """
     One machine of a cluster.
@@ -142,7 +351,7 @@ class NodeDict(TypedDict):
     """
     install_disk: NotRequired[_builtins.str]
     """
-    The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+    The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
     """
     installer_image: NotRequired[_builtins.str]
     """
@@ -180,6 +389,10 @@ class NodeDict(TypedDict):
     """
     Where the other nodes reach this one. Defaults to `address`. Changing it updates the configs that name it.
     """
+    reinstall: NotRequired[_builtins.str]
+    """
+    Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+    """
     schematic: NotRequired[_builtins.str]
     """
     This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
@@ -191,6 +404,10 @@ class NodeDict(TypedDict):
     taints: NotRequired[Sequence['TaintDict']]
     """
     Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
+    """
+    talos_version: NotRequired[_builtins.str]
+    """
+    This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
     """
 
 @pulumi.input_type
@@ -209,16 +426,18 @@ class Node:
                  paused: Optional[_builtins.bool] = None,
                  platform: Optional[_builtins.str] = None,
                  private_address: Optional[_builtins.str] = None,
+                 reinstall: Optional[_builtins.str] = None,
                  schematic: Optional[_builtins.str] = None,
                  secure_boot: Optional[_builtins.bool] = None,
-                 taints: Optional[Sequence['Taint']] = None):
+                 taints: Optional[Sequence['Taint']] = None,
+                 talos_version: Optional[_builtins.str] = None):
         """
         One machine of a cluster.
 
         :param _builtins.str address: The lasting address of this machine's Talos API: an IP address or a DNS name, with an optional port, and never a VIP. A configured node that cannot be dialled there is reached through a control plane. Required. Changing it follows the same machine to its new address, or replaces the node if a blank machine answers there.
         :param _builtins.str role: `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
         :param _builtins.str hostname: The machine's hostname, from which Kubernetes and etcd take the node's name. Defaults to what the patches say, or else the node's key in `nodes`. Changing it on a running node gives it another identity in Kubernetes; drop the node and add it again instead.
-        :param _builtins.str install_disk: The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+        :param _builtins.str install_disk: The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
         :param _builtins.str installer_image: This node's `installerImage`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param _builtins.str instance_id: Any string that changes when the machine does, such as a VM's ID, so that a rebuild is noticed without a refresh. Defaults to none. Changing it lets a blank machine replace the node.
         :param Mapping[str, _builtins.str] labels: Kubernetes labels of the node. Defaults to none. Changing them updates the Node, with no reboot.
@@ -228,9 +447,11 @@ class Node:
         :param _builtins.bool paused: Do not change, replace or wait for this node, such as while it is under repair. Defaults to false. Changing it back to false brings the node up to date.
         :param _builtins.str platform: This node's `platform`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param _builtins.str private_address: Where the other nodes reach this one. Defaults to `address`. Changing it updates the configs that name it.
+        :param _builtins.str reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param _builtins.str schematic: This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param _builtins.bool secure_boot: This node's `secureBoot`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param Sequence['Taint'] taints: Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
+        :param _builtins.str talos_version: This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
         """
         pulumi.set(__self__, "address", address)
         pulumi.set(__self__, "role", role)
@@ -256,12 +477,16 @@ class Node:
             pulumi.set(__self__, "platform", platform)
         if private_address is not None:
             pulumi.set(__self__, "private_address", private_address)
+        if reinstall is not None:
+            pulumi.set(__self__, "reinstall", reinstall)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
         if secure_boot is not None:
             pulumi.set(__self__, "secure_boot", secure_boot)
         if taints is not None:
             pulumi.set(__self__, "taints", taints)
+        if talos_version is not None:
+            pulumi.set(__self__, "talos_version", talos_version)
 
     @_builtins.property
     @pulumi.getter
@@ -303,7 +528,7 @@ class Node:
     @pulumi.getter(name="installDisk")
     def install_disk(self) -> Optional[_builtins.str]:
         """
-        The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+        The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
         """
         return pulumi.get(self, "install_disk")
 
@@ -421,6 +646,18 @@ class Node:
 
     @_builtins.property
     @pulumi.getter
+    def reinstall(self) -> Optional[_builtins.str]:
+        """
+        Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+        """
+        return pulumi.get(self, "reinstall")
+
+    @reinstall.setter
+    def reinstall(self, value: Optional[_builtins.str]):
+        pulumi.set(self, "reinstall", value)
+
+    @_builtins.property
+    @pulumi.getter
     def schematic(self) -> Optional[_builtins.str]:
         """
         This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
@@ -455,6 +692,18 @@ class Node:
     def taints(self, value: Optional[Sequence['Taint']]):
         pulumi.set(self, "taints", value)
 
+    @_builtins.property
+    @pulumi.getter(name="talosVersion")
+    def talos_version(self) -> Optional[_builtins.str]:
+        """
+        This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+        """
+        return pulumi.get(self, "talos_version")
+
+    @talos_version.setter
+    def talos_version(self, value: Optional[_builtins.str]):
+        pulumi.set(self, "talos_version", value)
+
 
 class NodeArgsDict(TypedDict):
     """
@@ -474,7 +723,7 @@ class NodeArgsDict(TypedDict):
     """
     install_disk: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+    The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
     """
     installer_image: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -512,6 +761,10 @@ class NodeArgsDict(TypedDict):
     """
     Where the other nodes reach this one. Defaults to `address`. Changing it updates the configs that name it.
     """
+    reinstall: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+    """
     schematic: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
     This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
@@ -523,6 +776,10 @@ class NodeArgsDict(TypedDict):
     taints: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['TaintArgsDict']]]]]
     """
     Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
+    """
+    talos_version: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
     """
 
 @pulumi.input_type
@@ -541,16 +798,18 @@ class NodeArgs:
                  paused: pulumi.Input[Optional[_builtins.bool]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
                  private_address: pulumi.Input[Optional[_builtins.str]] = None,
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
-                 taints: pulumi.Input[Optional[Sequence[pulumi.Input['TaintArgs']]]] = None):
+                 taints: pulumi.Input[Optional[Sequence[pulumi.Input['TaintArgs']]]] = None,
+                 talos_version: pulumi.Input[Optional[_builtins.str]] = None):
         """
         One machine of a cluster.
 
         :param pulumi.Input[_builtins.str] address: The lasting address of this machine's Talos API: an IP address or a DNS name, with an optional port, and never a VIP. A configured node that cannot be dialled there is reached through a control plane. Required. Changing it follows the same machine to its new address, or replaces the node if a blank machine answers there.
         :param pulumi.Input[_builtins.str] role: `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
         :param pulumi.Input[_builtins.str] hostname: The machine's hostname, from which Kubernetes and etcd take the node's name. Defaults to what the patches say, or else the node's key in `nodes`. Changing it on a running node gives it another identity in Kubernetes; drop the node and add it again instead.
-        :param pulumi.Input[_builtins.str] install_disk: The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+        :param pulumi.Input[_builtins.str] install_disk: The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
         :param pulumi.Input[_builtins.str] installer_image: This node's `installerImage`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param pulumi.Input[_builtins.str] instance_id: Any string that changes when the machine does, such as a VM's ID, so that a rebuild is noticed without a refresh. Defaults to none. Changing it lets a blank machine replace the node.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] labels: Kubernetes labels of the node. Defaults to none. Changing them updates the Node, with no reboot.
@@ -560,9 +819,11 @@ class NodeArgs:
         :param pulumi.Input[_builtins.bool] paused: Do not change, replace or wait for this node, such as while it is under repair. Defaults to false. Changing it back to false brings the node up to date.
         :param pulumi.Input[_builtins.str] platform: This node's `platform`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param pulumi.Input[_builtins.str] private_address: Where the other nodes reach this one. Defaults to `address`. Changing it updates the configs that name it.
+        :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input[_builtins.str] schematic: This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param pulumi.Input[_builtins.bool] secure_boot: This node's `secureBoot`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param pulumi.Input[Sequence[pulumi.Input['TaintArgs']]] taints: Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
+        :param pulumi.Input[_builtins.str] talos_version: This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
         """
         pulumi.set(__self__, "address", address)
         pulumi.set(__self__, "role", role)
@@ -588,12 +849,16 @@ class NodeArgs:
             pulumi.set(__self__, "platform", platform)
         if private_address is not None:
             pulumi.set(__self__, "private_address", private_address)
+        if reinstall is not None:
+            pulumi.set(__self__, "reinstall", reinstall)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
         if secure_boot is not None:
             pulumi.set(__self__, "secure_boot", secure_boot)
         if taints is not None:
             pulumi.set(__self__, "taints", taints)
+        if talos_version is not None:
+            pulumi.set(__self__, "talos_version", talos_version)
 
     @_builtins.property
     @pulumi.getter
@@ -635,7 +900,7 @@ class NodeArgs:
     @pulumi.getter(name="installDisk")
     def install_disk(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+        The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
         """
         return pulumi.get(self, "install_disk")
 
@@ -753,6 +1018,18 @@ class NodeArgs:
 
     @_builtins.property
     @pulumi.getter
+    def reinstall(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+        """
+        return pulumi.get(self, "reinstall")
+
+    @reinstall.setter
+    def reinstall(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "reinstall", value)
+
+    @_builtins.property
+    @pulumi.getter
     def schematic(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
         This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
@@ -786,6 +1063,18 @@ class NodeArgs:
     @taints.setter
     def taints(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['TaintArgs']]]]):
         pulumi.set(self, "taints", value)
+
+    @_builtins.property
+    @pulumi.getter(name="talosVersion")
+    def talos_version(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+        """
+        return pulumi.get(self, "talos_version")
+
+    @talos_version.setter
+    def talos_version(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "talos_version", value)
 
 
 class OverlayArgsDict(TypedDict):
@@ -940,6 +1229,18 @@ class RolloutArgsDict(TypedDict):
     """
     Whether an update may reboot nodes. If not, a config that needs a reboot is staged and reported as pending. Defaults to true. Changing it to true carries out the pending reboots.
     """
+    checks: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['CheckArgsDict']]]]]
+    """
+    What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+    """
+    drain: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+    """
+    group_by: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
+    """
     max_unavailable_workers: NotRequired[pulumi.Input[Optional[_builtins.int]]]
     """
     How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.
@@ -948,24 +1249,42 @@ class RolloutArgsDict(TypedDict):
     """
     What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.
     """
+    power_cycle: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
+    """
 
 @pulumi.input_type
 class RolloutArgs:
     def __init__(__self__, *,
                  allow_reboot: pulumi.Input[Optional[_builtins.bool]] = None,
+                 checks: pulumi.Input[Optional[Sequence[pulumi.Input['CheckArgs']]]] = None,
+                 drain: pulumi.Input[Optional[_builtins.bool]] = None,
+                 group_by: pulumi.Input[Optional[_builtins.str]] = None,
                  max_unavailable_workers: pulumi.Input[Optional[_builtins.int]] = None,
-                 on_drain_timeout: pulumi.Input[Optional['OnDrainTimeout']] = None):
+                 on_drain_timeout: pulumi.Input[Optional['OnDrainTimeout']] = None,
+                 power_cycle: pulumi.Input[Optional[_builtins.bool]] = None):
         """
         How disruptive an update may be. Control planes always go one at a time, and a node that was Ready must be Ready again before the next goes.
 
         :param pulumi.Input[_builtins.bool] allow_reboot: Whether an update may reboot nodes. If not, a config that needs a reboot is staged and reported as pending. Defaults to true. Changing it to true carries out the pending reboots.
+        :param pulumi.Input[Sequence[pulumi.Input['CheckArgs']]] checks: What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+        :param pulumi.Input[_builtins.bool] drain: Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+        :param pulumi.Input[_builtins.str] group_by: The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
         :param pulumi.Input[_builtins.int] max_unavailable_workers: How many workers an update may take down at once. Defaults to 1. Changing it changes no machine.
         :param pulumi.Input['OnDrainTimeout'] on_drain_timeout: What to do when pods are still on a node after `timeouts.drain`. Defaults to `fail`. Changing it changes no machine.
+        :param pulumi.Input[_builtins.bool] power_cycle: Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
         """
         if allow_reboot is None:
             allow_reboot = True
         if allow_reboot is not None:
             pulumi.set(__self__, "allow_reboot", allow_reboot)
+        if checks is not None:
+            pulumi.set(__self__, "checks", checks)
+        if drain is not None:
+            pulumi.set(__self__, "drain", drain)
+        if group_by is not None:
+            pulumi.set(__self__, "group_by", group_by)
         if max_unavailable_workers is None:
             max_unavailable_workers = 1
         if max_unavailable_workers is not None:
@@ -974,6 +1293,8 @@ class RolloutArgs:
             on_drain_timeout = 'fail'
         if on_drain_timeout is not None:
             pulumi.set(__self__, "on_drain_timeout", on_drain_timeout)
+        if power_cycle is not None:
+            pulumi.set(__self__, "power_cycle", power_cycle)
 
     @_builtins.property
     @pulumi.getter(name="allowReboot")
@@ -986,6 +1307,42 @@ class RolloutArgs:
     @allow_reboot.setter
     def allow_reboot(self, value: pulumi.Input[Optional[_builtins.bool]]):
         pulumi.set(self, "allow_reboot", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def checks(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['CheckArgs']]]]:
+        """
+        What must hold before the first node is disrupted, and again after each, such as that the storage is healthy. Defaults to none. Changing them changes no machine.
+        """
+        return pulumi.get(self, "checks")
+
+    @checks.setter
+    def checks(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['CheckArgs']]]]):
+        pulumi.set(self, "checks", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def drain(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether to cordon a node and evict its pods before it goes down. If not, no disruption budget is asked. Defaults to true. Changing it changes no machine.
+        """
+        return pulumi.get(self, "drain")
+
+    @drain.setter
+    def drain(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "drain", value)
+
+    @_builtins.property
+    @pulumi.getter(name="groupBy")
+    def group_by(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The key of a Node label, such as `topology.kubernetes.io/zone`. Workers that differ in it are never down together. Defaults to none. Changing it changes no machine.
+        """
+        return pulumi.get(self, "group_by")
+
+    @group_by.setter
+    def group_by(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "group_by", value)
 
     @_builtins.property
     @pulumi.getter(name="maxUnavailableWorkers")
@@ -1010,6 +1367,72 @@ class RolloutArgs:
     @on_drain_timeout.setter
     def on_drain_timeout(self, value: pulumi.Input[Optional['OnDrainTimeout']]):
         pulumi.set(self, "on_drain_timeout", value)
+
+    @_builtins.property
+    @pulumi.getter(name="powerCycle")
+    def power_cycle(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether to reboot through the firmware, for hardware that does not survive kexec. Defaults to false. Changing it changes no machine.
+        """
+        return pulumi.get(self, "power_cycle")
+
+    @power_cycle.setter
+    def power_cycle(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "power_cycle", value)
+
+
+class SchematicSecureBootArgsDict(TypedDict):
+    """
+    How a schematic's SecureBoot images enroll their keys.
+    """
+    enroll_keys: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+    """
+    include_well_known_certificates: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+    """
+
+@pulumi.input_type
+class SchematicSecureBootArgs:
+    def __init__(__self__, *,
+                 enroll_keys: pulumi.Input[Optional[_builtins.str]] = None,
+                 include_well_known_certificates: pulumi.Input[Optional[_builtins.bool]] = None):
+        """
+        How a schematic's SecureBoot images enroll their keys.
+
+        :param pulumi.Input[_builtins.str] enroll_keys: When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input[_builtins.bool] include_well_known_certificates: Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        if enroll_keys is not None:
+            pulumi.set(__self__, "enroll_keys", enroll_keys)
+        if include_well_known_certificates is not None:
+            pulumi.set(__self__, "include_well_known_certificates", include_well_known_certificates)
+
+    @_builtins.property
+    @pulumi.getter(name="enrollKeys")
+    def enroll_keys(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        When the first boot enrolls the keys: `off`, `manual`, `if-safe` or `force`. Defaults to `if-safe`, which does so only in a virtual machine. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "enroll_keys")
+
+    @enroll_keys.setter
+    def enroll_keys(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "enroll_keys", value)
+
+    @_builtins.property
+    @pulumi.getter(name="includeWellKnownCertificates")
+    def include_well_known_certificates(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Enroll the well-known UEFI certificates too, which some firmware and option ROMs need. Defaults to false. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "include_well_known_certificates")
+
+    @include_well_known_certificates.setter
+    def include_well_known_certificates(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "include_well_known_certificates", value)
 
 
 class TaintDict(TypedDict):

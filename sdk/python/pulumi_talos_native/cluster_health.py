@@ -23,6 +23,7 @@ __all__ = ['ClusterHealthArgs', 'ClusterHealth']
 class ClusterHealthArgs:
     def __init__(__self__, *,
                  talosconfig: pulumi.Input[_builtins.str],
+                 checks: pulumi.Input[Optional[Sequence[pulumi.Input['CheckArgs']]]] = None,
                  nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input['NodeArgs']]]] = None,
                  on_failure: pulumi.Input[Optional['OnFailure']] = None,
                  only: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -33,6 +34,7 @@ class ClusterHealthArgs:
         The set of arguments for constructing a ClusterHealth resource.
 
         :param pulumi.Input[_builtins.str] talosconfig: A talosconfig for the cluster, with the role `os:admin`. Required. Changing it runs the check again.
+        :param pulumi.Input[Sequence[pulumi.Input['CheckArgs']]] checks: What must hold as well, such as that the storage is healthy. Defaults to none. Changing it runs the check again.
         :param pulumi.Input[Mapping[str, pulumi.Input['NodeArgs']]] nodes: The cluster's nodes, as a `Cluster`'s `nodes` output gives them. Defaults to the talosconfig's nodes. Changing it runs the check again.
         :param pulumi.Input['OnFailure'] on_failure: What to do if the health is not reached in time. Defaults to `fail`. Changing it runs the check again.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] only: The names of the nodes that must be healthy. The others are reported, and fail nothing. Defaults to all. Changing it runs the check again.
@@ -41,6 +43,8 @@ class ClusterHealthArgs:
         :param pulumi.Input['HealthLevel'] wait_for: The health to wait for. Defaults to `ready`. Changing it runs the check again.
         """
         pulumi.set(__self__, "talosconfig", talosconfig)
+        if checks is not None:
+            pulumi.set(__self__, "checks", checks)
         if nodes is not None:
             pulumi.set(__self__, "nodes", nodes)
         if on_failure is None:
@@ -71,6 +75,18 @@ class ClusterHealthArgs:
     @talosconfig.setter
     def talosconfig(self, value: pulumi.Input[_builtins.str]):
         pulumi.set(self, "talosconfig", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def checks(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['CheckArgs']]]]:
+        """
+        What must hold as well, such as that the storage is healthy. Defaults to none. Changing it runs the check again.
+        """
+        return pulumi.get(self, "checks")
+
+    @checks.setter
+    def checks(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['CheckArgs']]]]):
+        pulumi.set(self, "checks", value)
 
     @_builtins.property
     @pulumi.getter
@@ -151,6 +167,7 @@ class ClusterHealth(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 checks: pulumi.Input[Optional[Sequence[pulumi.Input[Union['CheckArgs', 'CheckArgsDict']]]]] = None,
                  nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['NodeArgs', 'NodeArgsDict', 'outputs.Node']]]]] = None,
                  on_failure: pulumi.Input[Optional['OnFailure']] = None,
                  only: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -164,6 +181,7 @@ class ClusterHealth(pulumi.CustomResource):
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[Sequence[pulumi.Input[Union['CheckArgs', 'CheckArgsDict']]]] checks: What must hold as well, such as that the storage is healthy. Defaults to none. Changing it runs the check again.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['NodeArgs', 'NodeArgsDict', 'outputs.Node']]]] nodes: The cluster's nodes, as a `Cluster`'s `nodes` output gives them. Defaults to the talosconfig's nodes. Changing it runs the check again.
         :param pulumi.Input['OnFailure'] on_failure: What to do if the health is not reached in time. Defaults to `fail`. Changing it runs the check again.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] only: The names of the nodes that must be healthy. The others are reported, and fail nothing. Defaults to all. Changing it runs the check again.
@@ -196,6 +214,7 @@ class ClusterHealth(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 checks: pulumi.Input[Optional[Sequence[pulumi.Input[Union['CheckArgs', 'CheckArgsDict']]]]] = None,
                  nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['NodeArgs', 'NodeArgsDict', 'outputs.Node']]]]] = None,
                  on_failure: pulumi.Input[Optional['OnFailure']] = None,
                  only: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -212,6 +231,7 @@ class ClusterHealth(pulumi.CustomResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = ClusterHealthArgs.__new__(ClusterHealthArgs)
 
+            __props__.__dict__["checks"] = checks
             __props__.__dict__["nodes"] = nodes
             if on_failure is None:
                 on_failure = 'fail'

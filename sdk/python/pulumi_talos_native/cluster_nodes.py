@@ -43,6 +43,8 @@ class ClusterNodesArgs:
                  on_destroy: pulumi.Input[Optional['OnDestroy']] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 prune_manifests: pulumi.Input[Optional[_builtins.bool]] = None,
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['RestoreArgs']] = None,
                  rollout: pulumi.Input[Optional['RolloutArgs']] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -61,12 +63,12 @@ class ClusterNodesArgs:
         :param pulumi.Input[Mapping[str, pulumi.Input['NodeArgs']]] nodes: The machines, by name: at least one control plane, and at most 5,000 nodes. Required. Changing it joins the added nodes, and drains, resets and removes the dropped ones.
         :param pulumi.Input[_builtins.str] owner: `Intent`'s `owner`. Required. Changing it does nothing: the first value stays.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. It is write-once: changing it is an error.
-        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
         :param pulumi.Input['BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
-        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -75,6 +77,8 @@ class ClusterNodesArgs:
         :param pulumi.Input['OnDestroy'] on_destroy: What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
+        :param pulumi.Input[_builtins.bool] prune_manifests: Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+        :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input['RestoreArgs'] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input['RolloutArgs'] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
@@ -122,6 +126,10 @@ class ClusterNodesArgs:
             pulumi.set(__self__, "patches", patches)
         if platform is not None:
             pulumi.set(__self__, "platform", platform)
+        if prune_manifests is not None:
+            pulumi.set(__self__, "prune_manifests", prune_manifests)
+        if reinstall is not None:
+            pulumi.set(__self__, "reinstall", reinstall)
         if restore is not None:
             pulumi.set(__self__, "restore", restore)
         if rollout is not None:
@@ -227,7 +235,7 @@ class ClusterNodesArgs:
     @pulumi.getter(name="talosVersion")
     def talos_version(self) -> pulumi.Input[_builtins.str]:
         """
-        The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         """
         return pulumi.get(self, "talos_version")
 
@@ -287,7 +295,7 @@ class ClusterNodesArgs:
     @pulumi.getter(name="configContract")
     def config_contract(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         """
         return pulumi.get(self, "config_contract")
 
@@ -390,6 +398,30 @@ class ClusterNodesArgs:
     @platform.setter
     def platform(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "platform", value)
+
+    @_builtins.property
+    @pulumi.getter(name="pruneManifests")
+    def prune_manifests(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+        """
+        return pulumi.get(self, "prune_manifests")
+
+    @prune_manifests.setter
+    def prune_manifests(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "prune_manifests", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def reinstall(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+        """
+        return pulumi.get(self, "reinstall")
+
+    @reinstall.setter
+    def reinstall(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "reinstall", value)
 
     @_builtins.property
     @pulumi.getter
@@ -513,6 +545,8 @@ class ClusterNodes(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 prune_manifests: pulumi.Input[Optional[_builtins.bool]] = None,
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -533,7 +567,7 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input[Union['BackupArgs', 'BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
-        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] former_nodes: `Intent`'s `formerNodes`. Required. Changing it changes where an update looks for nodes of this cluster to retire.
@@ -548,13 +582,15 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] owner: `Intent`'s `owner`. Required. Changing it does nothing: the first value stays.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
+        :param pulumi.Input[_builtins.bool] prune_manifests: Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+        :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input[Union['RestoreArgs', 'RestoreArgsDict']] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input[Union['RolloutArgs', 'RolloutArgsDict']] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[Union['TimeoutsArgs', 'TimeoutsArgsDict']] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.
         :param pulumi.Input[Sequence[Any]] worker_patches: Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
@@ -602,6 +638,8 @@ class ClusterNodes(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 prune_manifests: pulumi.Input[Optional[_builtins.bool]] = None,
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -656,6 +694,8 @@ class ClusterNodes(pulumi.CustomResource):
             __props__.__dict__["owner"] = owner
             __props__.__dict__["patches"] = patches
             __props__.__dict__["platform"] = platform
+            __props__.__dict__["prune_manifests"] = prune_manifests
+            __props__.__dict__["reinstall"] = reinstall
             __props__.__dict__["restore"] = restore
             __props__.__dict__["rollout"] = rollout
             __props__.__dict__["schematic"] = schematic

@@ -59,21 +59,25 @@ class AwaitableGetClientConfigResult(GetClientConfigResult):
 
 
 def get_client_config(cluster_name: Optional[_builtins.str] = None,
+                      groups: Optional[Sequence[_builtins.str]] = None,
                       kubernetes_endpoint: Optional[_builtins.str] = None,
                       lifetime: Optional[_builtins.str] = None,
                       role: Optional[_builtins.str] = None,
                       secrets_yaml: Optional[_builtins.str] = None,
                       talos_addresses: Optional[Sequence[_builtins.str]] = None,
+                      user: Optional[_builtins.str] = None,
                       opts: Optional[pulumi.InvokeOptions] = None) -> AwaitableGetClientConfigResult:
     """
     Issues a talosconfig and a kubeconfig from a cluster's secrets, offline. The same arguments give the same text on every run until a third of the lifetime is left, so what uses them shows no diff in between.
 
     :param _builtins.str cluster_name: The name of the context in both files. Required.
+    :param Sequence[_builtins.str] groups: The kubeconfig's groups in Kubernetes. They do not limit the talosconfig, with which `os:admin` can fetch an administrator's kubeconfig. Defaults to `system:masters`, which may do everything, or to the name of a lesser `role`.
     :param _builtins.str kubernetes_endpoint: Where the kubeconfig reaches the API: a URL, or a bare host for port 6443. Defaults to port 6443 of the first of `talosAddresses`; with neither, the kubeconfig is empty.
     :param _builtins.str lifetime: How long the certificates last at most, such as `720h`. They cannot be revoked. Defaults to `8760h`, a year.
-    :param _builtins.str role: The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group are named like the role, and may do only what you bind to them.
+    :param _builtins.str role: The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group default to the role's name, and may do only what you bind to them.
     :param _builtins.str secrets_yaml: The cluster's secrets. Required.
     :param Sequence[_builtins.str] talos_addresses: The control planes' own addresses, never a VIP. They become the talosconfig's endpoints and nodes. Defaults to none, which leaves them to `talosctl`'s flags.
+    :param _builtins.str user: Whom both certificates name, such as `alice`. Kubernetes shows it in its audit log, and RBAC can bind to it. It takes no right away: `groups` and `role` do. Defaults to `admin` in Kubernetes, or to the name of a lesser `role`.
     """
     if lifetime is None:
         lifetime = '8760h'
@@ -81,11 +85,13 @@ def get_client_config(cluster_name: Optional[_builtins.str] = None,
         role = 'os:admin'
     __args__ = dict()
     __args__['clusterName'] = cluster_name
+    __args__['groups'] = groups
     __args__['kubernetesEndpoint'] = kubernetes_endpoint
     __args__['lifetime'] = lifetime
     __args__['role'] = role
     __args__['secretsYaml'] = secrets_yaml
     __args__['talosAddresses'] = talos_addresses
+    __args__['user'] = user
     opts = pulumi.InvokeOptions.merge(_utilities.get_invoke_opts_defaults(), opts)
     __ret__ = pulumi.runtime.invoke('talos-native:index:getClientConfig', __args__, opts=opts, typ=GetClientConfigResult).value
 
@@ -93,21 +99,25 @@ def get_client_config(cluster_name: Optional[_builtins.str] = None,
         kubeconfig=pulumi.get(__ret__, 'kubeconfig'),
         talosconfig=pulumi.get(__ret__, 'talosconfig'))
 def get_client_config_output(cluster_name: pulumi.Input[Optional[_builtins.str]] = None,
+                             groups: pulumi.Input[Optional[Optional[Sequence[_builtins.str]]]] = None,
                              kubernetes_endpoint: pulumi.Input[Optional[Optional[_builtins.str]]] = None,
                              lifetime: pulumi.Input[Optional[Optional[_builtins.str]]] = None,
                              role: pulumi.Input[Optional[Optional[_builtins.str]]] = None,
                              secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                              talos_addresses: pulumi.Input[Optional[Optional[Sequence[_builtins.str]]]] = None,
+                             user: pulumi.Input[Optional[Optional[_builtins.str]]] = None,
                              opts: Optional[Union[pulumi.InvokeOptions, pulumi.InvokeOutputOptions]] = None) -> pulumi.Output[GetClientConfigResult]:
     """
     Issues a talosconfig and a kubeconfig from a cluster's secrets, offline. The same arguments give the same text on every run until a third of the lifetime is left, so what uses them shows no diff in between.
 
     :param _builtins.str cluster_name: The name of the context in both files. Required.
+    :param Sequence[_builtins.str] groups: The kubeconfig's groups in Kubernetes. They do not limit the talosconfig, with which `os:admin` can fetch an administrator's kubeconfig. Defaults to `system:masters`, which may do everything, or to the name of a lesser `role`.
     :param _builtins.str kubernetes_endpoint: Where the kubeconfig reaches the API: a URL, or a bare host for port 6443. Defaults to port 6443 of the first of `talosAddresses`; with neither, the kubeconfig is empty.
     :param _builtins.str lifetime: How long the certificates last at most, such as `720h`. They cannot be revoked. Defaults to `8760h`, a year.
-    :param _builtins.str role: The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group are named like the role, and may do only what you bind to them.
+    :param _builtins.str role: The Talos role: `os:admin`, `os:operator`, `os:reader` or `os:etcd:backup`. Defaults to `os:admin`, whose kubeconfig is an administrator's. With any other, the kubeconfig's user and group default to the role's name, and may do only what you bind to them.
     :param _builtins.str secrets_yaml: The cluster's secrets. Required.
     :param Sequence[_builtins.str] talos_addresses: The control planes' own addresses, never a VIP. They become the talosconfig's endpoints and nodes. Defaults to none, which leaves them to `talosctl`'s flags.
+    :param _builtins.str user: Whom both certificates name, such as `alice`. Kubernetes shows it in its audit log, and RBAC can bind to it. It takes no right away: `groups` and `role` do. Defaults to `admin` in Kubernetes, or to the name of a lesser `role`.
     """
     if lifetime is None:
         lifetime = '8760h'
@@ -115,11 +125,13 @@ def get_client_config_output(cluster_name: pulumi.Input[Optional[_builtins.str]]
         role = 'os:admin'
     __args__ = dict()
     __args__['clusterName'] = cluster_name
+    __args__['groups'] = groups
     __args__['kubernetesEndpoint'] = kubernetes_endpoint
     __args__['lifetime'] = lifetime
     __args__['role'] = role
     __args__['secretsYaml'] = secrets_yaml
     __args__['talosAddresses'] = talos_addresses
+    __args__['user'] = user
     opts = pulumi.InvokeOutputOptions.merge(_utilities.get_invoke_opts_defaults(), opts)
     __ret__ = pulumi.runtime.invoke_output('talos-native:index:getClientConfig', __args__, opts=opts, typ=GetClientConfigResult)
     return __ret__.apply(lambda __response__: GetClientConfigResult(

@@ -85,7 +85,7 @@ def get_machine_config(cluster_name: Optional[_builtins.str] = None,
     :param _builtins.str schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
     :param _builtins.str secrets_yaml: The cluster's secrets. Required.
     :param _builtins.bool secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-    :param _builtins.str talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+    :param _builtins.str talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
     :param Sequence[Any] worker_patches: Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
     """
     __args__ = dict()
@@ -147,7 +147,7 @@ def get_machine_config_output(cluster_name: pulumi.Input[Optional[_builtins.str]
     :param _builtins.str schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
     :param _builtins.str secrets_yaml: The cluster's secrets. Required.
     :param _builtins.bool secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-    :param _builtins.str talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+    :param _builtins.str talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
     :param Sequence[Any] worker_patches: Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
     """
     __args__ = dict()

@@ -311,6 +311,7 @@ class MachineConfigApply(pulumi.CustomResource):
             __props__.__dict__["awaits_etcd"] = None
             __props__.__dict__["bootstrapped"] = None
             __props__.__dict__["config_hash"] = None
+            __props__.__dict__["deviation"] = None
             __props__.__dict__["hostname"] = None
             __props__.__dict__["machine_id"] = None
             __props__.__dict__["staged_config_hash"] = None
@@ -343,6 +344,7 @@ class MachineConfigApply(pulumi.CustomResource):
         __props__.__dict__["awaits_etcd"] = None
         __props__.__dict__["bootstrapped"] = None
         __props__.__dict__["config_hash"] = None
+        __props__.__dict__["deviation"] = None
         __props__.__dict__["hostname"] = None
         __props__.__dict__["instance_id"] = None
         __props__.__dict__["machine_id"] = None
@@ -390,6 +392,14 @@ class MachineConfigApply(pulumi.CustomResource):
         A hash of what the running config means, as it was read back. Put it in the `triggers` of what must run again after a change.
         """
         return pulumi.get(self, "config_hash")
+
+    @_builtins.property
+    @pulumi.getter
+    def deviation(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        Where the machine's disks or etcd were last seen to differ from its config, in the provider's own format. A preview reads it in the place of the machine.
+        """
+        return pulumi.get(self, "deviation")
 
     @_builtins.property
     @pulumi.getter

@@ -92,6 +92,8 @@ class Node(dict):
             suggest = "private_address"
         elif key == "secureBoot":
             suggest = "secure_boot"
+        elif key == "talosVersion":
+            suggest = "talos_version"
 
         if suggest:
             pulumi.log.warn(f"Key '{key}' not found in Node. Access the value via the '{suggest}' property getter instead.")
@@ -118,16 +120,18 @@ class Node(dict):
                  paused: Optional[_builtins.bool] = None,
                  platform: Optional[_builtins.str] = None,
                  private_address: Optional[_builtins.str] = None,
+                 reinstall: Optional[_builtins.str] = None,
                  schematic: Optional[_builtins.str] = None,
                  secure_boot: Optional[_builtins.bool] = None,
-                 taints: Optional[Sequence['outputs.Taint']] = None):
+                 taints: Optional[Sequence['outputs.Taint']] = None,
+                 talos_version: Optional[_builtins.str] = None):
         """
         One machine of a cluster.
 
         :param _builtins.str address: The lasting address of this machine's Talos API: an IP address or a DNS name, with an optional port, and never a VIP. A configured node that cannot be dialled there is reached through a control plane. Required. Changing it follows the same machine to its new address, or replaces the node if a blank machine answers there.
         :param _builtins.str role: `controlplane` or `worker`. Required. Changing it is refused: drop the node in one update, and add it in the next.
         :param _builtins.str hostname: The machine's hostname, from which Kubernetes and etcd take the node's name. Defaults to what the patches say, or else the node's key in `nodes`. Changing it on a running node gives it another identity in Kubernetes; drop the node and add it again instead.
-        :param _builtins.str install_disk: The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+        :param _builtins.str install_disk: The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
         :param _builtins.str installer_image: This node's `installerImage`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param _builtins.str instance_id: Any string that changes when the machine does, such as a VM's ID, so that a rebuild is noticed without a refresh. Defaults to none. Changing it lets a blank machine replace the node.
         :param Mapping[str, _builtins.str] labels: Kubernetes labels of the node. Defaults to none. Changing them updates the Node, with no reboot.
@@ -137,9 +141,11 @@ class Node(dict):
         :param _builtins.bool paused: Do not change, replace or wait for this node, such as while it is under repair. Defaults to false. Changing it back to false brings the node up to date.
         :param _builtins.str platform: This node's `platform`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param _builtins.str private_address: Where the other nodes reach this one. Defaults to `address`. Changing it updates the configs that name it.
+        :param _builtins.str reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param _builtins.str schematic: This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param _builtins.bool secure_boot: This node's `secureBoot`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
         :param Sequence['Taint'] taints: Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
+        :param _builtins.str talos_version: This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
         """
         pulumi.set(__self__, "address", address)
         pulumi.set(__self__, "role", role)
@@ -165,12 +171,16 @@ class Node(dict):
             pulumi.set(__self__, "platform", platform)
         if private_address is not None:
             pulumi.set(__self__, "private_address", private_address)
+        if reinstall is not None:
+            pulumi.set(__self__, "reinstall", reinstall)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
         if secure_boot is not None:
             pulumi.set(__self__, "secure_boot", secure_boot)
         if taints is not None:
             pulumi.set(__self__, "taints", taints)
+        if talos_version is not None:
+            pulumi.set(__self__, "talos_version", talos_version)
 
     @_builtins.property
     @pulumi.getter
@@ -200,7 +210,7 @@ class Node(dict):
     @pulumi.getter(name="installDisk")
     def install_disk(self) -> Optional[_builtins.str]:
         """
-        The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it does not move an installed system.
+        The disk to install Talos on, such as `/dev/nvme0n1`. Defaults to what the patches say, or else the system disk or the only eligible one. Changing it moves an installed system only together with `reinstall`.
         """
         return pulumi.get(self, "install_disk")
 
@@ -278,6 +288,14 @@ class Node(dict):
 
     @_builtins.property
     @pulumi.getter
+    def reinstall(self) -> Optional[_builtins.str]:
+        """
+        Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains this node, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+        """
+        return pulumi.get(self, "reinstall")
+
+    @_builtins.property
+    @pulumi.getter
     def schematic(self) -> Optional[_builtins.str]:
         """
         This node's `schematic`. Defaults to the cluster's. Changing it does to this node what changing the cluster's does to all.
@@ -299,6 +317,14 @@ class Node(dict):
         Kubernetes taints of the node. Defaults to none. Changing them updates the Node, with no reboot.
         """
         return pulumi.get(self, "taints")
+
+    @_builtins.property
+    @pulumi.getter(name="talosVersion")
+    def talos_version(self) -> Optional[_builtins.str]:
+        """
+        This node's Talos release, at most one minor version from the cluster's: to try a release on it first, or to hold it back. Defaults to the cluster's. Changing it upgrades and reboots this node alone.
+        """
+        return pulumi.get(self, "talos_version")
 
 
 @pulumi.output_type

@@ -20,22 +20,50 @@ __all__ = ['SchematicArgs', 'Schematic']
 @pulumi.input_type
 class SchematicArgs:
     def __init__(__self__, *,
+                 bootloader: pulumi.Input[Optional[_builtins.str]] = None,
                  extensions: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  extra_kernel_args: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
-                 overlay: pulumi.Input[Optional['OverlayArgs']] = None):
+                 meta: pulumi.Input[Optional[Sequence[pulumi.Input['MetaValueArgs']]]] = None,
+                 overlay: pulumi.Input[Optional['OverlayArgs']] = None,
+                 schematic_yaml: pulumi.Input[Optional[_builtins.str]] = None,
+                 secureboot: pulumi.Input[Optional['SchematicSecureBootArgs']] = None):
         """
         The set of arguments for constructing a Schematic resource.
 
+        :param pulumi.Input[_builtins.str] bootloader: The bootloader of the boot media: `sd-boot`, `grub` or `dual-boot`. Defaults to Talos's choice for the platform. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] extensions: Official system extensions, such as `siderolabs/iscsi-tools` or just `iscsi-tools`. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] extra_kernel_args: Kernel arguments, such as `net.ifnames=0`. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input[Sequence[pulumi.Input['MetaValueArgs']]] meta: The first entries of the META partition. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         :param pulumi.Input['OverlayArgs'] overlay: The support for a single-board computer. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input[_builtins.str] schematic_yaml: The text of a `schematic.yaml`, in place of all other inputs. The ID is the one that the Image Factory gives that file. Defaults to none. Changing it, in more than comments and layout, gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input['SchematicSecureBootArgs'] secureboot: How the SecureBoot images enroll their keys. It does not turn SecureBoot on: `secureBoot` of a `Cluster` or of `getImageUrls` does. Defaults to the factory's settings. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         """
+        if bootloader is not None:
+            pulumi.set(__self__, "bootloader", bootloader)
         if extensions is not None:
             pulumi.set(__self__, "extensions", extensions)
         if extra_kernel_args is not None:
             pulumi.set(__self__, "extra_kernel_args", extra_kernel_args)
+        if meta is not None:
+            pulumi.set(__self__, "meta", meta)
         if overlay is not None:
             pulumi.set(__self__, "overlay", overlay)
+        if schematic_yaml is not None:
+            pulumi.set(__self__, "schematic_yaml", schematic_yaml)
+        if secureboot is not None:
+            pulumi.set(__self__, "secureboot", secureboot)
+
+    @_builtins.property
+    @pulumi.getter
+    def bootloader(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The bootloader of the boot media: `sd-boot`, `grub` or `dual-boot`. Defaults to Talos's choice for the platform. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "bootloader")
+
+    @bootloader.setter
+    def bootloader(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "bootloader", value)
 
     @_builtins.property
     @pulumi.getter
@@ -63,6 +91,18 @@ class SchematicArgs:
 
     @_builtins.property
     @pulumi.getter
+    def meta(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['MetaValueArgs']]]]:
+        """
+        The first entries of the META partition. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "meta")
+
+    @meta.setter
+    def meta(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['MetaValueArgs']]]]):
+        pulumi.set(self, "meta", value)
+
+    @_builtins.property
+    @pulumi.getter
     def overlay(self) -> pulumi.Input[Optional['OverlayArgs']]:
         """
         The support for a single-board computer. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
@@ -73,6 +113,30 @@ class SchematicArgs:
     def overlay(self, value: pulumi.Input[Optional['OverlayArgs']]):
         pulumi.set(self, "overlay", value)
 
+    @_builtins.property
+    @pulumi.getter(name="schematicYaml")
+    def schematic_yaml(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The text of a `schematic.yaml`, in place of all other inputs. The ID is the one that the Image Factory gives that file. Defaults to none. Changing it, in more than comments and layout, gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "schematic_yaml")
+
+    @schematic_yaml.setter
+    def schematic_yaml(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "schematic_yaml", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def secureboot(self) -> pulumi.Input[Optional['SchematicSecureBootArgs']]:
+        """
+        How the SecureBoot images enroll their keys. It does not turn SecureBoot on: `secureBoot` of a `Cluster` or of `getImageUrls` does. Defaults to the factory's settings. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        """
+        return pulumi.get(self, "secureboot")
+
+    @secureboot.setter
+    def secureboot(self, value: pulumi.Input[Optional['SchematicSecureBootArgs']]):
+        pulumi.set(self, "secureboot", value)
+
 
 @pulumi.type_token("talos-native:index:Schematic")
 class Schematic(pulumi.CustomResource):
@@ -80,18 +144,26 @@ class Schematic(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 bootloader: pulumi.Input[Optional[_builtins.str]] = None,
                  extensions: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  extra_kernel_args: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 meta: pulumi.Input[Optional[Sequence[pulumi.Input[Union['MetaValueArgs', 'MetaValueArgsDict']]]]] = None,
                  overlay: pulumi.Input[Optional[Union['OverlayArgs', 'OverlayArgsDict']]] = None,
+                 schematic_yaml: pulumi.Input[Optional[_builtins.str]] = None,
+                 secureboot: pulumi.Input[Optional[Union['SchematicSecureBootArgs', 'SchematicSecureBootArgsDict']]] = None,
                  __props__=None):
         """
-        Registers system extensions, kernel arguments and an overlay with the Image Factory. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
+        Registers a schematic with the Image Factory: system extensions, kernel arguments and the like, as inputs or as the text of a `schematic.yaml`. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[_builtins.str] bootloader: The bootloader of the boot media: `sd-boot`, `grub` or `dual-boot`. Defaults to Talos's choice for the platform. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] extensions: Official system extensions, such as `siderolabs/iscsi-tools` or just `iscsi-tools`. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] extra_kernel_args: Kernel arguments, such as `net.ifnames=0`. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input[Sequence[pulumi.Input[Union['MetaValueArgs', 'MetaValueArgsDict']]]] meta: The first entries of the META partition. Their order is part of the ID. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         :param pulumi.Input[Union['OverlayArgs', 'OverlayArgsDict']] overlay: The support for a single-board computer. Defaults to none. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input[_builtins.str] schematic_yaml: The text of a `schematic.yaml`, in place of all other inputs. The ID is the one that the Image Factory gives that file. Defaults to none. Changing it, in more than comments and layout, gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
+        :param pulumi.Input[Union['SchematicSecureBootArgs', 'SchematicSecureBootArgsDict']] secureboot: How the SecureBoot images enroll their keys. It does not turn SecureBoot on: `secureBoot` of a `Cluster` or of `getImageUrls` does. Defaults to the factory's settings. Changing it gives a new ID, to which a `Cluster` upgrades its nodes one at a time.
         """
         ...
     @overload
@@ -100,7 +172,7 @@ class Schematic(pulumi.CustomResource):
                  args: Optional[SchematicArgs] = None,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        Registers system extensions, kernel arguments and an overlay with the Image Factory. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
+        Registers a schematic with the Image Factory: system extensions, kernel arguments and the like, as inputs or as the text of a `schematic.yaml`. The ID is worked out offline, so a preview knows it. The factory keeps a schematic for good, and serves it to whoever knows the ID: deleting the resource removes nothing.
 
         :param str resource_name: The name of the resource.
         :param SchematicArgs args: The arguments to use to populate this resource's properties.
@@ -117,9 +189,13 @@ class Schematic(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 bootloader: pulumi.Input[Optional[_builtins.str]] = None,
                  extensions: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  extra_kernel_args: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 meta: pulumi.Input[Optional[Sequence[pulumi.Input[Union['MetaValueArgs', 'MetaValueArgsDict']]]]] = None,
                  overlay: pulumi.Input[Optional[Union['OverlayArgs', 'OverlayArgsDict']]] = None,
+                 schematic_yaml: pulumi.Input[Optional[_builtins.str]] = None,
+                 secureboot: pulumi.Input[Optional[Union['SchematicSecureBootArgs', 'SchematicSecureBootArgsDict']]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
         if not isinstance(opts, pulumi.ResourceOptions):
@@ -129,9 +205,13 @@ class Schematic(pulumi.CustomResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = SchematicArgs.__new__(SchematicArgs)
 
+            __props__.__dict__["bootloader"] = bootloader
             __props__.__dict__["extensions"] = extensions
             __props__.__dict__["extra_kernel_args"] = extra_kernel_args
+            __props__.__dict__["meta"] = meta
             __props__.__dict__["overlay"] = overlay
+            __props__.__dict__["schematic_yaml"] = schematic_yaml
+            __props__.__dict__["secureboot"] = secureboot
             __props__.__dict__["factory"] = None
             __props__.__dict__["schematic_id"] = None
         super(Schematic, __self__).__init__(

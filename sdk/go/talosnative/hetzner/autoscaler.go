@@ -138,7 +138,7 @@ type autoscalerArgs struct {
 	ClusterToken *string `pulumi:"clusterToken"`
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni *talosnative.Cni `pulumi:"cni"`
-	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
 	ConfigContract *string `pulumi:"configContract"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
@@ -172,9 +172,11 @@ type autoscalerArgs struct {
 	Patches []interface{} `pulumi:"patches"`
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform *string `pulumi:"platform"`
+	// The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.
+	PoolImages map[string]string `pulumi:"poolImages"`
 	// The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
 	Record *string `pulumi:"record"`
-	// The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
+	// The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
 	Rollout *talosnative.Rollout `pulumi:"rollout"`
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic *string `pulumi:"schematic"`
@@ -186,7 +188,7 @@ type autoscalerArgs struct {
 	SshKeyId string `pulumi:"sshKeyId"`
 	// The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
 	Taints []talosnative.Taint `pulumi:"taints"`
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion string `pulumi:"talosVersion"`
 	// The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
 	Timeouts *talosnative.Timeouts `pulumi:"timeouts"`
@@ -208,7 +210,7 @@ type AutoscalerArgs struct {
 	ClusterToken pulumi.StringPtrInput
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni talosnative.CniPtrInput
-	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
 	ConfigContract pulumi.StringPtrInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
@@ -242,9 +244,11 @@ type AutoscalerArgs struct {
 	Patches pulumi.ArrayInput
 	// The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	Platform pulumi.StringPtrInput
+	// The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.
+	PoolImages pulumi.StringMapInput
 	// The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
 	Record pulumi.StringPtrInput
-	// The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
+	// The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
 	Rollout talosnative.RolloutPtrInput
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic pulumi.StringPtrInput
@@ -256,7 +260,7 @@ type AutoscalerArgs struct {
 	SshKeyId pulumi.StringInput
 	// The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
 	Taints talosnative.TaintArrayInput
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion pulumi.StringInput
 	// The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
 	Timeouts talosnative.TimeoutsPtrInput

@@ -112,7 +112,7 @@ type clusterArgs struct {
 	ClusterToken *string `pulumi:"clusterToken"`
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni *talosnative.Cni `pulumi:"cni"`
-	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
 	ConfigContract *string `pulumi:"configContract"`
 	// The pool of control planes. Required. Changing it adds, removes or rolls them, one at a time and with etcd's quorum kept.
 	ControlPlane ControlPlane `pulumi:"controlPlane"`
@@ -144,6 +144,10 @@ type clusterArgs struct {
 	Patches []interface{} `pulumi:"patches"`
 	// The Talos platform. Defaults to `hcloud`. Changing it is an error.
 	Platform *string `pulumi:"platform"`
+	// Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+	PruneManifests *bool `pulumi:"pruneManifests"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+	Reinstall *string `pulumi:"reinstall"`
 	// Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
 	Restore *talosnative.Restore `pulumi:"restore"`
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
@@ -156,7 +160,7 @@ type clusterArgs struct {
 	SecureBoot *bool `pulumi:"secureBoot"`
 	// The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
 	SnapshotId *string `pulumi:"snapshotId"`
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion string `pulumi:"talosVersion"`
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
 	Timeouts *talosnative.Timeouts `pulumi:"timeouts"`
@@ -186,7 +190,7 @@ type ClusterArgs struct {
 	ClusterToken pulumi.StringPtrInput
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni talosnative.CniPtrInput
-	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+	// The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
 	ConfigContract pulumi.StringPtrInput
 	// The pool of control planes. Required. Changing it adds, removes or rolls them, one at a time and with etcd's quorum kept.
 	ControlPlane ControlPlaneInput
@@ -218,6 +222,10 @@ type ClusterArgs struct {
 	Patches pulumi.ArrayInput
 	// The Talos platform. Defaults to `hcloud`. Changing it is an error.
 	Platform pulumi.StringPtrInput
+	// Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+	PruneManifests pulumi.BoolPtrInput
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+	Reinstall pulumi.StringPtrInput
 	// Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
 	Restore talosnative.RestorePtrInput
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
@@ -230,7 +238,7 @@ type ClusterArgs struct {
 	SecureBoot pulumi.BoolPtrInput
 	// The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
 	SnapshotId pulumi.StringPtrInput
-	// The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion pulumi.StringInput
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
 	Timeouts talosnative.TimeoutsPtrInput

@@ -670,10 +670,16 @@ type ControlPlane struct {
 	Locations []string `pulumi:"locations"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches []interface{} `pulumi:"patches"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+	Reinstall *string `pulumi:"reinstall"`
+	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	Schematic *string `pulumi:"schematic"`
 	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType string `pulumi:"serverType"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints []talosnative.Taint `pulumi:"taints"`
+	// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	TalosVersion *string `pulumi:"talosVersion"`
 }
 
 // ControlPlaneInput is an input type that accepts ControlPlaneArgs and ControlPlaneOutput values.
@@ -701,10 +707,16 @@ type ControlPlaneArgs struct {
 	Locations pulumi.StringArrayInput `pulumi:"locations"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches pulumi.ArrayInput `pulumi:"patches"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+	Reinstall pulumi.StringPtrInput `pulumi:"reinstall"`
+	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	Schematic pulumi.StringPtrInput `pulumi:"schematic"`
 	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType pulumi.StringInput `pulumi:"serverType"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints talosnative.TaintArrayInput `pulumi:"taints"`
+	// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	TalosVersion pulumi.StringPtrInput `pulumi:"talosVersion"`
 }
 
 func (ControlPlaneArgs) ElementType() reflect.Type {
@@ -764,6 +776,16 @@ func (o ControlPlaneOutput) Patches() pulumi.ArrayOutput {
 	return o.ApplyT(func(v ControlPlane) []interface{} { return v.Patches }).(pulumi.ArrayOutput)
 }
 
+// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+func (o ControlPlaneOutput) Reinstall() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ControlPlane) *string { return v.Reinstall }).(pulumi.StringPtrOutput)
+}
+
+// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+func (o ControlPlaneOutput) Schematic() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ControlPlane) *string { return v.Schematic }).(pulumi.StringPtrOutput)
+}
+
 // Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o ControlPlaneOutput) ServerType() pulumi.StringOutput {
 	return o.ApplyT(func(v ControlPlane) string { return v.ServerType }).(pulumi.StringOutput)
@@ -772,6 +794,11 @@ func (o ControlPlaneOutput) ServerType() pulumi.StringOutput {
 // Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o ControlPlaneOutput) Taints() talosnative.TaintArrayOutput {
 	return o.ApplyT(func(v ControlPlane) []talosnative.Taint { return v.Taints }).(talosnative.TaintArrayOutput)
+}
+
+// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+func (o ControlPlaneOutput) TalosVersion() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ControlPlane) *string { return v.TalosVersion }).(pulumi.StringPtrOutput)
 }
 
 // Traffic that the firewall lets through.
@@ -1761,10 +1788,16 @@ type WorkerPool struct {
 	Locations []string `pulumi:"locations"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches []interface{} `pulumi:"patches"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+	Reinstall *string `pulumi:"reinstall"`
+	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	Schematic *string `pulumi:"schematic"`
 	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType string `pulumi:"serverType"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints []talosnative.Taint `pulumi:"taints"`
+	// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	TalosVersion *string `pulumi:"talosVersion"`
 }
 
 // WorkerPoolInput is an input type that accepts WorkerPoolArgs and WorkerPoolOutput values.
@@ -1794,10 +1827,16 @@ type WorkerPoolArgs struct {
 	Locations pulumi.StringArrayInput `pulumi:"locations"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches pulumi.ArrayInput `pulumi:"patches"`
+	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+	Reinstall pulumi.StringPtrInput `pulumi:"reinstall"`
+	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	Schematic pulumi.StringPtrInput `pulumi:"schematic"`
 	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType pulumi.StringInput `pulumi:"serverType"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints talosnative.TaintArrayInput `pulumi:"taints"`
+	// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	TalosVersion pulumi.StringPtrInput `pulumi:"talosVersion"`
 }
 
 func (WorkerPoolArgs) ElementType() reflect.Type {
@@ -1887,6 +1926,16 @@ func (o WorkerPoolOutput) Patches() pulumi.ArrayOutput {
 	return o.ApplyT(func(v WorkerPool) []interface{} { return v.Patches }).(pulumi.ArrayOutput)
 }
 
+// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+func (o WorkerPoolOutput) Reinstall() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v WorkerPool) *string { return v.Reinstall }).(pulumi.StringPtrOutput)
+}
+
+// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+func (o WorkerPoolOutput) Schematic() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v WorkerPool) *string { return v.Schematic }).(pulumi.StringPtrOutput)
+}
+
 // Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o WorkerPoolOutput) ServerType() pulumi.StringOutput {
 	return o.ApplyT(func(v WorkerPool) string { return v.ServerType }).(pulumi.StringOutput)
@@ -1895,6 +1944,11 @@ func (o WorkerPoolOutput) ServerType() pulumi.StringOutput {
 // Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o WorkerPoolOutput) Taints() talosnative.TaintArrayOutput {
 	return o.ApplyT(func(v WorkerPool) []talosnative.Taint { return v.Taints }).(talosnative.TaintArrayOutput)
+}
+
+// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+func (o WorkerPoolOutput) TalosVersion() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v WorkerPool) *string { return v.TalosVersion }).(pulumi.StringPtrOutput)
 }
 
 type WorkerPoolMapOutput struct{ *pulumi.OutputState }

@@ -270,9 +270,21 @@ class ControlPlaneArgsDict(TypedDict):
     """
     Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
+    reinstall: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+    """
+    schematic: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    """
     taints: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgsDict']]]]]
     """
     Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    """
+    talos_version: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
 
 @pulumi.input_type
@@ -285,7 +297,10 @@ class ControlPlaneArgs:
                  labels: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
-                 taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None):
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
+                 schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None,
+                 talos_version: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The pool of control planes.
 
@@ -296,7 +311,10 @@ class ControlPlaneArgs:
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] labels: Kubernetes labels of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] locations: Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+        :param pulumi.Input[_builtins.str] schematic: The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.str] talos_version: The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         """
         pulumi.set(__self__, "count", count)
         pulumi.set(__self__, "server_type", server_type)
@@ -310,8 +328,14 @@ class ControlPlaneArgs:
             pulumi.set(__self__, "locations", locations)
         if patches is not None:
             pulumi.set(__self__, "patches", patches)
+        if reinstall is not None:
+            pulumi.set(__self__, "reinstall", reinstall)
+        if schematic is not None:
+            pulumi.set(__self__, "schematic", schematic)
         if taints is not None:
             pulumi.set(__self__, "taints", taints)
+        if talos_version is not None:
+            pulumi.set(__self__, "talos_version", talos_version)
 
     @_builtins.property
     @pulumi.getter
@@ -399,6 +423,30 @@ class ControlPlaneArgs:
 
     @_builtins.property
     @pulumi.getter
+    def reinstall(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+        """
+        return pulumi.get(self, "reinstall")
+
+    @reinstall.setter
+    def reinstall(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "reinstall", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def schematic(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        """
+        return pulumi.get(self, "schematic")
+
+    @schematic.setter
+    def schematic(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "schematic", value)
+
+    @_builtins.property
+    @pulumi.getter
     def taints(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]]:
         """
         Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
@@ -408,6 +456,18 @@ class ControlPlaneArgs:
     @taints.setter
     def taints(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]]):
         pulumi.set(self, "taints", value)
+
+    @_builtins.property
+    @pulumi.getter(name="talosVersion")
+    def talos_version(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        """
+        return pulumi.get(self, "talos_version")
+
+    @talos_version.setter
+    def talos_version(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "talos_version", value)
 
 
 class FirewallRuleArgsDict(TypedDict):
@@ -896,9 +956,21 @@ class WorkerPoolArgsDict(TypedDict):
     """
     Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
+    reinstall: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+    """
+    schematic: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    """
     taints: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgsDict']]]]]
     """
     Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    """
+    talos_version: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
 
 @pulumi.input_type
@@ -912,7 +984,10 @@ class WorkerPoolArgs:
                  labels: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
-                 taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None):
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
+                 schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None,
+                 talos_version: pulumi.Input[Optional[_builtins.str]] = None):
         """
         A pool of like workers, with either a `count` or `autoscale`.
 
@@ -924,7 +999,10 @@ class WorkerPoolArgs:
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] labels: Kubernetes labels of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] locations: Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+        :param pulumi.Input[_builtins.str] schematic: The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.str] talos_version: The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         """
         pulumi.set(__self__, "server_type", server_type)
         if autoscale is not None:
@@ -941,8 +1019,14 @@ class WorkerPoolArgs:
             pulumi.set(__self__, "locations", locations)
         if patches is not None:
             pulumi.set(__self__, "patches", patches)
+        if reinstall is not None:
+            pulumi.set(__self__, "reinstall", reinstall)
+        if schematic is not None:
+            pulumi.set(__self__, "schematic", schematic)
         if taints is not None:
             pulumi.set(__self__, "taints", taints)
+        if talos_version is not None:
+            pulumi.set(__self__, "talos_version", talos_version)
 
     @_builtins.property
     @pulumi.getter(name="serverType")
@@ -1042,6 +1126,30 @@ class WorkerPoolArgs:
 
     @_builtins.property
     @pulumi.getter
+    def reinstall(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
+        """
+        return pulumi.get(self, "reinstall")
+
+    @reinstall.setter
+    def reinstall(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "reinstall", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def schematic(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        """
+        return pulumi.get(self, "schematic")
+
+    @schematic.setter
+    def schematic(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "schematic", value)
+
+    @_builtins.property
+    @pulumi.getter
     def taints(self) -> pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]]:
         """
         Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
@@ -1051,5 +1159,17 @@ class WorkerPoolArgs:
     @taints.setter
     def taints(self, value: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]]):
         pulumi.set(self, "taints", value)
+
+    @_builtins.property
+    @pulumi.getter(name="talosVersion")
+    def talos_version(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        """
+        return pulumi.get(self, "talos_version")
+
+    @talos_version.setter
+    def talos_version(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "talos_version", value)
 
 

@@ -49,6 +49,7 @@ class AutoscalerArgs:
                  kubernetes_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 pool_images: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  record: pulumi.Input[Optional[_builtins.str]] = None,
                  rollout: pulumi.Input[Optional['_root_inputs.RolloutArgs']] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -69,14 +70,14 @@ class AutoscalerArgs:
         :param pulumi.Input[_builtins.str] name: What begins the name of each node group. Required. Changing it disowns the servers of the old groups.
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, which keeps Hetzner from mailing a root password. Required. Changing it does nothing to a server that exists.
-        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[_builtins.bool] wait: Whether to wait for proof that the controller works. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[Mapping[str, pulumi.Input['WorkerPoolArgs']]] worker_pools: The autoscaled pools. Required. Changing it restarts the autoscaler, and removes the servers that it would ignore.
         :param pulumi.Input['AutoscalerSettingsArgs'] autoscaler: Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
-        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.int] counted_workers: How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
         :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`, which counts autoscaled workers too. Defaults to false. Changing it changes no server.
@@ -85,8 +86,9 @@ class AutoscalerArgs:
         :param pulumi.Input[_builtins.str] kubernetes_endpoint: Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. With several control planes, give a VIP, a load balancer or a DNS name. Defaults to the first control plane by name, until that one leaves. Changing it updates every node's config; service account tokens stay valid.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] pool_images: The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.
         :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
-        :param pulumi.Input['_root_inputs.RolloutArgs'] rollout: The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
+        :param pulumi.Input['_root_inputs.RolloutArgs'] rollout: The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -132,6 +134,8 @@ class AutoscalerArgs:
             pulumi.set(__self__, "patches", patches)
         if platform is not None:
             pulumi.set(__self__, "platform", platform)
+        if pool_images is not None:
+            pulumi.set(__self__, "pool_images", pool_images)
         if record is not None:
             pulumi.set(__self__, "record", record)
         if rollout is not None:
@@ -261,7 +265,7 @@ class AutoscalerArgs:
     @pulumi.getter(name="talosVersion")
     def talos_version(self) -> pulumi.Input[_builtins.str]:
         """
-        The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         """
         return pulumi.get(self, "talos_version")
 
@@ -345,7 +349,7 @@ class AutoscalerArgs:
     @pulumi.getter(name="configContract")
     def config_contract(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         """
         return pulumi.get(self, "config_contract")
 
@@ -450,6 +454,18 @@ class AutoscalerArgs:
         pulumi.set(self, "platform", value)
 
     @_builtins.property
+    @pulumi.getter(name="poolImages")
+    def pool_images(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]:
+        """
+        The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.
+        """
+        return pulumi.get(self, "pool_images")
+
+    @pool_images.setter
+    def pool_images(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "pool_images", value)
+
+    @_builtins.property
     @pulumi.getter
     def record(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
@@ -465,7 +481,7 @@ class AutoscalerArgs:
     @pulumi.getter
     def rollout(self) -> pulumi.Input[Optional['_root_inputs.RolloutArgs']]:
         """
-        The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
+        The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
         """
         return pulumi.get(self, "rollout")
 
@@ -573,6 +589,7 @@ class Autoscaler(pulumi.CustomResource):
                  network_id: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 pool_images: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  record: pulumi.Input[Optional[_builtins.str]] = None,
                  rollout: pulumi.Input[Optional[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -595,7 +612,7 @@ class Autoscaler(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
-        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] control_planes: The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[_builtins.int] counted_workers: How many workers the pools with a `count` have. Defaults to 0. Changing it changes no server.
@@ -612,14 +629,15 @@ class Autoscaler(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform of the Image Factory installer, such as `metal` or `nocloud`. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] pool_images: The label selector of each pool's snapshot, by the pool's name, if that is not `image`. Defaults to none. Changing it restarts the autoscaler.
         :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
-        :param pulumi.Input[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']] rollout: The cluster's `rollout`, for its `onDrainTimeout`. Defaults to failing. Changing it changes no server.
+        :param pulumi.Input[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']] rollout: The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, which keeps Hetzner from mailing a root password. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[Sequence[pulumi.Input[Union['_root_inputs.TaintArgs', '_root_inputs.TaintArgsDict', '_root_outputs.Taint']]]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
-        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[Union['_root_inputs.TimeoutsArgs', '_root_inputs.TimeoutsArgsDict']] timeouts: The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
         :param pulumi.Input[_builtins.bool] wait: Whether to wait for proof that the controller works. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[Sequence[Any]] worker_patches: Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
@@ -670,6 +688,7 @@ class Autoscaler(pulumi.CustomResource):
                  network_id: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 pool_images: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  record: pulumi.Input[Optional[_builtins.str]] = None,
                  rollout: pulumi.Input[Optional[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -728,6 +747,7 @@ class Autoscaler(pulumi.CustomResource):
             __props__.__dict__["network_id"] = network_id
             __props__.__dict__["patches"] = patches
             __props__.__dict__["platform"] = platform
+            __props__.__dict__["pool_images"] = pool_images
             __props__.__dict__["record"] = record
             __props__.__dict__["rollout"] = rollout
             __props__.__dict__["schematic"] = schematic

@@ -49,6 +49,8 @@ class ClusterArgs:
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 prune_manifests: pulumi.Input[Optional[_builtins.bool]] = None,
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['_root_inputs.RestoreArgs']] = None,
                  rollout: pulumi.Input[Optional['_root_inputs.RolloutArgs']] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -65,7 +67,7 @@ class ClusterArgs:
         :param pulumi.Input['ControlPlaneArgs'] control_plane: The pool of control planes. Required. Changing it adds, removes or rolls them, one at a time and with etcd's quorum kept.
         :param pulumi.Input[_builtins.str] kubernetes_version: The Kubernetes release, such as `v1.36.3`, which `talosVersion` must support. Required. Changing it upgrades the control plane and then the kubelets, with no reboot, by at most one minor version.
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
-        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         :param pulumi.Input['_root_enums.Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
         :param pulumi.Input['AutoscalerSettingsArgs'] autoscaler: Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
@@ -74,7 +76,7 @@ class ClusterArgs:
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
-        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
@@ -87,6 +89,8 @@ class ClusterArgs:
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: What a destroy does: `reset` deletes all that the cluster has in the cloud but its volumes, and `leave` keeps everything, running and billing. Defaults to `reset`. Changing it changes no server, and needs a `pulumi up` before the destroy.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform. Defaults to `hcloud`. Changing it is an error.
+        :param pulumi.Input[_builtins.bool] prune_manifests: Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+        :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input['_root_inputs.RestoreArgs'] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input['_root_inputs.RolloutArgs'] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
@@ -148,6 +152,10 @@ class ClusterArgs:
             pulumi.set(__self__, "patches", patches)
         if platform is not None:
             pulumi.set(__self__, "platform", platform)
+        if prune_manifests is not None:
+            pulumi.set(__self__, "prune_manifests", prune_manifests)
+        if reinstall is not None:
+            pulumi.set(__self__, "reinstall", reinstall)
         if restore is not None:
             pulumi.set(__self__, "restore", restore)
         if rollout is not None:
@@ -209,7 +217,7 @@ class ClusterArgs:
     @pulumi.getter(name="talosVersion")
     def talos_version(self) -> pulumi.Input[_builtins.str]:
         """
-        The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         """
         return pulumi.get(self, "talos_version")
 
@@ -317,7 +325,7 @@ class ClusterArgs:
     @pulumi.getter(name="configContract")
     def config_contract(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         """
         return pulumi.get(self, "config_contract")
 
@@ -470,6 +478,30 @@ class ClusterArgs:
         pulumi.set(self, "platform", value)
 
     @_builtins.property
+    @pulumi.getter(name="pruneManifests")
+    def prune_manifests(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+        """
+        return pulumi.get(self, "prune_manifests")
+
+    @prune_manifests.setter
+    def prune_manifests(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "prune_manifests", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def reinstall(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
+        """
+        return pulumi.get(self, "reinstall")
+
+    @reinstall.setter
+    def reinstall(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "reinstall", value)
+
+    @_builtins.property
     @pulumi.getter
     def restore(self) -> pulumi.Input[Optional['_root_inputs.RestoreArgs']]:
         """
@@ -620,6 +652,8 @@ class Cluster(pulumi.ComponentResource):
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 prune_manifests: pulumi.Input[Optional[_builtins.bool]] = None,
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['_root_inputs.RestoreArgs', '_root_inputs.RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -645,7 +679,7 @@ class Cluster(pulumi.ComponentResource):
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
-        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
+        :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']] control_plane: The pool of control planes. Required. Changing it adds, removes or rolls them, one at a time and with etcd's quorum kept.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
@@ -661,13 +695,15 @@ class Cluster(pulumi.ComponentResource):
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: What a destroy does: `reset` deletes all that the cluster has in the cloud but its volumes, and `leave` keeps everything, running and billing. Defaults to `reset`. Changing it changes no server, and needs a `pulumi up` before the destroy.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
         :param pulumi.Input[_builtins.str] platform: The Talos platform. Defaults to `hcloud`. Changing it is an error.
+        :param pulumi.Input[_builtins.bool] prune_manifests: Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. Defaults to false, which names them in a warning. Changing it to true deletes those that were left.
+        :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input[Union['_root_inputs.RestoreArgs', '_root_inputs.RestoreArgsDict']] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use SecureBoot, which Hetzner Cloud does not offer. Defaults to false. Changing it is an error.
         :param pulumi.Input[_builtins.str] snapshot_id: The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
-        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
+        :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[Union['_root_inputs.TimeoutsArgs', '_root_inputs.TimeoutsArgsDict']] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['_root_enums.HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.
         :param pulumi.Input[Sequence[Any]] worker_patches: Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
@@ -721,6 +757,8 @@ class Cluster(pulumi.ComponentResource):
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  platform: pulumi.Input[Optional[_builtins.str]] = None,
+                 prune_manifests: pulumi.Input[Optional[_builtins.bool]] = None,
+                 reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['_root_inputs.RestoreArgs', '_root_inputs.RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
@@ -777,6 +815,8 @@ class Cluster(pulumi.ComponentResource):
             __props__.__dict__["on_destroy"] = on_destroy
             __props__.__dict__["patches"] = patches
             __props__.__dict__["platform"] = platform
+            __props__.__dict__["prune_manifests"] = prune_manifests
+            __props__.__dict__["reinstall"] = reinstall
             __props__.__dict__["restore"] = restore
             __props__.__dict__["rollout"] = rollout
             __props__.__dict__["schematic"] = schematic
