@@ -67,7 +67,7 @@ func (e *executor) dryRun(ctx context.Context, step plan.Step) error {
 	}
 	err = e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.DryRun(ctx, data) })
 	if rejected := new(talos.RejectedError); errors.As(err, &rejected) {
-		return &finalError{"Talos would refuse it: " + e.connector.Secrets.With(step.Config).Line(rejected.Reason), "Correct the patch that has that document."}
+		return &finalError{"Talos would refuse it: " + rejected.Reason, "Correct the patch that has that document."}
 	}
 	return err
 }

@@ -64,3 +64,14 @@ func TestALongLineIsCutAfterItsSecretsAreOut(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestASecretPatchIsKnownHoweverItWasSaved(t *testing.T) {
+	const patch = "kind: EtcFileConfig\nname: first-name\n---\nkind: EtcFileConfig\nname: second-name\n"
+	indented := "  " + strings.ReplaceAll(patch, "\n", "\n  ")
+	for _, text := range []string{patch, indented, "\ufeff" + strings.ReplaceAll(indented, "\n", "\r\n")} {
+		secrets := Of(&cluster.Spec{Patches: []cluster.Patch{{Text: text, Secret: true}}})
+		if got := secrets.Line("first-name and second-name are bad"); got != "[secret] and [secret] are bad" {
+			t.Errorf("%q: got %q", text, got)
+		}
+	}
+}

@@ -84,7 +84,7 @@ func (c collector) secrets() Secrets {
 
 func documents(text string) iter.Seq[*yaml.Node] {
 	return func(yield func(*yaml.Node) bool) {
-		for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		for decoder := yaml.NewDecoder(strings.NewReader(cluster.Dedent(text))); ; {
 			// An error is the end, or a text that no node will be given.
 			if document := new(yaml.Node); decoder.Decode(document) != nil || !yield(document) {
 				return
@@ -103,7 +103,7 @@ func (c *collector) names(node *yaml.Node) {
 }
 
 var (
-	sensitiveKey = regexp.MustCompile(`(?i)pass|secret|token|key$|^auth$|content|credential|^env|variables|header|args$|parameters|^configFiles$|^manifest$`)
+	sensitiveKey = regexp.MustCompile(`(?i)pass|secret|token|key$|^auth$|content|credential|^env|variables|header|args$|parameters|^configFiles$|^manifest$|^psk$`)
 	// structural are the keys whose values are Talos's own words.
 	structural = []string{"apiVersion", "kind", "op", "$patch"}
 )

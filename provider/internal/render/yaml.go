@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 )
 
 // The limits keep a hostile or runaway text from costing minutes or gigabytes.
@@ -42,7 +44,7 @@ type stream struct {
 
 // readYAML parses YAML or JSON. Its errors quote nothing from the text.
 func readYAML(text string) (*stream, error) {
-	text = dedent(strings.TrimPrefix(text, "\ufeff"))
+	text = cluster.Dedent(text)
 	if !utf8.ValidString(text) {
 		return nil, errors.New("the text is not UTF-8; save it in that encoding")
 	}
@@ -97,26 +99,6 @@ func plainJSON(text string) (string, bool) {
 	}
 	plain, err := json.Marshal(value)
 	return string(plain), err == nil
-}
-
-// dedent removes the indentation that all lines share, as those of a string
-// literal in a program do. An indented "---" would not part two documents.
-func dedent(text string) string {
-	common := len(text)
-	for line := range strings.Lines(text) {
-		if strings.TrimSpace(line) != "" {
-			if common = min(common, len(line)-len(strings.TrimLeft(line, " "))); common == 0 {
-				return text
-			}
-		}
-	}
-	var out strings.Builder
-	for line := range strings.Lines(text) {
-		if common < len(text) {
-			out.WriteString(line[min(common, len(line)-len(strings.TrimLeft(line, " "))):])
-		}
-	}
-	return out.String()
 }
 
 var (

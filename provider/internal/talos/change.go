@@ -40,7 +40,7 @@ func (c *Client) Apply(ctx context.Context, config []byte, mode Mode) error {
 	_, err := c.machine.ApplyConfiguration(ctx, request)
 	// In maintenance mode, Talos 1.12 gives a config that it cannot parse no code.
 	if status.Code(err) == codes.InvalidArgument || strings.HasPrefix(status.Convert(err).Message(), "failed to parse config") {
-		return &RejectedError{Reason: withoutValues(Explain(err))}
+		return c.refusalOf(config, err)
 	}
 	return verdict(err)
 }
@@ -50,9 +50,14 @@ func (c *Client) Apply(ctx context.Context, config []byte, mode Mode) error {
 func (c *Client) DryRun(ctx context.Context, config []byte) error {
 	_, err := c.machine.ApplyConfiguration(ctx, &machine.ApplyConfigurationRequest{Data: config, Mode: Auto, DryRun: true})
 	if status.Code(err) == codes.InvalidArgument {
-		return &RejectedError{Reason: withoutValues(Explain(err))}
+		return c.refusalOf(config, err)
 	}
 	return verdict(err)
+}
+
+// refusalOf words why a machine refused a config. Talos's validation quotes values.
+func (c *Client) refusalOf(config []byte, err error) error {
+	return &RejectedError{Reason: c.quoterFor(&cluster.Config{Data: config})(withoutValues(Explain(err)))}
 }
 
 // Reboot starts a reboot. It does not drain.

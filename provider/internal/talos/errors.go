@@ -69,7 +69,8 @@ func withoutValues(message string) string {
 	if head, excerpt, found := strings.Cut(message, unknownKeys); found {
 		var keys map[string]any
 		_ = yaml.Unmarshal([]byte(excerpt), &keys) // An excerpt that is no YAML is left out.
-		message = head + unknownKeys + " " + cmp.Or(strings.Join(keyPaths(keys), ", "), "(not shown)")
+		// Talos's own words would have redact hide the rest of the line.
+		message = head + "unknown keys: " + cmp.Or(strings.Join(keyPaths(keys), ", "), "(not shown)")
 	}
 	return strings.Join(strings.Fields(message), " ")
 }
