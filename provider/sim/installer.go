@@ -68,6 +68,9 @@ func (b *boot) runInstaller(ctx context.Context, next image) error {
 	if err := next.version.decodes(read(b.m.sim, func() []byte { return b.config.text() })); err != nil {
 		return fmt.Errorf("error loading machine configuration: %w", err)
 	}
+	if err := b.validateForInstaller(next.version); err != nil {
+		return fmt.Errorf("machine configuration is invalid: %w", err)
+	}
 	if read(b.m.sim, func() bool { return b.m.faults[UpgradeFails] }) {
 		return errBootloader
 	}

@@ -67,4 +67,18 @@ func TestAnInstallerOutlivesItsCallerAndASecondRunCostsTheFallback(t *testing.T)
 
 	o.restart(0, func(talos *client.Client) error { return talos.Rollback(o.Context()) })
 	require.Equal(t, "v1.13.10", o.At(0).Status().TalosVersion, "the fallback is the new version too")
+
+	t.Log("An installed machine takes a config that names no disk, and the installer then refuses it.")
+	talos = o.cluster.Connect(o.At(0))
+	_, err := talos.ApplyConfiguration(o.Context(), &machine.ApplyConfigurationRequest{
+		Data: o.cluster.ControlPlane("cp-1", "machine: {install: {disk: {$patch: delete}}}"), Mode: machine.ApplyConfigurationRequest_NO_REBOOT,
+	})
+	require.NoError(t, err)
+	upgrade, err := talos.LifecycleClient.Upgrade(o.Context(), &machine.LifecycleServiceUpgradeRequest{
+		Containerd: store, Source: &machine.InstallArtifactsSource{ImageName: image},
+	})
+	require.NoError(t, err)
+	reply, err := upgrade.Recv()
+	require.NoError(t, err)
+	require.Contains(t, reply.GetProgress().GetMessage(), "either install disk or diskSelector should be defined")
 }

@@ -55,6 +55,17 @@ func (b *boot) validate(ctx context.Context, cfg *machineConfig, installed bool)
 	return warnings, errors.Join(errs...)
 }
 
+// validateForInstaller is what an installer asks of the config, in an upgrade as in
+// a first install. That of 1.14 passes one that has no machine.install.
+func (b *boot) validateForInstaller(installer talosVersion) error {
+	cfg := read(b.m.sim, func() *machineConfig { return b.config })
+	if cfg == nil || cfg.RawV1Alpha1() == nil || b.image.platform != platformMetal || cfg.modern.DiskMatch != "" {
+		return nil
+	}
+	_, err := cfg.Validate(runtimeMode{name: b.modeName(), needsInstaller: installer.minor < 14 || cfg.RawV1Alpha1().MachineConfig.MachineInstall != nil})
+	return err
+}
+
 func (b *boot) validateKubernetesImages(cfg *machineConfig) error {
 	if b.image.version.minor < 11 {
 		return nil // Talos 1.10 runs whatever it is given.
