@@ -43,9 +43,15 @@ func SetsFirewall(source cluster.Patch) bool {
 func FirewallWarnings(configs map[string]*cluster.Config, peers Peers) (warnings []string) {
 	var lacks []string
 	nodes := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(configs)) {
+	names := slices.Sorted(maps.Keys(configs))
+	// The control planes decide on the CNI, whatever a worker's config says of it.
+	decider := slices.IndexFunc(names, func(name string) bool { return configs[name].Role == cluster.ControlPlane })
+	for i, name := range names {
+		if decider >= 0 {
+			i = decider
+		}
 		var ports []string
-		for _, p := range blockedPorts(configs[name], peers) {
+		for _, p := range blockedPorts(configs[name], configs[names[i]], peers) {
 			ports = append(ports, fmt.Sprintf("%d/%s (%s)", p.number, p.protocol, p.without))
 		}
 		if lack := health.List(ports); lack != "" {
@@ -58,7 +64,7 @@ func FirewallWarnings(configs map[string]*cluster.Config, peers Peers) (warnings
 	return warnings
 }
 
-func blockedPorts(config *cluster.Config, peers Peers) []port {
+func blockedPorts(config, cni *cluster.Config, peers Peers) []port {
 	if !bytes.Contains(config.Data, []byte(network.DefaultActionConfig)) {
 		return nil
 	}
@@ -78,7 +84,7 @@ func blockedPorts(config *cluster.Config, peers Peers) []port {
 	if textOf(byKind[network.DefaultActionConfig], "ingress") != nethelpers.DefaultActionBlock.String() {
 		return nil
 	}
-	return slices.DeleteFunc(neededPorts(byKind, peers), func(p port) bool { return slices.ContainsFunc(rules, p.openedBy) })
+	return slices.DeleteFunc(neededPorts(byKind, config.APIPort, vxlanPort(cni), peers), func(p port) bool { return slices.ContainsFunc(rules, p.openedBy) })
 }
 
 // openedBy holds whatever the rule's subnets are, since the address from which
@@ -89,15 +95,24 @@ func (p port) openedBy(rule network.RuleConfigV1Alpha1) bool {
 	})
 }
 
-func neededPorts(byKind map[string]*yaml.Node, peers Peers) []port {
+// vxlanPort is the port on which a config has Flannel carry its traffic, or 0 if there is none.
+func vxlanPort(config *cluster.Config) int {
+	t, _, _ := readTree(config.Data) // It was read when it was rendered.
+	if cmp.Or(t.text("cluster", "network", "cni", "name"), constants.FlannelCNI) != constants.FlannelCNI || cmp.Or(t.text(flannelKind, "backendType"), "vxlan") != "vxlan" {
+		return 0
+	}
+	own, _ := strconv.Atoi(t.text(flannelKind, "backendPort"))
+	return cmp.Or(own, flannelPort)
+}
+
+func neededPorts(byKind map[string]*yaml.Node, apiPort, vxlan int, peers Peers) []port {
 	const tcp, udp = nethelpers.ProtocolTCP, nethelpers.ProtocolUDP
-	machine, settings := valueOf(byKind[""], "machine"), valueOf(byKind[""], "cluster")
+	machine := valueOf(byKind[""], "machine")
 	controlPlane := textOf(machine, "type") != "worker"
 
 	ports := []port{{constants.ApidPort, tcp, "neither Pulumi nor talosctl could reach Talos again"}}
 	if controlPlane {
-		own, _ := strconv.Atoi(textOf(valueOf(settings, "controlPlane"), "localAPIServerPort"))
-		ports = append(ports, port{cmp.Or(own, constants.DefaultControlPlanePort), tcp, "nothing could reach Kubernetes"})
+		ports = append(ports, port{apiPort, tcp, "nothing could reach Kubernetes"})
 	}
 	// The rest is between nodes, and Talos lets in all that comes over KubeSpan.
 	kubeSpan := cmp.Or(byKind["KubeSpanConfig"], valueOf(valueOf(machine, "network"), "kubespan"))
@@ -111,8 +126,8 @@ func neededPorts(byKind map[string]*yaml.Node, peers Peers) []port {
 		ports = append(ports, port{constants.EtcdClientPort, tcp, "no control plane could join etcd"}, port{constants.EtcdPeerPort, tcp, "etcd would lose its quorum"})
 	}
 	ports = append(ports, port{constants.KubeletPort, tcp, "kubectl logs and exec would fail"})
-	if cni := textOf(valueOf(valueOf(settings, "network"), "cni"), "name"); cni == "" || cni == constants.FlannelCNI {
-		ports = append(ports, port{flannelPort, udp, "Flannel would carry no traffic between nodes"})
+	if vxlan != 0 {
+		ports = append(ports, port{vxlan, udp, "Flannel would carry no traffic between nodes"})
 	}
 	return ports
 }

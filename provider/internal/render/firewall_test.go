@@ -52,3 +52,15 @@ func TestNodesThatLackTheSamePortsShareAWarning(t *testing.T) {
 	require.Equal(t, []string{"The ingress firewall of w-1 and w-2 blocks by default, and no rule opens 50000/tcp (neither Pulumi nor talosctl could reach Talos again). " +
 		"Add a NetworkRuleConfig for each such port."}, render.FirewallWarnings(map[string]*cluster.Config{"w-1": worker, "w-2": worker, "cp": rendered(t, "cp")}, render.Peers{}))
 }
+
+func TestTheControlPlaneSaysWhichPortFlannelNeedsOnAWorker(t *testing.T) {
+	for flannel, want := range map[string]string{
+		"kubeNetworkPoliciesEnabled: true": "4789/udp", "backendPort: 8472": "8472/udp", "backendType: host-gw": "", "$patch: delete": "",
+	} {
+		options := []option{on114, patches(blockIngress, ingressRule("tcp", "1-65535")), documents("KubeFlannelCNIConfig, " + flannel)}
+		configs := map[string]*cluster.Config{"cp": rendered(t, "cp", options...), "w": rendered(t, "w", options...)}
+		warnings := strings.Join(render.FirewallWarnings(configs, render.Peers{ControlPlanes: 1, Workers: 1}), "\n")
+		require.Equal(t, want, strings.Join(regexp.MustCompile(`\d+/udp`).FindAllString(warnings, -1), " "), flannel)
+		require.Equal(t, want != "", strings.Contains(warnings, "of cp and w "), flannel)
+	}
+}
