@@ -61,7 +61,6 @@ func (d *draft) patched(base *patch, patches []*patch) (*draft, error) {
 		names.observe(out, p)
 	}
 	out.dropRepeatedExemptions()
-	out.settleProxy(patches)
 	return out, names.settle(out, "", "", given)
 }
 

@@ -111,7 +111,6 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 	g.settleImages(d)
 	g.settleCluster(d)
 	d.dropRepeatedExemptions()
-	d.settleProxy(patches)
 	g.settleNames(d)
 	result.installer = g.inherit(d, names)
 	return result, errors.Join(errs...)
@@ -184,10 +183,15 @@ func (g generator) settleDisk(d *draft) bool {
 	if install.InstallDisk == PlaceholderDisk {
 		install.InstallDisk = ""
 	}
-	if install.InstallDisk != "" || install.InstallDiskSelector != nil || d.selectsDiskByDocument() {
+	if install.InstallDisk != "" || install.InstallDiskSelector != nil {
 		return false
 	}
-	install.InstallDisk = cmp.Or(g.InstallDisk, PlaceholderDisk)
+	disk := cmp.Or(g.InstallDisk, PlaceholderDisk)
+	if d.selectsDiskByDocument() {
+		d.interimDisk = disk
+		return false
+	}
+	install.InstallDisk = disk
 	return true
 }
 

@@ -254,6 +254,11 @@ func (d *draft) addInterim(config *cluster.Config) error {
 	if err != nil {
 		return err
 	}
+	// The installer refuses a machine.install that names no disk, even in an upgrade.
+	if d.interimDisk != "" {
+		older.main = d.main.DeepCopy()
+		older.main.MachineConfig.MachineInstall.InstallDisk = d.interimDisk
+	}
 	if config.Interim, err = older.encode(); err != nil {
 		return err
 	}

@@ -48,10 +48,24 @@ func TestAKindThatReplacesAFieldGivesWhatTheFieldGives(t *testing.T) {
 			`KubeSchedulerConfig, enabled: false`, `KubeControllerManagerConfig, enabled: true, env: {A: b}`,
 		},
 		`{cluster: {proxy: {disabled: true}, coreDNS: {disabled: true}}}`: {`KubeProxyConfig, enabled: false`, `KubeCoreDNSConfig, enabled: false`},
-		`{cluster: {proxy: {disabled: true}, network: {cni: {name: none}}}}`: {
-			`KubeFlannelCNIConfig, backendType: host-gw, extraArgs: [--x]`, `KubeProxyConfig, $patch: delete`, `KubeFlannelCNIConfig, $patch: delete`,
+		`{cluster: {network: {cni: {name: none}}}}`: {
+			`KubeFlannelCNIConfig, backendType: host-gw, extraArgs: [--x]`, `KubeFlannelCNIConfig, $patch: delete`,
 		},
 		`{cluster: {proxy: {mode: ipvs}}}`: {`{cluster: {proxy: {mode: ipvs}}}`, `KubeProxyConfig, $patch: delete`},
+		`{cluster: {apiServer: {auditPolicy: {apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}}}}`: {
+			`KubeAuditPolicyConfig, configuration: {apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}`,
+		},
+		`{cluster: {apiServer: {authorizationConfig: [{name: gate, type: Webhook, webhook: {timeout: 3s, failurePolicy: Deny}}]}}}`: {
+			`KubeAuthorizerConfig, name: gate, type: Webhook, webhook: {timeout: 3s}`, `KubeAuthorizerConfig, name: gate, webhook: {failurePolicy: Deny}`,
+		},
+		`{machine: {sysfs: {a.b: "1"}, features: {imageCache: {localEnabled: true}}, kubelet: {credentialProviderConfig: {kind: Second}}}}`: {
+			`SysfsConfig, params: {a.b: 1}`, `ImageCacheConfig, local: {enabled: true}`,
+			`KubeCredentialProviderConfig, configuration: {kind: First, providers: [a]}`, `KubeCredentialProviderConfig, configuration: {kind: Second}`,
+		},
+		`{cluster: {discovery: {registries: {service: {endpoint: "https://find.example/"}}}}}`: {
+			`DiscoveryServiceConfig, name: default, endpoint: "https://find.example/"`, `DiscoveryServiceConfig, name: other, $patch: delete`,
+		},
+		`{cluster: {discovery: {enabled: false}}}`: {`DiscoveryServiceConfig, name: default, $patch: delete`},
 		`{cluster: {network: {podSubnets: [10.42.0.0/16], cni: {name: flannel, flannel: {kubeNetworkPoliciesEnabled: true}}}}}`: {
 			`KubeNetworkConfig, podSubnets: [10.42.0.0/16], nodeCIDRMaskSizeIPv4: 24`, `KubeFlannelCNIConfig, backendType: vxlan, kubeNetworkPoliciesEnabled: true`,
 		},
@@ -167,10 +181,16 @@ func TestWhatCannotWorkOnTalos114IsRefused(t *testing.T) {
 		`machine.install.disk cannot stand beside UnattendedInstallConfig`: {
 			`UnattendedInstallConfig, provisioning: {diskSelector: {match: disk.size > 1u}}`, `{machine: {install: {disk: /dev/sda}}}`,
 		},
-		`cluster.network.cni cannot stand beside`: {`KubeNetworkConfig, nodeCIDRMaskSizeIPv4: 25`, `{cluster: {network: {cni: {name: custom, urls: ["https://a.example"]}}}}`},
-		`but kubernetesVersion is v1.35.2`:        {`KubeletConfig, image: "ghcr.io/siderolabs/kubelet:v1.34.0"`},
-		`by which the provider knows its nodes`:   {`KubeNodeConfig, annotations: {talos-native/owner: me}`},
-		`is an argument that Talos sets itself`:   {`KubeAPIServerConfig, extraArgs: {etcd-servers: a}`},
+		`cluster.network.cni cannot stand beside`:   {`KubeNetworkConfig, nodeCIDRMaskSizeIPv4: 25`, `{cluster: {network: {cni: {name: custom, urls: ["https://a.example"]}}}}`},
+		`but kubernetesVersion is v1.35.2`:          {`KubeletConfig, image: "ghcr.io/siderolabs/kubelet:v1.34.0"`},
+		`by which the provider knows its nodes`:     {`KubeNodeConfig, annotations: {talos-native/owner: me}`},
+		`is an argument that Talos sets itself`:     {`KubeAPIServerConfig, extraArgs: {etcd-servers: a}`},
+		`name it default`:                           {`DiscoveryServiceConfig, name: second, endpoint: "https://find.example/"`},
+		`give cluster.ca through secretsYaml`:       {`KubeAPIServerCAConfig, acceptedCAs: [a]`},
+		`give cluster.aggregatorCA`:                 {`KubeAggregatorCAConfig, acceptedCAs: [a]`},
+		`give cluster.serviceAccount`:               {`KubeServiceAccountConfig, accepted: {issuers: [a]}`},
+		`keep that label`:                           {`KubeNodeConfig, labels: {node-role.kubernetes.io/control-plane: {$patch: delete}}`},
+		`does not fit the field that it stands for`: {`KubeClusterConfig, endpoint: "::"`},
 	} {
 		require.Contains(t, refusal(t, "cp", on114, documents(texts...)), want)
 	}
@@ -187,6 +207,7 @@ func TestASecretPatchStaysSecretInEitherForm(t *testing.T) {
 		`KubeNodeConfig, labels: {hunter2: hunter2}`, `SysctlConfig, params: {hunter2: hunter2}`, `KubeAPIServerConfig, certExtraSANs: [hunter2]`,
 		`KernelModuleConfig, name: hunter2`, `KubePrismConfig, tlsServerName: hunter2`, `VethConfig, name: hunter2, peer: {name: hunter2b}`,
 		`UnattendedInstallConfig, provisioning: {diskSelector: {match: 'disk.dev_path == "/dev/hunter2"'}}`,
+		`ContainerConfig, name: hunter2, image: hunter2`, `ResolverConfig, nameservers: [{address: 192.0.2.53, protocol: DoT, tlsServerName: hunter2}]`,
 	} {
 		plain, config := rendered(t, "cp", on114), rendered(t, "cp", on114, secretPatch(document(text)))
 		shown := strings.Join(append(render.Diff(plain, config).Lines, render.Diff(config, plain).Lines...), "\n")
@@ -216,4 +237,72 @@ func TestACompleteConfigKeepsTheFormThatItHas(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, []string{"KubeProxyConfig"}, generated.Newer)
 	require.Contains(t, string(generated.Data), "extraConfig")
+}
+
+func TestWhatMayBeASecretInADocumentIsShownInNoDiff(t *testing.T) {
+	plain := rendered(t, "cp", on114)
+	for _, text := range []string{
+		`EtcFileConfig, name: a, contents: hunter2`, `CRICustomizationConfig, name: a, content: hunter2`,
+		`ContainerConfig, name: a, image: b, args: [hunter2], environment: [A=hunter2]`, `KubeStaticPodConfig, name: a, pod: {spec: {a: hunter2}}`,
+		`KubeExternalManifestConfig, name: a, url: "https://a.example/hunter2", headers: {A: hunter2}`, `HTTPProbeConfig, name: a, url: "https://a.example/hunter2"`,
+		`KubeFlannelCNIConfig, backendType: wireguard, backendExtraConfig: {PSK: hunter2}`,
+		`VolumeConfig, name: ETCD, provisioning: {maxSize: 9GiB}, encryption: {provider: luks2, keys: [{slot: 0, static: {passphrase: hunter2}}]}`,
+	} {
+		config := rendered(t, "cp", on114, documents(text))
+		require.Contains(t, string(config.Data), "hunter2")
+		shown := strings.Join(render.Diff(plain, config).Lines, "\n") + asPatch(config, plain)
+		require.NotEmpty(t, shown, text)
+		require.NotContains(t, shown, "hunter2", text)
+	}
+}
+
+func TestDeletingTheDocumentOfKubeProxyOrCoreDNSLeavesItRunning(t *testing.T) {
+	for _, kind := range []string{"KubeProxyConfig", "KubeCoreDNSConfig"} {
+		deletion := kind + ", $patch: delete"
+		config := rendered(t, "cp", on114, documents(kind+", enabled: false", deletion))
+		require.Empty(t, render.Diff(rendered(t, "cp", on114), config).Lines, kind)
+		warnings := render.Warnings([]cluster.Patch{{Text: document(deletion)}})
+		require.Len(t, warnings, 1)
+		require.Contains(t, warnings[0], "write enabled: false")
+	}
+}
+
+func TestANodeOnTalos113KeepsItsDiskWhileADocumentIsToChooseIt(t *testing.T) {
+	config := renderedAs(t, cluster.Rendering{Node: "w", InstallDisk: "/dev/vdb"}, on114,
+		documents(`UnattendedInstallConfig, provisioning: {diskSelector: {match: disk.size > 1u}}`))
+	require.NotContains(t, string(config.Data), "/dev/vdb")
+	require.Equal(t, "/dev/vdb", config.On(version("1.13.9")).InstallDisk)
+}
+
+func TestWhatDecidesAboutDisksOrSubnetsCountsOnlyInAFirstConfig(t *testing.T) {
+	for text, early := range map[string]bool{
+		`UserVolumeConfig, name: a, provisioning: {diskSelector: {match: system_disk}, minSize: 1GiB}, filesystem: {type: btrfs}`: false,
+		`VolumeConfig, name: EPHEMERAL, trim: {enabled: false}`:                                                                   false,
+		`VolumeConfig, name: EPHEMERAL, filesystem: {xfs: {minAllocationGroupSize: 1GiB}}`:                                        true,
+		`VolumeConfig, name: LOG, provisioning: {maxSize: 1GiB}`:                                                                  true,
+		`RAIDArrayConfig, name: md, level: raid1`:                                                                                 true,
+		`KubeNetworkConfig, nodeCIDRMaskSizeIPv4: 25`:                                                                             true,
+	} {
+		config := rendered(t, "w", on114, documents(text))
+		require.Equal(t, early, len(config.NewerAtFirstBoot()) > 0, text)
+		require.True(t, config.TooNewFor(version("1.13.9")), text)
+		require.Empty(t, inspected(t, config.On(version("1.13.9")).Data).Newer, text)
+	}
+}
+
+func TestOnlyASoleEncryptionKeyUnderItsOldNameMeansWhatTheOldFieldDoes(t *testing.T) {
+	const main = `{version: v1alpha1, machine: {type: controlplane}, cluster: {clusterName: home`
+	old := inspected(t, []byte(main+", secretboxEncryptionSecret: a}}"))
+	for keys, same := range map[string]bool{
+		"{name: key2, secret: a}": true, "{name: key1, secret: a}": false, "{name: key2, secret: b}": false, "{name: key2, secret: a}, {name: key3, secret: b}": false,
+	} {
+		text := document(`KubeEtcdEncryptionConfig, config: {resources: [{resources: [secrets], providers: [{secretbox: {keys: [` + keys + `]}}]}]}`)
+		changes := strings.Join(render.Diff(inspected(t, []byte(main+"}}\n---\n"+text)), old).Lines, "\n")
+		require.Equal(t, same, !strings.Contains(changes, "KubeEtcdEncryptionConfig.config") && !strings.Contains(changes, "EncryptionSecret"), changes)
+	}
+}
+
+func TestDocumentsAreReadAsAnEditorSavesThem(t *testing.T) {
+	const saved = "apiVersion: v1alpha1\nkind: EtcFileConfig\nname: motd\ncontents: |\n  one\n  two\n---\napiVersion: v1alpha1\nkind: KubePrismConfig\n$$patch: delete\n"
+	require.Equal(t, text(t, "cp", on114, patches(saved)), text(t, "cp", on114, patches("\ufeff"+strings.ReplaceAll(saved, "\n", "\r\n"))))
 }

@@ -35,8 +35,8 @@ type newerState struct {
 	verbatim map[string]bool
 	// moved holds what each document has put into the main one.
 	moved map[string][]moved
-	// proxyDeleted is set while the last word on KubeProxyConfig is its deletion.
-	proxyDeleted bool
+	// interimDisk is the disk to name while the node cannot read the document that chooses it.
+	interimDisk string
 }
 
 func (e *looseEdit) deletesAll() bool {
@@ -45,14 +45,10 @@ func (e *looseEdit) deletesAll() bool {
 
 // checkNewer finds what cannot be had, or is not what Talos itself would do.
 func (r *reader) checkNewer(e *looseEdit, node *yaml.Node) {
-	warn := func(text string) {
-		r.patch.warnings = append(r.patch.warnings, "deleting "+e.kind+atLine(node.Line)+" "+text+"; to turn it off, write enabled: false")
-	}
 	switch match := textAt(e.addition, diskMatch); {
-	case e.deletesAll() && e.kind == proxyKind:
-		warn("is taken to turn kube-proxy off unless a patch sets cluster.proxy, though Talos itself would go on running it")
-	case e.deletesAll() && e.kind == "KubeCoreDNSConfig":
-		warn("leaves CoreDNS running")
+	case e.deletesAll() && (e.kind == proxyKind || e.kind == "KubeCoreDNSConfig"):
+		r.patch.warnings = append(r.patch.warnings, fmt.Sprintf("deleting %s%s turns nothing off, since Talos then falls back on %s; to turn it off, write enabled: false",
+			e.kind, atLine(node.Line), replacements[e.kind].root))
 	case e.kind == installKind && match != "":
 		if _, err := cel.ParseBooleanExpression(match, celenv.DiskLocator()); err != nil {
 			r.fail("%s.%s%s is not a condition on a disk; give one such as disk.dev_path == \"/dev/sda\"", e.kind, diskMatch, atLine(dig(e.addition, dotted(diskMatch)...).Line))
@@ -101,9 +97,6 @@ func (e *looseEdit) translate(d *draft, id string, r replacement, addition *yaml
 		default:
 			r.remove(main, e.kind, e.name, deletion)
 		}
-	}
-	if e.kind == proxyKind {
-		d.proxyDeleted = e.deletesAll()
 	}
 	if addition != nil {
 		// A disk that is named outright takes the place of an earlier patch's selector.
@@ -176,17 +169,6 @@ func (e *looseEdit) settleRest(d *draft, id string, r replacement) error {
 		return fmt.Errorf("this %s cannot stand beside the machine and cluster sections of the config; %s", e.kind, r.instead)
 	}
 	return nil
-}
-
-// settleProxy turns kube-proxy off if its document was deleted. A patch that sets
-// the old form shows that the deletion was only to make room for that.
-func (d *draft) settleProxy(patches []*patch) {
-	usesOldForm := slices.ContainsFunc(patches, func(p *patch) bool {
-		return slices.ContainsFunc(p.sets, func(at path) bool { return at.under("cluster.proxy") })
-	})
-	if d.proxyDeleted && !usesOldForm {
-		ensure(&d.main.ClusterConfig.ProxyConfig).Disabled = new(true)
-	}
 }
 
 // selectsDiskByDocument reports whether an UnattendedInstallConfig is there to choose the disk.

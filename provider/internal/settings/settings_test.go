@@ -19,7 +19,7 @@ const host = "192.0.2.11"
 func rendered(t *testing.T, patch cluster.Patch) *cluster.Config {
 	t.Helper()
 	renderer, err := render.New(cluster.Spec{
-		Name: "home", TalosVersion: cluster.Version{Major: 1, Minor: 13}, KubernetesVersion: cluster.Version{Major: 1, Minor: 35}, KubernetesEndpoint: "https://192.0.2.1:6443",
+		Name: "home", TalosVersion: cluster.NewerTalos, KubernetesVersion: cluster.Version{Major: 1, Minor: 35}, KubernetesEndpoint: "https://192.0.2.1:6443",
 		Patches: []cluster.Patch{patch}, Nodes: map[string]cluster.Node{"cp": {Role: cluster.ControlPlane, Address: cluster.Address{Host: host}}},
 	}, pki.Placeholder())
 	require.NoError(t, err)
