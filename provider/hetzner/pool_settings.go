@@ -10,6 +10,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/removed"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/settings"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
@@ -75,6 +76,11 @@ func poolFaults(ctx context.Context, in inferx.Input) (faults, warnings []string
 			return lines
 		}
 		verdict := settings.Judge(settings.Case{Want: config, Machine: autoscaledServer})
+		for _, argument := range config.Arguments {
+			if removal, gone := removed.Argument(argument, spec.KubernetesVersion); gone {
+				verdict.Refusals = append(verdict.Refusals, removal.Words(argument, config.Hides(argument.Path))+" would not start. Take it out of the patch that sets it.")
+			}
+		}
 		faults, warnings = append(faults, ofPool(verdict.Refusals)...), append(warnings, ofPool(verdict.Standing)...)
 	}
 	return faults, warnings

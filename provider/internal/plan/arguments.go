@@ -1,9 +1,7 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
@@ -22,7 +20,7 @@ func checkArguments(s *state, out *findings) {
 			if !gone || n.Spec.Paused || !s.bringsAbout(n, argument, removal) {
 				continue
 			}
-			fault := wordRemoval(argument, removal, n.final.Hides(argument.Path))
+			fault := removal.Words(argument, n.final.Hides(argument.Path))
 			if nodes[fault] == nil {
 				faults = append(faults, fault)
 			}
@@ -53,18 +51,4 @@ func (s *state) bringsAbout(n *node, argument cluster.Argument, removal removed.
 	return !slices.ContainsFunc(s.nodes, func(other *node) bool {
 		return there(other) && other.Machine.Config != nil && slices.Contains(other.Machine.Config.Arguments, argument)
 	})
-}
-
-// wordRemoval is a sentence up to its verb, whose subject is the component.
-func wordRemoval(argument cluster.Argument, removal removed.Removal, secret bool) string {
-	what := fmt.Sprintf("the %s %s", argument.Kind, argument.Name)
-	// A path is never secret, but a name within a value may be.
-	if secret && argument.Kind != cluster.Flag && !strings.HasSuffix(argument.Path, "."+argument.Name) {
-		what = fmt.Sprintf("one %s that a secret patch names", argument.Kind)
-	}
-	fate := "no longer has " + what
-	if removal.Locked {
-		fate = fmt.Sprintf("has locked %s to %t", what, !argument.Enabled)
-	}
-	return fmt.Sprintf("%s: Kubernetes 1.%d %s, so %s", argument.Path, removal.Minor, fate, argument.Component)
 }

@@ -49,6 +49,20 @@ func Argument(argument cluster.Argument, version cluster.Version) (Removal, bool
 	return Removal{Minor: minor, Locked: true}, ok && argument.Kind == cluster.FeatureGate && minor <= version.Minor
 }
 
+// Words is a sentence up to its verb, whose subject is the component.
+func (r Removal) Words(argument cluster.Argument, secret bool) string {
+	what := fmt.Sprintf("the %s %s", argument.Kind, argument.Name)
+	// A path is never secret, but a name within a value may be.
+	if secret && argument.Kind != cluster.Flag && !strings.HasSuffix(argument.Path, "."+argument.Name) {
+		what = fmt.Sprintf("one %s that a secret patch names", argument.Kind)
+	}
+	fate := "no longer has " + what
+	if r.Locked {
+		fate = fmt.Sprintf("has locked %s to %t", what, !argument.Enabled)
+	}
+	return fmt.Sprintf("%s: Kubernetes 1.%d %s, so %s", argument.Path, r.Minor, fate, argument.Component)
+}
+
 // API is one version of a resource.
 type API struct {
 	schema.GroupVersionResource
