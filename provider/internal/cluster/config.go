@@ -73,6 +73,10 @@ type Config struct {
 	Manifests string
 	// OwnManifests is set if any of those is inline or given by URL.
 	OwnManifests bool
+	// ManifestURLs holds the URL of each KubeExternalManifestConfig, by its path.
+	ManifestURLs map[string]string
+	// ExternalCloud is set if a Node takes no pods until a cloud controller manager has seen to it.
+	ExternalCloud bool
 
 	// Arguments are what the config adds to the Kubernetes components that it runs.
 	Arguments []Argument

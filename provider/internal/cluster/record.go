@@ -175,6 +175,8 @@ const (
 	// Wipe is the loss of a declared node's data, and DiskWipe that of its whole disk.
 	Wipe     DisruptionKind = "wipe"
 	DiskWipe DisruptionKind = "disk wipe"
+	// Recreation is the deletion of a manifest's object that is then made anew.
+	Recreation DisruptionKind = "recreation"
 )
 
 // EtcdHasRun reports whether an update or a refresh has ever seen etcd run. A

@@ -114,12 +114,3 @@ func parseKeys(keys []string) (ids []manifest.ID) {
 	}
 	return ids
 }
-
-// OwnsClaims reports whether deleting an object would delete a volume claim too,
-// as that of a database's resource or a StatefulSet can.
-func (c *Client) OwnsClaims(ctx context.Context, owner *manifest.Object) (bool, error) {
-	claims, err := list[corev1.PersistentVolumeClaim](ctx, c.api.CoreV1().PersistentVolumeClaims(owner.GetNamespace()).List, metav1.ListOptions{})
-	return slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
-		return slices.ContainsFunc(claim.OwnerReferences, func(reference metav1.OwnerReference) bool { return reference.UID == owner.GetUID() })
-	}), err
-}

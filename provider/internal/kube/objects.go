@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/util/csaupgrade"
 
@@ -24,6 +25,7 @@ import (
 // are, so it does not know those of a CRD that comes later.
 type Objects struct {
 	resources dynamic.Interface
+	metadata  metadata.Interface
 	mapper    meta.RESTMapper
 }
 
@@ -33,11 +35,15 @@ func (c *Client) Objects() (*Objects, error) {
 	if err != nil {
 		return nil, err
 	}
+	names, err := metadata.NewForConfigAndClient(c.config, c.http)
+	if err != nil {
+		return nil, err
+	}
 	kinds, err := discovery.NewDiscoveryClientForConfigAndClient(c.config, c.http)
 	if err != nil {
 		return nil, err
 	}
-	return &Objects{resources, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(kinds))}, nil
+	return &Objects{resources, names, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(kinds))}, nil
 }
 
 // Prepare puts objects in the order in which they can be made, namespaces and

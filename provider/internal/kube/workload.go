@@ -2,8 +2,10 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -46,6 +48,17 @@ func (c *Client) podsOf(ctx context.Context, id manifest.ID, selector *metav1.La
 		pods = append(pods, seen)
 	}
 	return pods, err
+}
+
+// JobRuns reports whether any container of a Job is at work. Its status does not
+// tell an init container, or one that is not ready, from an image that cannot be pulled.
+func (c *Client) JobRuns(ctx context.Context, job *manifest.Object) (bool, error) {
+	pods, err := c.Pods(ctx, job.GetNamespace(), metav1.ListOptions{LabelSelector: batchv1.ControllerUidLabel + "=" + string(job.GetUID())})
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(status corev1.ContainerStatus) bool {
+			return status.State.Running != nil
+		})
+	}), err
 }
 
 // nodeOf is where a pod runs, or else the one Node to which a DaemonSet has tied it.

@@ -80,6 +80,7 @@ func TestWhoHasTakenAnObjectOver(t *testing.T) {
 
 func TestWhatIsNeverPruned(t *testing.T) {
 	require.Empty(t, manifest.WhyNotPrune(object(t, configMap, byTalos)))
+	require.Empty(t, manifest.WhyNotPrune(object(t, configMap, "managedFields: [{manager: talos, operation: Apply}, {manager: kubectl-edit, operation: Update}]")))
 	for _, live := range []*manifest.Object{
 		object(t, "apiVersion: v1, kind: Namespace", byTalos),
 		object(t, "apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition", byTalos),
@@ -87,6 +88,9 @@ func TestWhatIsNeverPruned(t *testing.T) {
 		object(t, "apiVersion: v1, kind: PersistentVolume", byTalos),
 		object(t, configMap, byTalos+", annotations: {meta.helm.sh/release-name: r}"),
 		object(t, configMap, "managedFields: [{manager: kubectl-create}]"),
+		object(t, configMap, "managedFields: [{manager: talos}, {manager: pulumi-kubernetes-1a2b3c4d, operation: Apply}]"),
+		object(t, configMap, "managedFields: [{manager: talos}, {manager: pulumi-kubernetes, operation: Update}]"),
+		object(t, configMap, "managedFields: [{manager: talos}, {manager: kubectl-client-side-apply, operation: Update}]"),
 	} {
 		require.NotEmpty(t, manifest.WhyNotPrune(live), live)
 	}

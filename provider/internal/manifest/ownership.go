@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // tools are those that keep objects as they want them, and so would fight a sync.
@@ -66,17 +67,40 @@ func otherWriters(live *Object) (writers []string) {
 	return writers
 }
 
+// otherApplier names a tool that declares an object too, as the rest of a Pulumi program
+// does once the object has moved there. That is no takeover, since it may set one field only.
+func otherApplier(live *Object) string {
+	for _, entry := range live.GetManagedFields() {
+		applies := entry.Operation == metav1.ManagedFieldsOperationApply || entry.Manager == "kubectl-client-side-apply" || strings.HasPrefix(entry.Manager, "pulumi")
+		if applies && entry.Subresource == "" && entry.Manager != Manager {
+			return entry.Manager
+		}
+	}
+	return ""
+}
+
+var (
+	containers = []schema.GroupKind{{Kind: "Namespace"}, {Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}}
+	volumes    = []schema.GroupKind{{Kind: "PersistentVolumeClaim"}, {Kind: "PersistentVolume"}}
+)
+
+// NeverPruned lists the kinds that hold data or other objects.
+func NeverPruned() []schema.GroupKind { return slices.Concat(volumes, containers) }
+
 // WhyNotPrune says why an object that the config has dropped must never be deleted,
 // or is empty.
 func WhyNotPrune(live *Object) string {
 	if tool := TakenBy(live, nil); tool != "" {
 		return tool + " has taken it over"
 	}
-	switch IDOf(live).GroupKind.String() {
-	case "Namespace", "CustomResourceDefinition.apiextensions.k8s.io":
+	switch kind := IDOf(live).GroupKind; {
+	case slices.Contains(containers, kind):
 		return "all the objects in it would go too"
-	case "PersistentVolumeClaim", "PersistentVolume":
+	case slices.Contains(volumes, kind):
 		return "its data would go too"
+	}
+	if other := otherApplier(live); other != "" {
+		return other + " applies it too"
 	}
 	// Talos also lists an object that it found to be there already. One with no
 	// fields, as many a ServiceAccount is, has no manager and nothing to lose.

@@ -40,14 +40,16 @@ type Rollout struct {
 }
 
 // Nodes maps the name of each Node to whether its pods can be expected to start:
-// it is Ready, and not paused.
+// it is Ready, not paused, and does not wait for a cloud controller manager.
 type Nodes map[string]bool
 
 // NodesOf judges the Nodes. With no CNI yet, none is Ready.
 func NodesOf(list []corev1.Node, paused func(*corev1.Node) bool) Nodes {
 	nodes := Nodes{}
 	for i := range list {
-		nodes[list[i].Name] = !paused(&list[i]) && slices.ContainsFunc(list[i].Status.Conditions, func(c corev1.NodeCondition) bool {
+		// The cloud controller manager may come only after this update.
+		uninitialized := slices.ContainsFunc(list[i].Spec.Taints, func(t corev1.Taint) bool { return t.Key == "node.cloudprovider.kubernetes.io/uninitialized" })
+		nodes[list[i].Name] = !paused(&list[i]) && !uninitialized && slices.ContainsFunc(list[i].Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		})
 	}

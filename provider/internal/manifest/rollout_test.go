@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/manifest"
@@ -62,4 +63,13 @@ func TestADeploymentIsAwaitedOnTheNodesThatWork(t *testing.T) {
 		deployment := &appsv1.Deployment{Spec: appsv1.DeploymentSpec{Replicas: new(int32(2))}}
 		require.Equal(t, c.want, manifest.DeploymentRollout(deployment, []manifest.Pod{c.pod}, c.nodes), name)
 	}
+}
+
+func TestNoPodIsExpectedOnANodeThatAwaitsItsCloudController(t *testing.T) {
+	nodes := make([]corev1.Node, 2)
+	for i, name := range []string{"a", "b"} {
+		nodes[i].Name, nodes[i].Status.Conditions = name, []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	}
+	nodes[1].Spec.Taints = []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized"}}
+	require.Equal(t, bDown, manifest.NodesOf(nodes, func(*corev1.Node) bool { return false }))
 }

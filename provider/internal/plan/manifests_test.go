@@ -19,7 +19,9 @@ func TestOneControlPlanesManifestsDoNotShowWhatAnotherHasDropped(t *testing.T) {
 	}
 	s.do("given cp-1 cp-2")
 	s.do("set pruneManifests true")
+	s.do("set controlPlanePatches cluster: {proxy: {disabled: true}}")
 	require.False(t, sync().Partial)
 	s.do(`set cp-2.patches cluster: {inlineManifests: [{name: a, contents: "{apiVersion: v1, kind: Namespace, metadata: {name: a}}"}]}`)
 	require.True(t, sync().Partial)
+	require.False(t, sync().Prune)
 }

@@ -172,8 +172,11 @@ func disruptionsOf(step plan.Step, spec cluster.Spec) []cluster.Disruption {
 	}
 	add(cluster.Wipe, step.Kind == plan.Wipe || step.Kind == plan.WipeEtcd)
 	add(cluster.DiskWipe, step.WholeDisk)
-	// All that a create can prune is its own work.
-	add(cluster.Removal, step.Sync.Prune && (step.Machine.Config == nil || step.Machine.Config.Mark.Creating == ""))
+	// All that a create can delete is its own work.
+	if step.Kind == plan.SyncManifests && (step.Machine.Config == nil || step.Machine.Config.Mark.Creating == "") {
+		add(cluster.Removal, step.Sync.Prune)
+		add(cluster.Recreation, step.Sync.Recreate)
+	}
 	add(cluster.Outage, step.Kind == plan.Drain || step.Kind.Reboots())
 	add(cluster.Downgrade, step.Kind == plan.Upgrade && step.Machine.Talos.Compare(spec.TalosOf(step.Who.Name)) > 0 || lowersKubernetes(step))
 	return found

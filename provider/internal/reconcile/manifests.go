@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/manifest"
@@ -39,6 +41,10 @@ type manifestSync struct {
 	awaited []manifest.ID
 	// pending is set if the next update should sync again.
 	pending bool
+	// keptWorkload is set if pods go on with a spec that their manifest no longer has.
+	keptWorkload bool
+	// holders is read on first use. See kube.Objects.Holders.
+	holders map[types.UID]manifest.ID
 	// Each of these has a line for an object.
 	rejected, taken, outdated, recreated, deferred, dropped, spared, deleted []string
 }
@@ -147,12 +153,15 @@ func (s *manifestSync) report(e *executor) {
 	warn("These objects of the manifests were left alone:", s.taken, "Drop them from the manifests, which does not delete them.")
 	warn("These objects differ from their manifests in a field that cannot be changed, and were kept as they are:", s.outdated,
 		"To replace one, give it another name in its manifest.")
-	warn("These objects of the manifests are pending:", s.deferred, "Talos keeps trying to create them.")
-	warn("The config no longer holds these objects, and they are still in the cluster:", s.dropped, "Delete them, or set pruneManifests.")
-	warn("The config no longer holds these objects, and they are never pruned:", s.spared, "They were taken out of Talos's inventory, so that talosctl keeps them too.")
-	if s.step.Sync.Partial && s.step.Sync.Prune {
-		e.journal.warn("pruneManifests: nothing was pruned, since the control planes do not all have the same manifests. Set those in controlPlanePatches.")
+	warn("These objects of the manifests are pending:", s.deferred, "Talos keeps trying to create them. If one exists already, the next `pulumi up` syncs again.")
+	remedy := "Delete them, or set pruneManifests."
+	if s.step.Sync.Prune {
+		remedy = "They are pruned once each workload that was kept as it is has been replaced, since its pods may need them."
+	} else if e.job.Spec.PruneManifests {
+		remedy = "They are pruned once every control plane has the new manifests."
 	}
+	warn("The config no longer holds these objects, and they are still in the cluster:", s.dropped, remedy)
+	warn("The config no longer holds these objects, and they are never pruned:", s.spared, "They were taken out of Talos's inventory, so that talosctl keeps them too.")
 	if done := paragraphs(section("Recreated, for a field that cannot be changed:", s.recreated), section("Pruned:", s.deleted)); done != "" {
 		e.env.Report.Info(done)
 	}

@@ -39,10 +39,13 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 		case meta.IsNoMatchError(err) && !s.defines(object):
 			// An operator, or the rest of the Pulumi program, may bring the CRD.
 			s.deferred = append(s.deferred, fmt.Sprintf("%s: there is no CRD for it in %s yet", id, object.GetAPIVersion()))
+			// Talos will not change one that exists in another version.
+			s.pending = s.pending || s.exists(ctx, id)
 		case kube.RejectsObject(err):
 			s.rejected = append(s.rejected, s.reason(id, err))
-		case apierrors.IsInternalError(err) && !s.step.Config.HasCNI && !s.exists(ctx, id):
-			// No webhook can answer before there is a CNI, which may come after this update.
+		case apierrors.IsInternalError(err) && (!s.step.Config.HasCNI || s.step.Config.ExternalCloud) && !s.exists(ctx, id):
+			// No webhook can answer before there is a CNI, or a cloud controller manager
+			// where one is needed. Either may come after this update.
 			s.deferred = append(s.deferred, s.reason(id, err))
 		default:
 			failure = cmp.Or(failure, errors.New(s.reason(id, err)))
@@ -84,7 +87,7 @@ func (s *manifestSync) apply(ctx context.Context, object *manifest.Object) (ours
 		switch asNew := s.api.TryCreate(ctx, object); {
 		case apierrors.IsInvalid(err) && apierrors.IsForbidden(asNew):
 			// A full quota counts the dry run beside the object that is there.
-			s.keep(id, err, "the API server would not admit a new one")
+			s.keep(live, err, "the API server would not admit a new one")
 			return true, nil
 		case asNew != nil:
 			return true, asNew
@@ -113,11 +116,22 @@ func (s *manifestSync) noteRollout(ctx context.Context, object, live *manifest.O
 func (s *manifestSync) recreate(ctx context.Context, object, live *manifest.Object, refusal error) error {
 	id := manifest.IDOf(object)
 	reason, passing := manifest.WhyNotRecreate(live)
-	if apierrors.IsForbidden(refusal) {
-		// Deleting it would get around whichever policy forbids the change.
+	switch {
+	case apierrors.IsForbidden(refusal), len(kube.RejectedFields(refusal)) == 0:
+		// Deleting it would get around whichever policy forbids the change. An
+		// admission policy answers as for an invalid object, but names no field.
 		reason, passing = "the API server forbids the change", false
+	case reason != "":
+	case !s.step.Sync.Recreate:
+		reason = "only the objects of your own manifests are made anew"
+	case id.Kind == "Job":
+		if runs, err := s.client.JobRuns(ctx, live); err != nil {
+			return err
+		} else if runs {
+			reason, passing = "it is still running", true
+		}
 	}
-	reason, err := s.orClaims(ctx, live, reason)
+	reason, err := s.orHeld(ctx, live, reason)
 	if err != nil {
 		return err
 	}
@@ -125,7 +139,7 @@ func (s *manifestSync) recreate(ctx context.Context, object, live *manifest.Obje
 		if s.pending = s.pending || passing; passing {
 			reason += ", and the next `pulumi up` tries again"
 		}
-		s.keep(id, refusal, reason)
+		s.keep(live, refusal, reason)
 		return nil
 	}
 	if err := s.api.Delete(ctx, live); err != nil {
@@ -135,8 +149,10 @@ func (s *manifestSync) recreate(ctx context.Context, object, live *manifest.Obje
 	return s.api.Apply(ctx, manifest.Manager, object)
 }
 
-func (s *manifestSync) keep(id manifest.ID, refusal error, reason string) {
-	s.outdated = append(s.outdated, fmt.Sprintf("%s (%s): %s", id, cmp.Or(health.List(kube.RejectedFields(refusal)), "its spec"), reason))
+func (s *manifestSync) keep(live *manifest.Object, refusal error, reason string) {
+	_, hasPods, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", "template")
+	s.keptWorkload = s.keptWorkload || hasPods
+	s.outdated = append(s.outdated, fmt.Sprintf("%s (%s): %s", manifest.IDOf(live), cmp.Or(health.List(kube.RejectedFields(refusal)), "its spec"), reason))
 }
 
 // defines reports whether the manifests hold an object's CRD, whose kind is then served in a moment.
@@ -151,7 +167,7 @@ func (s *manifestSync) defines(object *manifest.Object) bool {
 
 func (s *manifestSync) exists(ctx context.Context, id manifest.ID) bool {
 	live, err := s.api.Get(ctx, id)
-	return live != nil || err != nil
+	return live != nil || err != nil && !meta.IsNoMatchError(err)
 }
 
 // reason words an error of the API, which quotes the values that it rejects.

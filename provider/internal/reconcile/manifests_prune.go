@@ -105,7 +105,7 @@ func (s *manifestSync) prune(ctx context.Context, unwanted []manifest.ID, wanted
 // drop reports whether the object stays in the inventory, for a later sync to prune.
 func (s *manifestSync) drop(ctx context.Context, live *manifest.Object) (stays bool, err error) {
 	id := manifest.IDOf(live)
-	reason, err := s.orClaims(ctx, live, manifest.WhyNotPrune(live))
+	reason, err := s.orHeld(ctx, live, manifest.WhyNotPrune(live))
 	if err != nil {
 		return true, err
 	}
@@ -113,8 +113,9 @@ func (s *manifestSync) drop(ctx context.Context, live *manifest.Object) (stays b
 	case reason != "":
 		s.spared = append(s.spared, fmt.Sprintf("%s: %s", id, reason))
 		return false, nil
-	case !s.step.Sync.Prune:
-		s.dropped = append(s.dropped, id.String())
+	case !s.step.Sync.Prune, s.keptWorkload:
+		// A kept workload's pods may need what its new manifest no longer does.
+		s.dropped, s.pending = append(s.dropped, id.String()), s.pending || s.step.Sync.Prune
 		return true, nil
 	}
 	if err := s.api.Delete(ctx, live); kube.RejectsObject(err) {
@@ -126,13 +127,18 @@ func (s *manifestSync) drop(ctx context.Context, live *manifest.Object) (stays b
 	return false, nil
 }
 
-// orClaims adds to the reasons for keeping an object that Kubernetes would delete its volume claims with it.
-func (s *manifestSync) orClaims(ctx context.Context, live *manifest.Object, reason string) (string, error) {
+// orHeld adds to the reasons for keeping an object that Kubernetes would delete with it what is never pruned.
+func (s *manifestSync) orHeld(ctx context.Context, live *manifest.Object, reason string) (_ string, err error) {
 	if reason != "" {
 		return reason, nil
 	}
-	if owns, err := s.client.OwnsClaims(ctx, live); err != nil || !owns {
-		return "", err
+	if s.holders == nil {
+		if s.holders, err = s.api.Holders(ctx, manifest.NeverPruned()); err != nil {
+			return "", err
+		}
 	}
-	return "its volume claims would go too", nil
+	if held, ok := s.holders[live.GetUID()]; ok {
+		return fmt.Sprintf("%s would go too", held), nil
+	}
+	return "", nil
 }

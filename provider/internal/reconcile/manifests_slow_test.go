@@ -142,6 +142,7 @@ func TestManifestsAreSyncedAsFarAsTheyAreOurs(t *testing.T) {
 		configMap("helm", "by: talos"), configMap("flux", "by: talos"), configMap("plain", "colour: blue"),
 		job("install", "two"), claim("kept", "ReadWriteMany"), daemonSet("kube-system/agent", "annotations: {release: two}")))
 	require.NotContains(t, w.preview().Text, "delete")
+	require.Contains(t, w.preview().Text, "may recreate a Job")
 	w.mustUp()
 
 	t.Log("What Helm or Flux has taken over is left alone, and named.")
@@ -164,7 +165,7 @@ func TestManifestsAreSyncedAsFarAsTheyAreOurs(t *testing.T) {
 	require.Regexp(t, `(?s)still in the cluster:.*ConfigMap default/dropped.*DaemonSet kube-system/kube-proxy.*set pruneManifests`, w.said.String())
 	require.NotNil(t, w.live(kubeProxy))
 	require.Contains(t, w.live(inventory).Object["data"], "kube-system_kube-proxy_apps_DaemonSet")
-	w.requireSaid("Namespace apps: all the objects in it would go too", "Widget default/database: its volume claims would go too")
+	w.requireSaid("Namespace apps: all the objects in it would go too", "Widget default/database: PersistentVolumeClaim default/database-0 would go too")
 
 	t.Log("pruneManifests deletes it, and never data or another tool's objects.")
 	// As if talosctl had listed them again.

@@ -9,7 +9,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 )
 
-func TestASyncPrunesOnlyIfItsPreviewSaidSo(t *testing.T) {
+func TestASyncDeletesOnlyIfItsPreviewSaidSo(t *testing.T) {
 	sync := func(prune bool, creating string) plan.Plan {
 		machine := &cluster.Machine{Config: &cluster.Config{Mark: cluster.Mark{Creating: creating}}}
 		return plan.Plan{Steps: []plan.Step{{Kind: plan.SyncManifests, Text: "sync", Machine: machine, Sync: plan.Sync{Prune: prune}}}}
@@ -22,4 +22,10 @@ func TestASyncPrunesOnlyIfItsPreviewSaidSo(t *testing.T) {
 	require.False(t, vetoed(sync(true, ""), sync(true, "")))
 	require.False(t, vetoed(plan.Plan{}, sync(false, "")))
 	require.False(t, vetoed(plan.Plan{}, sync(true, "true")), "a create has nothing to lose")
+
+	recreating := sync(false, "")
+	recreating.Steps[0].Sync.Recreate = true
+	require.True(t, vetoed(plan.Plan{}, recreating))
+	require.False(t, vetoed(recreating, recreating))
+	require.True(t, vetoed(recreating, sync(true, "")))
 }

@@ -69,6 +69,7 @@ func inspectControlPlane(t tree, config *cluster.Config) {
 	config.HasCNI = t.text("cluster", "network", "cni", "name") != string(cluster.NoCNI)
 	config.HasProxy = !isTrue(t.text("cluster", "proxy", "disabled"))
 	config.HasCoreDNS = !isTrue(t.text("cluster", "coreDNS", "disabled"))
+	config.ExternalCloud = isTrue(t.text("cluster", "externalCloudProvider", "enabled"))
 	inspectManifests(t, config)
 }
 

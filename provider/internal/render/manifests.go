@@ -29,6 +29,12 @@ func inspectManifests(t tree, config *cluster.Config) {
 		sources = append(sources, tree{at[0].key: document})
 	}
 	config.Manifests = hashOf(sources)
+	for at, document := range (settingsReader{tree: t}).documents(externalKind) {
+		if config.ManifestURLs == nil {
+			config.ManifestURLs = map[string]string{}
+		}
+		config.ManifestURLs[at.String()] = document.text("url")
+	}
 	config.OwnManifests = slices.Contains(config.Newer, externalKind) || slices.ContainsFunc(
 		[]string{"cluster.inlineManifests", "cluster.extraManifests", "cluster.network.cni.urls", "cluster.externalCloudProvider.manifests"},
 		func(source string) bool { return t.at(strings.Split(source, ".")...) != nil })
