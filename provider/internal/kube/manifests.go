@@ -82,8 +82,9 @@ func (c *Client) EditInventory(ctx context.Context, add, remove []manifest.ID) e
 		data[id.Key()] = nil
 	}
 	for _, id := range add {
-		// A role's name may hold what no key can. Such an object is never pruned.
-		if len(validation.IsConfigMapKey(id.Key())) == 0 {
+		// A role's name may hold what no key can, or an underscore, for which Talos and
+		// talosctl would refuse the whole inventory.
+		if len(validation.IsConfigMapKey(id.Key())) == 0 && !strings.Contains(id.Name, "_") {
 			data[id.Key()] = new("")
 		}
 	}
