@@ -46,12 +46,23 @@ func requirementsOf(t tree, data []byte) []cluster.Requirement {
 	if !bytes.Contains(data, []byte("kind: "+hostnameKind)) {
 		delete(sections, hostnameKind)
 	}
-	var found []cluster.Requirement
+	found := listedArguments(t)
 	for _, minor := range slices.Backward(slices.Sorted(maps.Keys(introduced))) {
 		for _, setting := range introduced[minor] {
 			if keys := strings.Split(setting, "."); holds(sections[keys[0]], keys[1:]) {
 				found = append(found, cluster.Requirement{Talos: cluster.Version{Major: 1, Minor: minor}, Setting: setting})
 			}
+		}
+	}
+	return found
+}
+
+// listedArguments finds the extraArgs in which a value is a list. Before Talos 1.13 each is one string.
+func listedArguments(t tree) (found []cluster.Requirement) {
+	for _, section := range []string{"machine.kubelet", "cluster.apiServer", "cluster.controllerManager", "cluster.scheduler", "cluster.proxy", "cluster.etcd"} {
+		arguments, _ := t.at(dotted(section + ".extraArgs")...).(tree)
+		if slices.ContainsFunc(slices.Collect(maps.Values(arguments)), func(value any) bool { _, isList := value.([]any); return isList }) {
+			found = append(found, cluster.Requirement{Talos: cluster.Version{Major: 1, Minor: 13}, Setting: section + ".extraArgs with a list as a value"})
 		}
 	}
 	return found

@@ -11,6 +11,8 @@ func TestAConfigRequiresTheFirstTalosThatReadsAllOfIt(t *testing.T) {
 	for text, want := range map[string]string{
 		main:                                "0.0 ",
 		"machine: {network: {hostname: a}}": "0.0 ",
+		"machine: {kubelet: {extraArgs: {a: b}}}":                                                                    "0.0 ",
+		"cluster: {apiServer: {extraArgs: {a: b, c: [d, e]}}}":                                                       "1.13 cluster.apiServer.extraArgs with a list as a value",
 		main + document + "kind: HostnameConfig\nhostname: a":                                                        "1.12 HostnameConfig",
 		"machine: {install: {grubUseUKICmdline: false}}":                                                             "1.12 machine.install.grubUseUKICmdline",
 		main + document + "kind: UserVolumeConfig\nname: data":                                                       "0.0 ",
