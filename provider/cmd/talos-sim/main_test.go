@@ -182,7 +182,7 @@ func TestBadCommandLinesAreExplained(t *testing.T) {
 	fails(t, "status needs --dir", "status")
 	fails(t, "do takes 2 arguments", "do", "--dir", t.TempDir(), "hang")
 	fails(t, "is not a loopback address", append(serve, "--first-address", "nowhere")...)
-	fails(t, "the simulator has Talos v1.12.x to v1.14.x", append(serve, "--talos-version", "v1.5.0")...)
+	fails(t, "the simulator has Talos v1.10.x to v1.14.x", append(serve, "--talos-version", "v1.5.0")...)
 	fails(t, "--autoscaler-speed needs --hetzner", append(serve, "--autoscaler-speed", "60")...)
 	require.Contains(t, string(succeeds(t, "--help")), "talos-sim serve")
 }
