@@ -130,6 +130,8 @@ type Service struct {
 	// Crashed is set from a crash until it is healthy again, and Refuses if that was
 	// over a flag which the config still gives it.
 	Crashed, Refuses bool
+	// LacksImage is set if Talos has given up pulling the image that the config names for it.
+	LacksImage bool
 }
 
 // Running reports whether the service's process runs, healthy or not.

@@ -52,6 +52,9 @@ func TestTheLowestLayerThatFailsComesFirst(t *testing.T) {
 		"cp-1: its boot has stopped, since writeUserFiles failed (why)": func(m *cluster.Machine) {
 			m.Services, m.Etcd, m.BootFailure = nil, cluster.EtcdView{}, cluster.BootFailure{Task: "writeUserFiles", Words: "why"}
 		},
+		"cp-1: its kubelet's image cannot be pulled (why)": func(m *cluster.Machine) {
+			m.Services["kubelet"] = cluster.Service{State: "Failed", LacksImage: true, Detail: "why"}
+		},
 		"cp-1: its etcd service has crashed (why)": func(m *cluster.Machine) {
 			m.Services["etcd"], m.Etcd = cluster.Service{State: "Waiting", Crashed: true, Detail: "why"}, cluster.EtcdView{}
 		},

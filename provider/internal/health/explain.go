@@ -35,6 +35,7 @@ var remedies = map[string]string{
 	"ServiceNotRunning":     "Read `talosctl service` and `talosctl logs` for that service.",
 	"ServiceUnhealthy":      "Read `talosctl logs` for that service.",
 	"ServiceCrashed":        "`talosctl logs` for that service has more. If a config change caused this, revert it.",
+	"PullFailed":            "Correct kubernetesVersion, or the kubelet's image. If the registry was at fault, mend it and run `talosctl service kubelet restart` on that node.",
 	"BootStopped":           "Correct or revert the config that it names. The node boots only after a reboot with the corrected config.",
 	"VolumeFailed":          "Read `talosctl get volumestatus` on that node. If a config change caused this, revert it.",
 	"PodExited":             "`talosctl containers -k` names the container, and `talosctl logs -k` has more. If a config change caused this, revert it.",

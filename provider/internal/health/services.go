@@ -25,6 +25,8 @@ func ServiceCondition(name string, machine *cluster.Machine) Condition {
 		return holds("Healthy")
 	case boot.Status == False && !service.Running():
 		return boot
+	case service.LacksImage:
+		return fails("PullFailed", quoting(fmt.Sprintf("its %s's image cannot be pulled", name), service.Detail)).lastingIf(true)
 	case service.Crashed:
 		return fails("ServiceCrashed", quoting(fmt.Sprintf("its %s service has crashed", name), service.Detail)).lastingIf(service.Refuses)
 	case service.Running():

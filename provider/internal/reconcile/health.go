@@ -57,6 +57,7 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 			return report, fmt.Errorf("interrupted: %w", ctx.Err())
 		}
 		if report = latest; report.Status == health.True {
+			journal.warn(report.Diagnostics()...)
 			return report, nil
 		}
 		if err := watch.checker.overdue(time.Since(began), check.Timeout, "timeout"); err != nil && level.Status == health.True {

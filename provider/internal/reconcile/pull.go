@@ -32,10 +32,12 @@ func (e *executor) pull(ctx context.Context, step plan.Step) error {
 
 func (e *executor) pullImage(ctx context.Context, step plan.Step, image cluster.NodeImage) error {
 	quote, limit, began := e.quoting(step), e.job.Spec.Timeouts.Boot, time.Now()
+	// The reference is the present program's, whose secrets are known.
+	pulling := "pulling " + e.connector.Secrets.Line(image.Reference) + ": "
 	var last atomic.Pointer[string]
 	report := func(words string) {
 		last.Store(&words)
-		e.journal.note(step, quote("pulling "+image.Reference+": "+words))
+		e.journal.note(step, pulling+quote(words))
 	}
 	report("starting")
 	defer e.journal.note(step, "")
@@ -49,7 +51,7 @@ func (e *executor) pullImage(ctx context.Context, step plan.Step, image cluster.
 	case errors.As(err, &rejected):
 		return &finalError{quote(rejected.Reason), pullRemedy}
 	case time.Since(began) >= limit:
-		return &finalError{fmt.Sprintf("%s. Waited %s (timeouts.boot)", quote("it is still pulling "+image.Reference+": "+*last.Load()), limit),
+		return &finalError{fmt.Sprintf("it is still %s. Waited %s (timeouts.boot)", pulling+quote(*last.Load()), limit),
 			"Check that the node can reach the registry. For a slow one, raise timeouts.boot."}
 	}
 	return errors.New(quote(talos.Explain(err)))
@@ -57,5 +59,5 @@ func (e *executor) pullImage(ctx context.Context, step plan.Step, image cluster.
 
 // quoting makes what the step's machine says fit for a message.
 func (e *executor) quoting(step plan.Step) func(string) string {
-	return e.connector.Secrets.With(step.Machine.Config).Line
+	return e.connector.Quoter(step.Machine.Config)
 }

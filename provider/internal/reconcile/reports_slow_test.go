@@ -3,12 +3,16 @@
 package reconcile_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
@@ -39,6 +43,15 @@ func TestHealthDoesNotRestOnTalossPodStatus(t *testing.T) {
 	_, result, err := w.attempt(t.Context())
 	require.NoError(t, err)
 	require.Equal(t, health.True, apiServer(result.Health).Status)
+	const warning = "Talos warns on cp-1: kubelet server certificate rotation is enabled, but CSR is not approved"
 	w.refresh()
-	require.Contains(t, w.said.String(), "Talos warns on cp-1: kubelet server certificate rotation is enabled, but CSR is not approved")
+	require.Contains(t, w.said.String(), warning)
+
+	credentials, err := w.secrets.TalosClient("", time.Now(), time.Hour)
+	require.NoError(t, err)
+	before := strings.Count(w.said.String(), warning)
+	check := reconcile.HealthCheck{Talosconfig: pki.Talosconfig{Client: credentials}, Nodes: w.spec.Nodes, Level: cluster.LevelReady, Timeout: time.Minute}
+	_, err = reconcile.AwaitHealth(w.Context(), w.env(), check)
+	require.NoError(t, err)
+	require.Equal(t, before+1, strings.Count(w.said.String(), warning), "a ClusterHealth passes, and warns too")
 }

@@ -52,8 +52,8 @@ func TestLineKeepsTheCauseAndNoSecret(t *testing.T) {
 }
 
 func TestWithAllHidesWhatASecretPatchMayHaveSet(t *testing.T) {
-	config := &cluster.Config{Data: []byte("machine:\n  nodeLabels:\n    tenant: acme\n")}
-	if got := (Secrets{}).WithAll(config).Line("bad label tenant=acme"); got != "bad label tenant=[secret]" {
+	config := &cluster.Config{Data: []byte("version: v1alpha1\nmachine:\n  nodeLabels:\n    tenant: acme\n")}
+	if got := (Secrets{}).WithAll(config).Line("v1alpha1: bad label tenant=acme"); got != "v1alpha1: bad label tenant=[secret]" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -171,7 +171,7 @@ func (c *collector) value(text string) {
 }
 
 func (c *collector) add(text string) {
-	if plain := oneLine(text); len(plain) >= shortest && plain != "true" && plain != "false" && plain != "null" {
+	if plain := oneLine(text); len(plain) >= shortest && !slices.Contains([]string{"true", "false", "null", "v1alpha1"}, plain) {
 		escaped := strconv.Quote(text)
 		*c = append(*c, plain, oneLine(escaped[1:len(escaped)-1]))
 	}

@@ -27,11 +27,20 @@ const troubleDeadline = 2 * time.Second
 
 // quoterFor knows the program's secrets and those of the machine's own config.
 func (c *Client) quoterFor(config *cluster.Config) quoter {
+	return newQuoter(c.secrets, c.knowsPatches, config)
+}
+
+// Quoter makes the words of a machine with this config fit for a message.
+func (c *Connector) Quoter(config *cluster.Config) func(string) string {
+	return newQuoter(c.Secrets, c.KnowsPatches, config)
+}
+
+func newQuoter(program redact.Secrets, knowsPatches bool, config *cluster.Config) quoter {
 	secrets := sync.OnceValue(func() redact.Secrets {
-		if c.knowsPatches {
-			return c.secrets.With(config)
+		if knowsPatches {
+			return program.With(config)
 		}
-		return c.secrets.WithAll(config)
+		return program.WithAll(config)
 	})
 	return func(text string) string {
 		if text == "" {
@@ -74,10 +83,18 @@ func service(info *machine.ServiceInfo) cluster.Service {
 	return service
 }
 
-// explainServices finds the last words of a kubelet or an etcd that has crashed,
-// and quotes what every service says.
-func (c *Client) explainServices(ctx context.Context, seen *cluster.Machine, quote quoter) {
+// explainServices finds the last words of a kubelet or an etcd that has crashed, and
+// how the kubelet's pull is going. It quotes what every service says.
+func (c *Client) explainServices(ctx context.Context, seen, last *cluster.Machine, quote quoter) {
 	for id, service := range seen.Services {
+		if id == "kubelet" && seen.Config != nil {
+			// A pull that is over by the next look needs no explaining.
+			if service.State == "Preparing" && (last.BootID == "" || last.Services[id].State == "Preparing") {
+				service.Detail = cmp.Or(c.kubeletPull(ctx, seen.Config), service.Detail)
+			} else if words := abandonedPull(service, seen.Config); words != "" {
+				service.LacksImage, service.Detail = true, words
+			}
+		}
 		if service.Crashed && (id == "kubelet" || id == "etcd") {
 			service.Detail = c.lastWords(ctx, id, service.Detail)
 			// A service that has just been started again may have the flag no more.
@@ -86,6 +103,32 @@ func (c *Client) explainServices(ctx context.Context, seen *cluster.Machine, quo
 		service.Detail = quote(service.Detail)
 		seen.Services[id] = service
 	}
+}
+
+// kubeletPull is the console's last news of the kubelet's image. To pull that is all
+// that its service does while it prepares, and Talos retries for 20 minutes.
+func (c *Client) kubeletPull(ctx context.Context, config *cluster.Config) string {
+	image := "kubelet:" + config.Components[cluster.Kubelet].String()
+	var progress installProgress
+	c.followConsole(ctx, &machine.DmesgRequest{}, func(line string) {
+		if strings.Contains(line, image) {
+			progress = progress.read(line)
+		}
+	})
+	return progress.said
+}
+
+var failedPull = regexp.MustCompile(`failed to pull image "([^"]+)".*`)
+
+// abandonedPull is why a service has stopped for want of an image that the config
+// still names, or else empty. Talos pulls again only when the service is restarted.
+func abandonedPull(service cluster.Service, config *cluster.Config) string {
+	match := failedPull.FindStringSubmatch(service.Detail)
+	// A pull that a restart cuts short fails too, for a moment.
+	if service.State != "Failed" || match == nil || !incurable.MatchString(match[0]) || !slices.Contains(strings.Fields(string(config.Data)), match[1]) {
+		return ""
+	}
+	return padding.ReplaceAllString(match[0], "")
 }
 
 // lastWords goes to the log only if the line in Talos's event is not the error.
@@ -180,6 +223,6 @@ func (c *Client) diagnostics(ctx context.Context) (found []cluster.Diagnostic) {
 func (c *Client) explainTrouble(ctx context.Context, seen, last *cluster.Machine, quote quoter) {
 	ctx, cancel := context.WithTimeout(ctx, troubleDeadline)
 	defer cancel()
-	c.explainServices(ctx, seen, quote)
+	c.explainServices(ctx, seen, last, quote)
 	seen.BootFailure = c.bootFailure(ctx, seen, last, quote)
 }

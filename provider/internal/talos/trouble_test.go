@@ -89,6 +89,18 @@ func TestACrashIsFinalOnlyWhileTheConfigStillHasItsCause(t *testing.T) {
 	require.False(t, refusesConfig("leaderelection lost", "kube-scheduler", config))
 }
 
+func TestAPullIsFinalOnlyOnceTalosHasGivenUpTheImageOfTheConfig(t *testing.T) {
+	const words = `failed to pull image "r.example/kubelet:v1.35.1": `
+	pull := func(state, cause, image string) string {
+		service := cluster.Service{State: state, Detail: "Failed to run pre stage: 1 error(s) occurred:\n\t" + words + cause}
+		return abandonedPull(service, &cluster.Config{Data: []byte("machine:\n  kubelet:\n    image: r.example/kubelet:" + image + "\n")})
+	}
+	require.Equal(t, words+"not found", pull("Failed", "not found", "v1.35.1"))
+	require.Empty(t, pull("Failed", "not found", "v1.35.10"))
+	require.Empty(t, pull("Failed", "context canceled", "v1.35.1"))
+	require.Empty(t, pull("Preparing", "not found", "v1.35.1"))
+}
+
 func TestATaskThatStopsTheBootIsFoundInTheKernelsLog(t *testing.T) {
 	var dmesg string
 	for _, line := range []string{
