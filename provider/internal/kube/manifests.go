@@ -82,8 +82,9 @@ func (c *Client) EditInventory(ctx context.Context, add, remove []manifest.ID) e
 		data[id.Key()] = nil
 	}
 	for _, id := range add {
-		// A role's name may hold what no key can. Such an object is never pruned.
-		if len(validation.IsConfigMapKey(id.Key())) == 0 {
+		// A role's name may hold what no key can, or an underscore, for which Talos and
+		// talosctl would refuse the whole inventory.
+		if len(validation.IsConfigMapKey(id.Key())) == 0 && !strings.Contains(id.Name, "_") {
 			data[id.Key()] = new("")
 		}
 	}
@@ -113,13 +114,4 @@ func parseKeys(keys []string) (ids []manifest.ID) {
 		}
 	}
 	return ids
-}
-
-// OwnsClaims reports whether deleting an object would delete a volume claim too,
-// as that of a database's resource or a StatefulSet can.
-func (c *Client) OwnsClaims(ctx context.Context, owner *manifest.Object) (bool, error) {
-	claims, err := list[corev1.PersistentVolumeClaim](ctx, c.api.CoreV1().PersistentVolumeClaims(owner.GetNamespace()).List, metav1.ListOptions{})
-	return slices.ContainsFunc(claims, func(claim corev1.PersistentVolumeClaim) bool {
-		return slices.ContainsFunc(claim.OwnerReferences, func(reference metav1.OwnerReference) bool { return reference.UID == owner.GetUID() })
-	}), err
 }

@@ -52,8 +52,8 @@ func TestLineKeepsTheCauseAndNoSecret(t *testing.T) {
 }
 
 func TestWithAllHidesWhatASecretPatchMayHaveSet(t *testing.T) {
-	config := &cluster.Config{Data: []byte("machine:\n  nodeLabels:\n    tenant: acme\n")}
-	if got := (Secrets{}).WithAll(config).Line("bad label tenant=acme"); got != "bad label tenant=[secret]" {
+	config := &cluster.Config{Data: []byte("version: v1alpha1\nmachine:\n  nodeLabels:\n    tenant: acme\n")}
+	if got := (Secrets{}).WithAll(config).Line("v1alpha1: bad label tenant=acme"); got != "v1alpha1: bad label tenant=[secret]" {
 		t.Errorf("got %q", got)
 	}
 }
@@ -62,5 +62,16 @@ func TestALongLineIsCutAfterItsSecretsAreOut(t *testing.T) {
 	got := Secrets{}.Line(strings.Repeat("x ", 95) + "abcdef.0123456789abcdef" + strings.Repeat(" y", 300) + " the cause")
 	if strings.Contains(got, "abcdef") || len(got) > mostRunes+5 || !strings.HasSuffix(got, "the cause") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestASecretPatchIsKnownHoweverItWasSaved(t *testing.T) {
+	const patch = "kind: EtcFileConfig\nname: first-name\n---\nkind: EtcFileConfig\nname: second-name\n"
+	indented := "  " + strings.ReplaceAll(patch, "\n", "\n  ")
+	for _, text := range []string{patch, indented, "\ufeff" + strings.ReplaceAll(indented, "\n", "\r\n")} {
+		secrets := Of(&cluster.Spec{Patches: []cluster.Patch{{Text: text, Secret: true}}})
+		if got := secrets.Line("first-name and second-name are bad"); got != "[secret] and [secret] are bad" {
+			t.Errorf("%q: got %q", text, got)
+		}
 	}
 }

@@ -88,7 +88,7 @@ func (c collector) secrets() Secrets {
 
 func documents(text string) iter.Seq[*yaml.Node] {
 	return func(yield func(*yaml.Node) bool) {
-		for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
+		for decoder := yaml.NewDecoder(strings.NewReader(cluster.Dedent(text))); ; {
 			// An error is the end, or a text that no node will be given.
 			if document := new(yaml.Node); decoder.Decode(document) != nil || !yield(document) {
 				return
@@ -107,7 +107,7 @@ func (c *collector) names(node *yaml.Node) {
 }
 
 var (
-	sensitiveKey = regexp.MustCompile(`(?i)pass|secret|token|key$|^auth$|content|credential|^env|variables|header|args$|parameters|^configFiles$|^manifest$`)
+	sensitiveKey = regexp.MustCompile(`(?i)pass|secret|token|key$|^auth$|content|credential|^env|variables|header|args$|parameters|^configFiles$|^manifest$|^psk$`)
 	// structural are the keys whose values are Talos's own words.
 	structural = []string{"apiVersion", "kind", "op", "$patch"}
 )
@@ -175,7 +175,7 @@ func (c *collector) value(text string) {
 }
 
 func (c *collector) add(text string) {
-	if plain := oneLine(text); len(plain) >= shortest && plain != "true" && plain != "false" && plain != "null" {
+	if plain := oneLine(text); len(plain) >= shortest && !slices.Contains([]string{"true", "false", "null", "v1alpha1"}, plain) {
 		escaped := strconv.Quote(text)
 		*c = append(*c, plain, oneLine(escaped[1:len(escaped)-1]))
 	}

@@ -74,6 +74,7 @@ func inspectControlPlane(t tree, config *cluster.Config) {
 	for _, text := range t.texts("cluster", "etcd", "extraArgs", "quota-backend-bytes") {
 		config.EtcdQuota, _ = strconv.ParseInt(text, 0, 64)
 	}
+	config.ExternalCloud = isTrue(t.text("cluster", "externalCloudProvider", "enabled"))
 	inspectManifests(t, config)
 }
 
