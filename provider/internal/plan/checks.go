@@ -184,7 +184,7 @@ func (c *schedule) subjectToChecks(t task) bool {
 	switch {
 	case len(c.Spec.Rollout.Checks) == 0 || phases[t.phase].teardown:
 		return false
-	case !t.takesDown() && !(changes(t) && movesKubernetes(next)):
+	case !t.takesDown() && (!changes(t) || !movesKubernetes(next)):
 		return false
 	case next.KubeNode.Cordon.State != "" && c.progress.Admitted[next.Who]:
 		return false

@@ -60,7 +60,7 @@ func (r *run) harmToWorkloads(step plan.Step) string {
 	if m == nil || node == nil || m.trouble != none || node.Cordon.State != "" {
 		return ""
 	}
-	if m.controlPlane() && !(r.votes(m) && r.quorum()) || r.record.Nodes[step.Who.Name].RequiredHealth != cluster.LevelNone {
+	if m.controlPlane() && (!r.votes(m) || !r.quorum()) || r.record.Nodes[step.Who.Name].RequiredHealth != cluster.LevelNone {
 		return ""
 	}
 	if len(rollout.Checks) > 0 && r.now.Sub(r.pool.returned) < catchingUp {

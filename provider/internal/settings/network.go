@@ -27,11 +27,10 @@ func (c Case) linkFaults(config *cluster.Config) (faults []fault) {
 	missing := slices.DeleteFunc(slices.Clone(config.Settings.Links), c.hasLink)
 	for _, use := range missing {
 		f := fault{key: "link " + use.Name, severity: harmful}
-		switch {
-		case use.Selects == nil:
+		if use.Selects == nil {
 			f.text = fmt.Sprintf("%s names a link that the machine lacks. %s. Name one of those; for a link that only some machines have, or that appears later, use a LinkAliasConfig or a deviceSelector.",
 				use.Title, c.listLinks())
-		default:
+		} else {
 			f.text = fmt.Sprintf("%s selects no link. %s. Correct the selector, unless that link appears later.", use.Title, c.listLinks())
 			// A selector may be meant for other machines, as long as something is left for this one.
 			if !use.Alias || len(missing) < len(config.Settings.Links) {
