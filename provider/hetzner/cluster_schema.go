@@ -45,6 +45,7 @@ type Cloud struct {
 	Network                *NetworkSettings                `pulumi:"network,optional"`
 	Autoscaler             *AutoscalerSettings             `pulumi:"autoscaler,optional"`
 	CloudControllerManager *CloudControllerManagerSettings `pulumi:"cloudControllerManager,optional"`
+	CSI                    *CSISettings                    `pulumi:"csi,optional"`
 	DNSServers             []string                        `pulumi:"dnsServers,optional"`
 	SnapshotID             *string                         `pulumi:"snapshotId,optional"`
 	ClusterToken           *string                         `pulumi:"clusterToken,optional" provider:"secret"`
@@ -79,6 +80,7 @@ func (c *Cloud) Annotate(a infer.Annotator) {
 	a.Describe(&c.Network, "The private network of the servers. Defaults to a new one, `10.0.0.0/16`. It is write-once: changing it is an error.")
 	a.Describe(&c.Autoscaler, describeScaler)
 	a.Describe(&c.CloudControllerManager, describeManager)
+	a.Describe(&c.CSI, describeCSI)
 	a.Describe(&c.DNSServers, "The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.")
 	a.Describe(&c.SnapshotID, describeSnapshot)
 	a.Describe(&c.ClusterToken, describeToken)
