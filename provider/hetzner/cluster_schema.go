@@ -43,6 +43,7 @@ type Cloud struct {
 	Firewall               *FirewallSettings               `pulumi:"firewall,optional"`
 	LoadBalancer           *LoadBalancerSettings           `pulumi:"loadBalancer,optional"`
 	Network                *NetworkSettings                `pulumi:"network,optional"`
+	NAT                    *NATSettings                    `pulumi:"nat,optional"`
 	Autoscaler             *AutoscalerSettings             `pulumi:"autoscaler,optional"`
 	CloudControllerManager *CloudControllerManagerSettings `pulumi:"cloudControllerManager,optional"`
 	CSI                    *CSISettings                    `pulumi:"csi,optional"`
@@ -78,6 +79,7 @@ func (c *Cloud) Annotate(a infer.Annotator) {
 	a.Describe(&c.Firewall, describeFirewall)
 	a.Describe(&c.LoadBalancer, describeBalancer)
 	a.Describe(&c.Network, "The private network of the servers. Defaults to a new one, `10.0.0.0/16`. It is write-once: changing it is an error.")
+	a.Describe(&c.NAT, "The way to the internet for pools with `publicIp` false. Required if there is one. Changing it moves the network's default route.")
 	a.Describe(&c.Autoscaler, describeScaler)
 	a.Describe(&c.CloudControllerManager, describeManager)
 	a.Describe(&c.CSI, describeCSI)

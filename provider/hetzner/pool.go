@@ -24,6 +24,7 @@ type PoolSettings struct {
 	Taints     []resources.Taint `pulumi:"taints,optional"`
 	Patches    []any             `pulumi:"patches,optional"`
 	FloatingIP *bool             `pulumi:"floatingIp,optional"`
+	PublicIP   *bool             `pulumi:"publicIp,optional"`
 	Exclude    []int             `pulumi:"exclude,optional"`
 
 	TalosVersion *string `pulumi:"talosVersion,optional"`
@@ -46,6 +47,8 @@ func (p *PoolSettings) Annotate(a infer.Annotator) {
 		"Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one."+outdates)
 	a.Describe(&p.FloatingIP, "Give each server a floating IPv4 address on its public link, which outlasts a roll of the pool. Not for autoscaled pools. "+
 		"Defaults to false. Changing it to false gives the addresses up.")
+	a.Describe(&p.PublicIP, "False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. "+
+		"Defaults to true. Changing it rolls the pool."+outdates)
 	a.Describe(&p.Exclude, "The numbers, from 1 to `count`, of servers to leave out; the pool is that much smaller. Not for autoscaled pools. "+
 		"Defaults to none. Changing it drains and deletes the servers that it gains, and creates those that it loses.")
 	a.Describe(&p.TalosVersion, "The pool's Talos release, at most one minor version from the cluster's."+ownSnapshot)
