@@ -14,9 +14,9 @@ import (
 const managerToken = "hetzner:CloudControllerManager"
 
 func cloudControllerManager() infer.InferredResource {
-	return inferx.Resource[ManagerArgs, Deployed](inferx.Meta{
+	return inferx.Resource[ManagerArgs, ManagerState](inferx.Meta{
 		Token:       managerToken,
-		Description: child + "Puts Hetzner's cloud controller manager into the cluster, and waits until it has initialized every node.",
+		Description: child + "Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.",
 	}, managerResource{})
 }
 
@@ -30,7 +30,7 @@ type CloudControllerManagerSettings struct {
 func (s *CloudControllerManagerSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s, "Hetzner's cloud controller manager, which ties Nodes to servers and makes a load balancer for each Service of that type.")
 	a.Describe(&s.Enabled, "Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. "+
-		"Changing it restarts each kubelet, and only nodes that join later are initialized by it.")
+		"Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.")
 	a.Describe(&s.Env, "Its environment variables, over the provider's: routes off, and load balancers in the cluster's location with private targets. "+
 		"Defaults to none. Changing them restarts it.")
 }
@@ -66,6 +66,8 @@ type ManagerArgs struct {
 	PodSubnets         []string                        `pulumi:"podSubnets"`
 	Revision           *int                            `pulumi:"revision,optional"`
 	Settings           *CloudControllerManagerSettings `pulumi:"cloudControllerManager,optional"`
+	CSI                *CSISettings                    `pulumi:"csi,optional"`
+	Prefix             *string                         `pulumi:"prefix,optional"`
 }
 
 // Annotate describes the inputs.
@@ -76,12 +78,31 @@ func (m *ManagerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&m.PodSubnets, handed("The cluster's pod subnets", "restarts the controller if it manages routes"))
 	a.Describe(&m.Revision, "The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.")
 	a.Describe(&m.Settings, describeManager)
+	a.Describe(&m.CSI, describeCSI)
+	a.Describe(&m.Prefix, "The cluster's name in the cloud, which labels its volumes. Defaults to none. Changing it restarts the volume driver.")
+}
+
+// ManagerState are the outputs of CloudControllerManager.
+type ManagerState struct {
+	Deployed
+	DriverApplied     string `pulumi:"driverApplied,optional" provider:"secret"`
+	DriverCredentials string `pulumi:"driverCredentials,optional" provider:"secret"`
+}
+
+// Annotate describes the outputs.
+func (m *ManagerState) Annotate(a infer.Annotator) {
+	a.Describe(&m.DriverApplied, "A hash of the volume driver's objects, or empty if it is not deployed.")
+	a.Describe(&m.DriverCredentials, "A hash of the token that the volume driver has.")
+}
+
+func (m ManagerState) driver() Deployed {
+	return Deployed{Applied: m.DriverApplied, Credentials: m.DriverCredentials, Settled: m.Settled, Pending: m.Pending}
 }
 
 type (
-	managerRequest  = inferx.Request[Deployed]
-	managerResponse = inferx.Response[Deployed]
-	managerResource struct{ inferx.StateOnly[Deployed] }
+	managerRequest  = inferx.Request[ManagerState]
+	managerResponse = inferx.Response[ManagerState]
+	managerResource struct{ inferx.StateOnly[ManagerState] }
 )
 
 func readManager(ctx context.Context, in inferx.Input) (deployment, *controllers.Cluster) {
@@ -98,7 +119,9 @@ func (managerResource) Check(context.Context, inferx.Input) {}
 
 func (managerResource) Diff(ctx context.Context, req managerRequest) bool {
 	manager, _ := readManager(ctx, req.Inputs)
-	return manager.differs(req.State) || manager.wanted && req.Inputs.Get("revision").TextOr("") != req.OldInputs.Get("revision").TextOr("")
+	driver := readVolumeDriver(ctx, req.Inputs)
+	return manager.differs(req.State.Deployed) || driver.differs(req.State.driver()) ||
+		(manager.wanted || driver.wanted) && req.Inputs.Get("revision").TextOr("") != req.OldInputs.Get("revision").TextOr("")
 }
 
 func (r managerResource) Create(ctx context.Context, req managerRequest) (managerResponse, error) {
@@ -111,10 +134,15 @@ func (managerResource) Update(ctx context.Context, req managerRequest) (response
 	}
 	manager, kubernetes := readManager(ctx, req.Inputs)
 	defer kubernetes.Close()
-	if !manager.untouched(req.State) {
+	if !manager.untouched(req.State.Deployed) {
 		err = manager.apply(ctx, kubernetes)
 	}
-	response.State = manager.outcome()
+	driver := readVolumeDriver(ctx, req.Inputs)
+	if err == nil && !driver.untouched(req.State.driver()) {
+		err = driver.apply(ctx, kubernetes)
+	}
+	deployed := driver.outcome()
+	response.State = ManagerState{Deployed: manager.outcome(), DriverApplied: deployed.Applied, DriverCredentials: deployed.Credentials}
 	response.State.Pending = err != nil
 	return response, inferx.Partial(err)
 }
@@ -123,6 +151,9 @@ func (managerResource) Read(ctx context.Context, req managerRequest) (managerRes
 	manager, kubernetes := readManager(ctx, req.Inputs)
 	defer kubernetes.Close()
 	if manager.wanted && manager.refresh(ctx, kubernetes, "The cloud controller manager") {
+		req.State.Pending = true
+	}
+	if driver := readVolumeDriver(ctx, req.Inputs); driver.wanted && driver.refresh(ctx, kubernetes, "The volume driver") {
 		req.State.Pending = true
 	}
 	return managerResponse{State: req.State}, nil

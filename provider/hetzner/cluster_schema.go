@@ -64,7 +64,7 @@ const (
 	describeManager  = "Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it."
 	describeSnapshot = "The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. " +
 		"Defaults to one that the provider builds. Changing it replaces no server."
-	describeToken = "The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. " +
+	describeToken = "The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. " +
 		"Defaults to `hcloudToken`. Changing it restarts them."
 	describeAutoscaled = "Each autoscaled pool with its servers, and why each is still there, as of the last update or refresh."
 )

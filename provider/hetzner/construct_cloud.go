@@ -3,6 +3,7 @@ package hetzner
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 
@@ -216,6 +217,7 @@ func (c *construction) makeSweep() error {
 		}
 	}
 	shaping := values{"autoscaler": c.in.Get("autoscaler").Value(), "cloudControllerManager": c.in.Get("cloudControllerManager").Value()}
+	shaping["csi"] = c.in.Get("csi").Value()
 	for _, p := range c.pools {
 		if p.Autoscaled {
 			shaping[p.in.Path()] = p.in.Value()
@@ -229,6 +231,7 @@ func (c *construction) makeSweep() error {
 		"servers": c.ofAllPools(texts(c.serverNames())), "floatingIps": c.ofAllPools(texts(floatingIPs)), "deletionProtection": c.in.Get("deletionProtection").Value(),
 		"controllers": inferx.After(derived(controllers.Value(), resources.DigestOf(controllers.Plain())), c.secretsYAML),
 	})
+	maps.Copy(b[childKey{sweepToken, c.prefix}], c.homes())
 	err := c.run(b)
 	c.networkID = inferx.After(c.networkID, c.output(sweepToken, c.prefix, "generation"))
 	return err

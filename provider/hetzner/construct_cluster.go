@@ -39,6 +39,9 @@ func (c *construction) nodes() property.Value {
 		if m.FloatingIP != "" {
 			extra = append(extra, floatingIPPatch(c.output(floatingIPToken, m.FloatingIP, "address")))
 		}
+		if c.traits[m.pool.Name].renamed {
+			extra = append(extra, providerIDPatch(c.output(serverToken, m.Name, "cloudId")))
+		}
 		nodes[m.Name] = property.New(with(values{
 			"role": property.New(string(m.pool.Role())), "address": c.dialled(m),
 			"privateAddress": c.output(serverToken, m.Name, "privateAddress"), "instanceId": c.output(serverToken, m.Name, "cloudId"),
@@ -67,6 +70,7 @@ func (c *construction) assignFloatingIPs(nodes inferx.Child) error {
 func (c *construction) makeControllers(settings inferx.Input, nodes inferx.Child) (property.Value, error) {
 	manager, err := c.parent.Child(managerToken, c.parent.Name, with(inferx.Declared[ManagerArgs](settings), c.deploying(), values{
 		"podSubnets": texts(c.podSubnets), "revision": nodes.Output("revision"), "cloudControllerManager": c.in.Get("cloudControllerManager").Value(),
+		"csi": c.in.Get("csi").Value(), "prefix": property.New(c.prefix),
 	}))
 	if err != nil {
 		return property.Value{}, err

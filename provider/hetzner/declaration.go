@@ -27,6 +27,7 @@ type declaration struct {
 
 	steerFlannel bool
 	podSubnets   []string
+	traits       map[string]traits
 	// wait is set if `pulumi up` waits for Ready nodes, and so for the controllers.
 	wait bool
 }
@@ -43,6 +44,7 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 	readNetwork(in.Get("network"))
 	readBalancer(in.Get("loadBalancer"))
 	readManagerEnv(in.Get("cloudControllerManager"))
+	checkCSI(in.Get("csi"))
 	readFlags(in.Get("autoscaler"))
 	readID(in.Get("snapshotId"))
 	if token, known := in.Get("clusterToken").Text(); known && strings.TrimSpace(token) == "" {
@@ -121,6 +123,11 @@ func (d *declaration) tryConfigs(job reconcile.Job) (warnings []string) {
 	job.Spec, job.Secrets = spec, cmp.Or(job.Secrets, pki.Placeholder())
 	job.Record.Pins = cluster.Pins{ClusterName: cmp.Or(spec.Name, "cluster"), Endpoint: cmp.Or(spec.KubernetesEndpoint, cluster.Endpoint("192.0.2.1", cluster.KubernetesPort))}
 	err := d.readSurroundings(job)
+	if err == nil {
+		var more []string
+		more, err = d.readTraits(job)
+		warnings = append(warnings, more...)
+	}
 	if err == nil {
 		_, err = planAutoscaler(job, cluster.Credentials{}, pools, "cluster", "", nil)
 	}

@@ -35,8 +35,11 @@ type fitting struct {
 // fittings lists those that every node of a pool gets.
 func (d declaration) fittings(p pool) []fitting {
 	list := []fitting{{"network", property.New(privateLinkPatch)}}
-	if managerIsEnabled(d.in.Get("cloudControllerManager")) {
+	if managerIsEnabled(d.in.Get("cloudControllerManager")) || d.traits[p.Name].awaitsOwnManager {
 		list = append(list, fitting{"cloudControllerManager", property.New(cloudProviderPatch)})
+	}
+	if t := d.traits[p.Name]; t.schedulable && t.excluded {
+		list = append(list, fitting{"controlPlane", property.New(balancedPatch)})
 	}
 	if servers := d.in.Get("dnsServers"); servers.HasUnknown() || len(servers.Items()) > 0 {
 		list = append(list, fitting{"dnsServers", resolverPatch(servers)})

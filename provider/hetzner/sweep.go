@@ -28,6 +28,9 @@ type SweepArgs struct {
 
 	FloatingIPs        []string `pulumi:"floatingIps,optional"`
 	DeletionProtection *bool    `pulumi:"deletionProtection,optional"`
+
+	WorkloadLocations     []string `pulumi:"workloadLocations,optional"`
+	ControlPlaneLocations []string `pulumi:"controlPlaneLocations,optional"`
 }
 
 // Annotate describes the inputs.
@@ -37,6 +40,9 @@ func (s *SweepArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.NetworkID, handed("The cluster's network", "changes what a destroy sweeps"))
 	a.Describe(&s.Servers, handed("The names of the declared servers", "checks that old and new fit the network together"))
 	a.Describe(&s.Controllers, handed("A hash of the inputs that shape the two controllers", "starts a new generation"))
+	const strands = " Defaults to none. Changing them is refused if it strands an attached volume."
+	a.Describe(&s.WorkloadLocations, "The locations in which a declared node takes ordinary pods."+strands)
+	a.Describe(&s.ControlPlaneLocations, "The locations of the declared control planes."+strands)
 	a.Describe(&s.FloatingIPs, "The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.")
 	a.Describe(&s.DeletionProtection, "The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.")
 }
@@ -112,6 +118,9 @@ func ensureSweep(ctx context.Context, c sweepCall) error {
 		return inferx.Partial(err)
 	}
 	c.State.Subnets = subnets
+	if err := checkVolumes(ctx, c); err != nil {
+		return inferx.Partial(err)
+	}
 	advance(c)
 	return inferx.Partial(c.cloud.CheckRoom(ctx, network, c.ref.Owner, readTexts(c.Inputs.Get("servers"))))
 }

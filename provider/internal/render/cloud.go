@@ -1,6 +1,10 @@
 package render
 
-import "github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+import (
+	"cmp"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+)
 
 // CloudSettings are the settings of a config that a cloud must agree with.
 type CloudSettings struct {
@@ -9,6 +13,9 @@ type CloudSettings struct {
 	FlannelArgs []string
 	PodSubnets  []string
 	NodeLabels  map[string]string
+	// SetsCloudProvider is set if the config says whether there is an external one.
+	SetsCloudProvider        bool
+	SchedulesOnControlPlanes bool
 }
 
 // CloudSettingsOf reads them from a rendered config.
@@ -31,6 +38,9 @@ func CloudSettingsOf(config *cluster.Config) (CloudSettings, error) {
 		FlannelArgs: texts("cluster", "network", "cni", "flannel", "extraArgs"),
 		PodSubnets:  texts("cluster", "network", "podSubnets"),
 		NodeLabels:  map[string]string{},
+
+		SetsCloudProvider:        t.text("cluster", "externalCloudProvider", "enabled") != "",
+		SchedulesOnControlPlanes: isTrue(cmp.Or(t.text(dotted(allowScheduling)...), t.text("cluster", "allowSchedulingOnMasters"))),
 	}
 	labels, _ := t.at("machine", "nodeLabels").(tree)
 	for key := range labels {

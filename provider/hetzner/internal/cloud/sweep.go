@@ -11,7 +11,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
 
-// serviceLabel is on each load balancer that a cloud controller manager made.
+// serviceLabel is on each load balancer that a cloud controller manager made or adopted.
 const serviceLabel = "hcloud-ccm/service-uid"
 
 // Sweep deletes a cluster's servers, and the load balancers that no resource stands
@@ -40,12 +40,12 @@ func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Repo
 	if len(servers) > 0 {
 		report.Status(fmt.Sprintf("deleting %d autoscaled servers", len(servers)))
 	}
-	return errors.Join(c.servers().removeAll(ctx, servers), c.sweepServices(ctx, anchor.Owner, scope.Network, report), c.reportVolumes(ctx, report))
+	return errors.Join(c.servers().removeAll(ctx, servers), c.sweepServices(ctx, anchor, scope.Network, report), c.reportVolumes(ctx, report))
 }
 
 // sweepServices has no cluster's label to go by. In a network that the user
 // manages and that others still use, it cannot tell whose a load balancer is.
-func (c *Client) sweepServices(ctx context.Context, owner string, networkID int64, report Reporter) error {
+func (c *Client) sweepServices(ctx context.Context, anchor Ref, networkID int64, report Reporter) error {
 	network, _, err := c.api.Network.GetByID(ctx, networkID)
 	if err != nil || network == nil {
 		return explain("read the network", err)
@@ -54,7 +54,7 @@ func (c *Client) sweepServices(ctx context.Context, owner string, networkID int6
 	if err != nil {
 		return explain("list the load balancers of Services", err)
 	}
-	shared := network.Labels[ownerLabel] != owner && len(network.Servers) > 0
+	shared := network.Labels[ownerLabel] != anchor.Owner && len(network.Servers) > 0
 	balancers = slices.DeleteFunc(balancers, func(balancer *hcloud.LoadBalancer) bool {
 		// Our servers are gone, so one that still has targets serves another cluster.
 		if balancerAddress(balancer, networkID) == "" || len(balancer.Targets) > 0 && len(network.Servers) > 0 {
@@ -65,6 +65,9 @@ func (c *Client) sweepServices(ctx context.Context, owner string, networkID int6
 		}
 		return shared
 	})
+	if balancers, err = c.spareAdopted(ctx, anchor, network, balancers, report); err != nil {
+		return err
+	}
 	return c.loadBalancers().removeAll(ctx, balancers)
 }
 

@@ -48,6 +48,12 @@ func (m CloudControllerManager) Objects() ([]map[string]any, error) {
 	return manifest{Access: m.Access, Image: m.image(), Args: args, Env: env}.objects("cloud-controller-manager.yaml")
 }
 
+// obsolete is the binding to cluster-admin that earlier releases made. A binding's
+// role cannot change, so the present one has another name.
+func (CloudControllerManager) obsolete() []map[string]any {
+	return []map[string]any{own("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", "system:hcloud-cloud-controller-manager").Object}
+}
+
 // problem looks for the taint that only it removes. No health level does:
 // CoreDNS tolerates the taint, and the user's pods do not.
 func (CloudControllerManager) problem(ctx context.Context, client *kube.Client) (string, error) {

@@ -124,7 +124,7 @@ func (c *Cluster) await(ctx context.Context, what string, timeout time.Duration,
 	return fmt.Errorf("%s: gave up after %s: %s. Put that right, then run `pulumi up` again", what, timeout, blocker)
 }
 
-// Controller is one of the two controllers.
+// Controller is one of the controllers.
 type Controller interface {
 	// Objects are what it consists of.
 	Objects() ([]map[string]any, error)
@@ -134,13 +134,51 @@ type Controller interface {
 	problem(ctx context.Context, client *kube.Client) (string, error)
 }
 
+// obsoleteOf lists what a controller may have had once, and must no longer have.
+func obsoleteOf(controller Controller) []map[string]any {
+	if changed, ok := controller.(interface{ obsolete() []map[string]any }); ok {
+		return changed.obsolete()
+	}
+	return nil
+}
+
+// guarded is a controller that must look at the cluster before it comes or goes.
+type guarded interface {
+	prepare(ctx context.Context, client *kube.Client, wanted bool) (refusal string, err error)
+}
+
+func (c *Cluster) prepare(ctx context.Context, controller Controller, wanted bool) error {
+	guard, ok := controller.(guarded)
+	if !ok {
+		return nil
+	}
+	var refusal string
+	err := c.await(ctx, "check "+controller.deployment(), c.Timeouts.Health, func(client *kube.Client) (err error) {
+		refusal, err = guard.prepare(ctx, client, wanted)
+		return err
+	})
+	if refusal != "" {
+		return errors.New(refusal)
+	}
+	return err
+}
+
 // Deploy puts a controller in, and waits until it works if Wait is set.
 func (c *Cluster) Deploy(ctx context.Context, controller Controller) error {
 	objects, err := controller.Objects()
+	if err == nil {
+		err = c.prepare(ctx, controller, true)
+	}
 	if err != nil {
 		return err
 	}
-	err = c.await(ctx, "deploy "+controller.deployment(), c.Timeouts.Health, func(client *kube.Client) error { return client.Apply(ctx, manager, objects) })
+	err = c.await(ctx, "deploy "+controller.deployment(), c.Timeouts.Health, func(client *kube.Client) error {
+		// The new objects come first, so that a running controller is never without rights.
+		if err := client.Apply(ctx, manager, objects); err != nil {
+			return err
+		}
+		return client.Remove(ctx, obsoleteOf(controller))
+	})
 	if err != nil || !c.Wait {
 		return err
 	}
@@ -156,9 +194,13 @@ func (c *Cluster) Deploy(ctx context.Context, controller Controller) error {
 // Withdraw takes a controller out, if it is ours.
 func (c *Cluster) Withdraw(ctx context.Context, controller Controller) error {
 	objects, err := controller.Objects()
+	if err == nil {
+		err = c.prepare(ctx, controller, false)
+	}
 	if err != nil {
 		return err
 	}
+	objects = append(objects, obsoleteOf(controller)...)
 	return c.await(ctx, "remove "+controller.deployment(), c.Timeouts.Health, func(client *kube.Client) error { return client.Remove(ctx, objects) })
 }
 

@@ -1,6 +1,6 @@
-// Package controllers puts Hetzner's cloud controller manager and the cluster
-// autoscaler into a cluster, waits for proof that they work, and removes the
-// servers that the autoscaler never will.
+// Package controllers puts Hetzner's cloud controller manager, its volume driver
+// and the cluster autoscaler into a cluster, waits for proof that they work, and
+// removes the servers that the autoscaler never will.
 package controllers
 
 import (
@@ -11,6 +11,7 @@ import (
 	"text/template"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -19,6 +20,8 @@ import (
 
 // manager is our field manager, and the value of the label by which we know our objects.
 const manager = "talos-native"
+
+const managerLabel = "app.kubernetes.io/managed-by"
 
 const uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
@@ -35,7 +38,7 @@ func quote(value any) (string, error) {
 	return string(data), err
 }
 
-// Access is what both controllers need to run and to reach Hetzner.
+// Access is what the controllers need to run and to reach Hetzner.
 type Access struct {
 	Token, Endpoint, Network string
 	// Taints are those of the control planes, where the controllers run so that
@@ -79,11 +82,22 @@ func (m manifest) objects(file string) ([]map[string]any, error) {
 			// The library's message may quote a Secret.
 			return nil, fmt.Errorf("an object of %s cannot be read", file)
 		}
-		object.SetLabels(map[string]string{"app.kubernetes.io/managed-by": manager})
+		object.SetLabels(map[string]string{managerLabel: manager})
 		objects = append(objects, object.Object)
 	}
 	return objects, nil
 }
+
+// own begins one of our objects.
+func own(apiVersion, kind, namespace, name string) *unstructured.Unstructured {
+	object := &unstructured.Unstructured{Object: map[string]any{"apiVersion": apiVersion, "kind": kind}}
+	object.SetNamespace(namespace)
+	object.SetName(name)
+	object.SetLabels(map[string]string{managerLabel: manager})
+	return object
+}
+
+func isOwn(object metav1.Object) bool { return object.GetLabels()[managerLabel] == manager }
 
 // environment is the base with the endpoint, if that is not Hetzner's own.
 func (a Access) environment(base map[string]string) map[string]string {

@@ -11,8 +11,8 @@ import (
 )
 
 // schedule binds each waiting pod to the emptiest Node that may take it. It
-// knows taints, cordons, node selectors, required node affinity and requests of
-// CPU and memory, and nothing of affinity between pods.
+// knows taints, cordons, node selectors, required node affinity, that of bound volumes,
+// and requests of CPU and memory, and nothing of affinity between pods.
 func (s *Session) schedule(ctx context.Context) {
 	bound := map[types.UID]string{} // what the cache does not show yet
 
@@ -31,7 +31,7 @@ func (s *Session) schedule(ctx context.Context) {
 			if _, ok := bound[pod.UID]; ok || pod.DeletionTimestamp != nil {
 				continue
 			}
-			node := s.pickNode(pod, bound)
+			node := s.pickNode(pod, bound, s.volumeAffinities(ctx, pod))
 			if node == "" {
 				continue
 			}
@@ -54,12 +54,12 @@ func (s *Session) schedule(ctx context.Context) {
 	}
 }
 
-func (s *Session) pickNode(pod *corev1.Pod, bound map[types.UID]string) string {
+func (s *Session) pickNode(pod *corev1.Pod, bound map[types.UID]string, volumes []*corev1.NodeSelector) string {
 	best, bestLoad := "", 0
 
 	for _, object := range s.nodes.GetStore().List() {
 		node := object.(*corev1.Node)
-		if !Fits(pod, node) || !HasRoom(pod, node, s.tenants(node.Name, bound)) {
+		if !Fits(pod, node) || !meetsAll(volumes, node) || !HasRoom(pod, node, s.tenants(node.Name, bound)) {
 			continue
 		}
 		load := len(slices.DeleteFunc(s.cachedPods(node.Name), func(other *corev1.Pod) bool {

@@ -1,4 +1,4 @@
-# Hetzner's CSI driver reads the same Secret.
+# A volume driver that the user installs may read this Secret too.
 apiVersion: v1
 kind: Secret
 metadata: { name: hcloud, namespace: kube-system }
@@ -11,9 +11,22 @@ kind: ServiceAccount
 metadata: { name: hcloud-cloud-controller-manager, namespace: kube-system }
 ---
 apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
+kind: ClusterRole
 metadata: { name: "system:hcloud-cloud-controller-manager" }
-roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin }
+rules:
+  - { apiGroups: [""], resources: [nodes], verbs: [get, list, watch, update, patch, delete] }
+  - { apiGroups: [""], resources: [nodes/status], verbs: [patch] }
+  - { apiGroups: [""], resources: [services], verbs: [list, watch] }
+  - { apiGroups: [""], resources: [services/status], verbs: [update, patch] }
+  - { apiGroups: [""], resources: [events], verbs: [create, update, patch] }
+  - { apiGroups: [""], resources: [configmaps], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [serviceaccounts], verbs: [create] }
+  - { apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, list, watch, create, update] }
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: { name: "system:hcloud-cloud-controller-manager:restricted" }
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:hcloud-cloud-controller-manager" }
 subjects:
   - { kind: ServiceAccount, name: hcloud-cloud-controller-manager, namespace: kube-system }
 ---

@@ -50,7 +50,7 @@ func startCloudController(ctx context.Context, p *process) (func(context.Context
 	if _, _, err := p.cloud.Location.List(ctx, hcloud.LocationListOpts{}); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.findNetwork(ctx), p.may(ctx, "list watch", "nodes services")); err != nil {
+	if err := cmp.Or(c.findNetwork(ctx), c.checkRights(ctx)); err != nil {
 		return nil, err
 	}
 
@@ -61,6 +61,14 @@ func startCloudController(ctx context.Context, p *process) (func(context.Context
 			}
 		}
 	}, nil
+}
+
+// checkRights also asks for those that only the real one uses.
+func (c *cloudController) checkRights(ctx context.Context) error {
+	return cmp.Or(
+		c.may(ctx, "list watch", "nodes services configmaps"), c.may(ctx, "get update patch delete", "nodes"),
+		c.may(ctx, "patch", "nodes/status services/status events"), c.may(ctx, "create", "events"),
+	)
 }
 
 func (c *cloudController) findNetwork(ctx context.Context) (err error) {

@@ -92,14 +92,15 @@ func (p *process) envBool(name string, fallback bool) (bool, error) {
 }
 
 // may asks the real authorizer. Verbs and resources are lists with spaces; a
-// resource is written as for kubectl, such as "jobs.batch".
+// resource is written as for kubectl, such as "jobs.batch" or "nodes/status".
 func (p *process) may(ctx context.Context, verbs, resources string) error {
 	for resource := range strings.FieldsSeq(resources) {
 		for verb := range strings.FieldsSeq(verbs) {
 			name, group, _ := strings.Cut(resource, ".")
+			name, subresource, _ := strings.Cut(name, "/")
 			review, err := p.client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 				Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-					ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: name, Group: group},
+					ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: verb, Resource: name, Subresource: subresource, Group: group},
 				},
 			}, metav1.CreateOptions{})
 			if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,17 +86,27 @@ func (c *cloudController) ensureBalancer(ctx context.Context, service *corev1.Se
 	services := c.client.CoreV1().Services(service.Namespace)
 	if !slices.Contains(service.Finalizers, cleanupFinalizer) {
 		service.Finalizers = append(service.Finalizers, cleanupFinalizer)
-		if service, err = services.Update(ctx, service, metav1.UpdateOptions{}); err != nil {
+		// As upstream does, for its role cannot write the Service itself.
+		if service, err = services.UpdateStatus(ctx, service, metav1.UpdateOptions{}); err != nil {
 			return err
 		}
 	}
 
 	balancer, err := c.balancerOf(ctx, service)
 	if err == nil && balancer == nil {
+		balancer, err = c.adoptBalancer(ctx, service)
+	}
+	if err == nil && balancer == nil {
 		balancer, err = c.createBalancer(ctx, service)
 	}
 	if err != nil {
 		return err
+	}
+	if c.network != nil && balancer.PrivateNetFor(c.network) == nil {
+		err := c.waiter(ctx)(c.cloud.LoadBalancer.AttachToNetwork(ctx, balancer, hcloud.LoadBalancerAttachToNetworkOpts{Network: c.network}))
+		if err != nil && !hcloud.IsError(err, hcloud.ErrorCodeLoadBalancerAlreadyAttached) {
+			return err
+		}
 	}
 	if err := cmp.Or(c.syncPorts(ctx, balancer, service.Spec.Ports), c.syncTargets(ctx, balancer, targets)); err != nil {
 		return err
@@ -106,11 +117,28 @@ func (c *cloudController) ensureBalancer(ctx context.Context, service *corev1.Se
 	return err
 }
 
+func balancerName(service *corev1.Service) string {
+	return cmp.Or(service.Annotations[annotationPrefix+"name"], ("a" + strings.ReplaceAll(string(service.UID), "-", ""))[:32])
+}
+
+// adoptBalancer takes any load balancer that bears the name, whoever made it.
+func (c *cloudController) adoptBalancer(ctx context.Context, service *corev1.Service) (*hcloud.LoadBalancer, error) {
+	balancer, _, err := c.cloud.LoadBalancer.GetByName(ctx, balancerName(service))
+	if balancer == nil {
+		return nil, err
+	}
+	labels := map[string]string{}
+	maps.Copy(labels, balancer.Labels)
+	labels[serviceLabel] = string(service.UID)
+	balancer, _, err = c.cloud.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: labels})
+	return balancer, err
+}
+
 func (c *cloudController) createBalancer(ctx context.Context, service *corev1.Service) (*hcloud.LoadBalancer, error) {
 	annotation := func(name string) string { return service.Annotations[annotationPrefix+name] }
 
 	options := hcloud.LoadBalancerCreateOpts{
-		Name:             cmp.Or(annotation("name"), ("a" + strings.ReplaceAll(string(service.UID), "-", ""))[:32]),
+		Name:             balancerName(service),
 		LoadBalancerType: &hcloud.LoadBalancerType{Name: cmp.Or(annotation("type"), "lb11")},
 		Labels:           map[string]string{serviceLabel: string(service.UID)}, Network: c.network,
 	}
@@ -189,7 +217,7 @@ func (c *cloudController) removeBalancer(ctx context.Context, service *corev1.Se
 		return err
 	}
 	service.Finalizers = filter(service.Finalizers, func(name string) bool { return name != cleanupFinalizer })
-	_, err = c.client.CoreV1().Services(service.Namespace).Update(ctx, service, metav1.UpdateOptions{})
+	_, err = c.client.CoreV1().Services(service.Namespace).UpdateStatus(ctx, service, metav1.UpdateOptions{})
 	return err
 }
 

@@ -1,5 +1,5 @@
-// Package controllers stands in for Hetzner's cloud controller manager and for
-// the cluster autoscaler. A stand-in runs only while a pod with its image does,
+// Package controllers stands in for Hetzner's cloud controller manager, its volume
+// driver and the cluster autoscaler. A stand-in runs only while a pod with its image does,
 // and has only what that pod has: its arguments, environment, Secrets and the
 // rights of its service account. Where the real program would exit, the pod
 // crashes with the reason.
@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -48,6 +49,7 @@ type program func(context.Context, *process) (loop func(context.Context), err er
 var programs = map[string]program{
 	"hcloud-cloud-controller-manager": startCloudController,
 	"cluster-autoscaler":              startAutoscaler,
+	driverProgram:                     startVolumeDriver,
 }
 
 var errPodDeleted = errors.New("the pod was deleted")
@@ -113,6 +115,9 @@ func (w World) survey() (candidates map[post]map[types.UID]*corev1.Pod, present 
 
 			name, _ := splitImage(pod.Spec.Containers[0].Image)
 			if programs[name] == nil || pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning || !w.NodeRuns(pod.Spec.NodeName) {
+				continue
+			}
+			if name == driverProgram && !slices.Contains(pod.Spec.Containers[0].Args, "-controller") {
 				continue
 			}
 			at := post{cluster, name}
