@@ -84,6 +84,7 @@ type Cloud struct {
 	quotas        map[Quota]int
 	budget        budget
 	rescueFault   string
+	cutDownloads  int
 }
 
 // Start opens an empty project on the simulator. The caller must Close it

@@ -74,6 +74,7 @@ func (b *rescueBoot) Internet() (internet rescue.Internet) {
 		internet = rescue.Internet{
 			FactoryHost: strings.TrimPrefix(c.sim.ImageFactoryURL(), "http://"), Schematics: c.sim.Schematics(), Fault: c.rescueFault,
 		}
+		c.cutDownload(&internet)
 	})
 	return internet
 }

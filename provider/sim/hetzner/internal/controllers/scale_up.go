@@ -1,11 +1,13 @@
 package controllers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"time"
 
@@ -118,8 +120,10 @@ func (a *autoscaler) createServer(ctx context.Context, g *group) (err error) {
 		return fmt.Errorf("could not create server type %s in region %s: %w", g.serverType.Name, g.location, err)
 	}
 
-	wait := a.waiter(ctx)
-	err = a.cloud.Action.WaitFor(ctx, append(created.NextActions, created.Action)...)
+	inTime, cancel := context.WithTimeout(ctx, a.creationTimeout())
+	defer cancel()
+	wait := a.waiter(inTime)
+	err = a.cloud.Action.WaitFor(inTime, append(created.NextActions, created.Action)...)
 	if err == nil && attachesLater {
 		attachment := hcloud.ServerAttachToNetworkOpts{Network: a.equipment.Networks[0], IPRange: g.subnet}
 		if err = wait(a.cloud.Server.AttachToNetwork(ctx, created.Server, attachment)); err == nil {
@@ -131,6 +135,13 @@ func (a *autoscaler) createServer(ctx context.Context, g *group) (err error) {
 		return fmt.Errorf("failed to start server %s: %w", options.Name, err)
 	}
 	return nil
+}
+
+// creationTimeout is in whole minutes. Any other text is passed over without a word.
+// The fake's actions are no faster for Speed, so it has a floor.
+func (a *autoscaler) creationTimeout() time.Duration {
+	minutes, _ := strconv.Atoi(a.env["HCLOUD_SERVER_CREATION_TIMEOUT"])
+	return max(5*time.Second, a.scaled(time.Duration(cmp.Or(minutes, 5))*time.Minute))
 }
 
 // findImage takes an ID, a name, or a label selector for the newest snapshot.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"regexp"
 
@@ -58,6 +59,19 @@ func (i Internet) get(address string) ([]byte, error) {
 		return data[:len(data)/2], errors.New(i.Fault)
 	}
 	return data, err
+}
+
+// ServeHTTP gives the images of FactoryHost to a client outside the rescue system.
+func (i Internet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	data, err := i.get("http://" + i.FactoryHost + r.URL.Path)
+	if errors.Is(err, errNotFound) {
+		http.NotFound(w, r)
+		return
+	}
+	if err != nil {
+		w.Header().Set("Content-Length", fmt.Sprint(2*len(data)))
+	}
+	_, _ = w.Write(data)
 }
 
 // decompress returns what it could unpack, even with an error.
