@@ -51,6 +51,7 @@ func autoscalerOf(ctx context.Context, in inferx.Input, job reconcile.Job, crede
 	}
 	plan, err := planAutoscaler(job, credentials, readWorkerPools(in.Get("workerPools"), in.Get("location").TextOr("")), prefix, in.Get("image").TextOr(""), own)
 	plan.Goal.Flags, plan.Image = readFlags(settings), readAutoscalerImage(settings, job.Spec.KubernetesVersion)
+	plan.Env = readAutoscalerEnv(settings)
 	plan.Firewall, plan.SSHKey = in.Get("firewallId").TextOr(""), in.Get("sshKeyId").TextOr("")
 	scaler := readDeployment(ctx, in, len(plan.Goal.Groups) > 0, func(access controllers.Access) controllers.Controller {
 		plan := plan

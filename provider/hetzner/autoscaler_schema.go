@@ -12,6 +12,8 @@ type AutoscalerSettings struct {
 	ScaleDownTrigger      *string  `pulumi:"scaleDownTrigger,optional"`
 	ExtraArgs             []string `pulumi:"extraArgs,optional"`
 	Image                 *string  `pulumi:"image,optional"`
+
+	Env map[string]string `pulumi:"env,optional"`
 }
 
 // Annotate describes the settings.
@@ -21,6 +23,8 @@ func (s *AutoscalerSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.ScaleDownTrigger, "Any text, such as a date. Defaults to none. Changing it to a new text makes that one update delete idle servers down to each pool's `min`, "+
 		"and drain and delete the outdated ones, one at a time. A server is idle if it runs only the pods of DaemonSets.")
 	a.Describe(&s.ExtraArgs, "Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.")
+	a.Describe(&s.Env, "Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). "+
+		"They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.")
 	a.Describe(&s.Image, "The autoscaler's container image, with its tag. Defaults to the release for `kubernetesVersion`, from 1.33 to 1.36. Changing it restarts the autoscaler.")
 }
 

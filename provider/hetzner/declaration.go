@@ -46,6 +46,7 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 	readManagerEnv(in.Get("cloudControllerManager"))
 	checkCSI(in.Get("csi"))
 	readFlags(in.Get("autoscaler"))
+	readAutoscalerEnv(in.Get("autoscaler"))
 	readID(in.Get("snapshotId"))
 	if token, known := in.Get("clusterToken").Text(); known && strings.TrimSpace(token) == "" {
 		in.Get("clusterToken").Failf("it is empty; give a token, or leave it out to use hcloudToken")

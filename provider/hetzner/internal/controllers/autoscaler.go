@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,6 +39,10 @@ func imagesForArch(snapshot string) map[string]string {
 	return map[string]string{"amd64": snapshot, "arm64": snapshot}
 }
 
+// CreationTimeout names the minutes after which the autoscaler deletes a server that has not
+// started. Its own default is 5, and a server can take longer to be filled from a snapshot.
+const CreationTimeout = "HCLOUD_SERVER_CREATION_TIMEOUT"
+
 // Autoscaler is Kubernetes's cluster autoscaler.
 type Autoscaler struct {
 	Access
@@ -48,6 +53,8 @@ type Autoscaler struct {
 	Firewall, SSHKey string
 	// Templates are by the name of the group.
 	Templates map[string]Template
+	// Env goes over the defaults.
+	Env map[string]string
 }
 
 func (Autoscaler) deployment() string { return "cluster-autoscaler" }
@@ -68,9 +75,12 @@ func (a Autoscaler) Objects() ([]map[string]any, error) {
 	for _, group := range a.Goal.Groups {
 		args = append(args, fmt.Sprintf("--nodes=%d:%d:%s:%s:%s", group.Min, group.Max, group.ServerType, group.Location, group.Name))
 	}
+	env := a.environment(map[string]string{"HCLOUD_NETWORK": a.Network, "HCLOUD_FIREWALL": a.Firewall, "HCLOUD_SSH_KEY": a.SSHKey})
+	env[CreationTimeout] = "15"
+	maps.Copy(env, a.Env)
 	return manifest{
 		Access: a.Access, Image: a.Image, Config: string(config), Args: slices.Concat(args, []string(a.Goal.Flags)),
-		Env: a.environment(map[string]string{"HCLOUD_NETWORK": a.Network, "HCLOUD_FIREWALL": a.Firewall, "HCLOUD_SSH_KEY": a.SSHKey}),
+		Env: env,
 	}.objects("cluster-autoscaler.yaml")
 }
 
