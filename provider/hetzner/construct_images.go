@@ -103,9 +103,21 @@ func (c *construction) makeImagesAndBalancer() error {
 	})
 	for name, s := range c.snapshots() {
 		offers := inferx.After(c.ofAllPools(c.layout(texts(offersOf(s.pools)))), c.networkID)
-		c.add(b, imageToken, name, values{"talosVersion": s.version, "schematic": s.schematic, "offers": offers})
+		c.add(b, imageToken, name, with(c.bootedBy(s), values{"talosVersion": s.version, "schematic": s.schematic, "offers": offers}))
 	}
 	return c.run(b)
+}
+
+// bootedBy are the inputs by which an Image knows whether its build can wait.
+func (c *construction) bootedBy(s snapshot) values {
+	var servers []string
+	for _, m := range c.members {
+		if slices.ContainsFunc(s.pools, func(p pool) bool { return p.Name == m.pool.Name }) {
+			servers = append(servers, m.Name)
+		}
+	}
+	autoscaled := slices.ContainsFunc(s.pools, func(p pool) bool { return p.Autoscaled && p.Most() > 0 })
+	return values{"servers": c.ofAllPools(texts(servers)), "autoscaled": c.ofAllPools(c.layout(property.New(autoscaled)))}
 }
 
 // imageNames are those of the Image children, unless one of them is not known.

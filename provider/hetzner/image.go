@@ -23,6 +23,8 @@ type ImageArgs struct {
 	TalosVersion string   `pulumi:"talosVersion"`
 	Schematic    string   `pulumi:"schematic"`
 	Offers       []string `pulumi:"offers"`
+	Servers      []string `pulumi:"servers,optional"`
+	Autoscaled   *bool    `pulumi:"autoscaled,optional"`
 }
 
 // Annotate describes the inputs.
@@ -31,6 +33,8 @@ func (i *ImageArgs) Annotate(a infer.Annotator) {
 	a.Describe(&i.TalosVersion, handed("The Talos release", change))
 	a.Describe(&i.Schematic, handed("The ID of the schematic", change))
 	a.Describe(&i.Offers, handed(describeOffers, "builds a snapshot for an architecture that has none"))
+	a.Describe(&i.Servers, "The names of the servers whose pools boot it. If they all exist, a build for which Hetzner has no server can wait. Defaults to none. Changing them builds nothing.")
+	a.Describe(&i.Autoscaled, "Whether an autoscaled pool boots it, so that its build cannot wait. Defaults to false. Changing it builds nothing.")
 }
 
 func image() infer.InferredResource {
@@ -53,16 +57,30 @@ func image() infer.InferredResource {
 
 func ensureImage(ctx context.Context, c call[Held]) error {
 	build := factory.Build{Talos: inferx.Parse(c.Inputs.Get("talosVersion"), cluster.ParseVersion), Schematic: c.Inputs.Get("schematic").TextOr(""), Platform: platform}
+	source := factory.Client{URL: resources.Factory(ctx), Dial: resources.Env(ctx).Dial}
 	err := c.cloud.EnsureImage(ctx, *c.ref, cloud.Image{
 		Description: "Talos " + build.Talos.String() + " (" + c.ref.Name + ")",
 		Offers:      readOffers(c.Inputs),
 		URL: func(arch string) (string, error) {
 			build := build
 			build.Arch = arch
-			images, err := factory.Locate(resources.Factory(ctx), build)
+			images, err := factory.Locate(source.URL, build)
 			return images.Disk, err
 		},
+		Download: source.Download,
+		Private:  source.URL.User != nil,
+		CanWait:  func(ctx context.Context) bool { return bootsNoServer(ctx, c) },
 	}, inferx.Log(ctx))
 	// One architecture's snapshot may have been made.
 	return inferx.Partial(err)
+}
+
+// bootsNoServer reports whether the update can do without an image. A node is upgraded from
+// its installer, but the autoscaler may order a server at any time, and the old snapshot goes.
+func bootsNoServer(ctx context.Context, c call[Held]) bool {
+	if autoscaled, _ := c.Inputs.Get("autoscaled").Bool(); autoscaled {
+		return false
+	}
+	existing, err := c.cloud.OwnServers(ctx, c.ref.Owner)
+	return err == nil && len(without(readTexts(c.Inputs.Get("servers")), existing)) == 0
 }

@@ -125,6 +125,9 @@ func (o object[S, P]) Update(ctx context.Context, req inferx.Request[S]) (inferx
 	if held.Pending = err != nil; c.ref.ID != 0 {
 		held.CloudID = strconv.FormatInt(c.ref.ID, 10)
 	}
+	if errors.Is(err, cloud.ErrPostponed) {
+		err = nil
+	}
 	if held.CloudID != "" || req.OldInputs.Get("name").IsSet() {
 		err = inferx.Partial(err)
 	}

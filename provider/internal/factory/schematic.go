@@ -1,5 +1,5 @@
 // Package factory knows the Talos Image Factory: the ID of a schematic, the
-// places of its images, and the one call that registers it.
+// places of its images, and the calls that register it and download them.
 package factory
 
 import (

@@ -1,11 +1,9 @@
 package cloud
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -36,6 +34,10 @@ func (b builder) run(ctx context.Context) error {
 	defer cancel()
 	if err := b.clear(ctx); err != nil {
 		return errors.Join(failure, fmt.Errorf("the temporary server may still bill, until the next `pulumi up` or `pulumi destroy`: %w", err))
+	}
+	if errors.As(failure, new(noServer)) && b.image.CanWait != nil && b.image.CanWait(ctx) {
+		b.report.Warn("This update boots no server, and goes on without a snapshot that the next one will try again to build. It could not " + failure.Error() + ".")
+		return ErrPostponed
 	}
 	return failure
 }
@@ -117,44 +119,4 @@ func (b builder) build(ctx context.Context) error {
 		Labels: merged(b.snapshot.labels(), map[string]string{imageLabel: b.snapshot.Name}),
 	})
 	return b.finish(ctx)(taken.Action, nil, err)
-}
-
-// order creates the server, stopped. A snapshot fits only disks as large as the
-// one that it came from, so the smallest type with capacity is taken.
-func (b builder) order(ctx context.Context, keys []*hcloud.SSHKey) (*hcloud.Server, error) {
-	types, err := b.allServerTypes(ctx)
-	if err != nil {
-		return nil, err
-	}
-	types = slices.DeleteFunc(slices.Clone(types), func(t *hcloud.ServerType) bool {
-		sold, _ := soldIn(t, b.need.location)
-		return !sold || t.Architecture != b.need.Architecture || t.Disk > b.need.Disk
-	})
-	slices.SortFunc(types, func(a, b *hcloud.ServerType) int {
-		return cmp.Or(cmp.Compare(a.Disk, b.Disk), cmp.Compare(a.Memory, b.Memory), cmp.Compare(a.ID, b.ID))
-	})
-	// The system on its disk never boots, so any will do.
-	systems, err := b.api.Image.AllWithOpts(ctx, hcloud.ImageListOpts{
-		ListOpts: labelled(""), Type: []hcloud.ImageType{hcloud.ImageTypeSystem}, Architecture: []hcloud.Architecture{b.need.Architecture},
-	})
-	if err != nil {
-		return nil, err
-	}
-	if len(types) == 0 || len(systems) == 0 {
-		return nil, fmt.Errorf("%s offers no server as small as a %s to build it on; change that serverType, or give snapshotId", b.need.location, b.need.Name)
-	}
-	for _, serverType := range types {
-		var server *hcloud.Server
-		server, err = b.createServer(ctx, hcloud.ServerCreateOpts{
-			Name: b.ref.Name, Labels: b.ref.labels(), ServerType: serverType, Location: &hcloud.Location{Name: b.need.location},
-			Image: systems[0], SSHKeys: keys, StartAfterCreate: new(false),
-		})
-		if !noCapacity(err) {
-			return server, err
-		}
-		if err := discard(ctx, b.servers(), b.ref); err != nil {
-			return nil, err
-		}
-	}
-	return nil, err
 }

@@ -41,11 +41,15 @@ func (c *Client) allServerTypes(ctx context.Context) ([]*hcloud.ServerType, erro
 	})
 }
 
-func (c *Client) location(ctx context.Context, name string) (*hcloud.Location, error) {
-	locations, err := c.locations.get(func() ([]*hcloud.Location, error) {
+func (c *Client) allLocations(ctx context.Context) ([]*hcloud.Location, error) {
+	return c.locations.get(func() ([]*hcloud.Location, error) {
 		locations, err := c.api.Location.AllWithOpts(ctx, hcloud.LocationListOpts{ListOpts: labelled("")})
 		return locations, explain("list the locations", err)
 	})
+}
+
+func (c *Client) location(ctx context.Context, name string) (*hcloud.Location, error) {
+	locations, err := c.allLocations(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,11 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 
@@ -23,7 +25,16 @@ type Image struct {
 	Offers []Offer
 	// URL locates the compressed disk image for amd64 or arm64.
 	URL func(arch string) (string, error)
+	// Download opens such a URL from here, for a rescue system that cannot.
+	Download func(ctx context.Context, url string) (io.ReadCloser, error)
+	// Private is set if only Download can, since the factory takes a password.
+	Private bool
+	// CanWait, if set, reports whether nothing will boot the image in this update.
+	CanWait func(ctx context.Context) bool
 }
+
+// ErrPostponed says that work is left for the next update, and that this one can go on.
+var ErrPostponed = errors.New("it is left for the next update")
 
 // Selector finds the snapshots of the image that ref names.
 func Selector(ref Ref) string { return ownedBy(ref.Owner) + "," + imageLabel + "=" + ref.Name }
@@ -50,7 +61,7 @@ func (c *Client) findImage(ctx context.Context, source string, arch hcloud.Archi
 	}
 	image, err := c.snapshotFor(ctx, source, arch)
 	if err == nil && image == nil {
-		err = errors.New("the cluster's Talos snapshot has been deleted; run `pulumi up --refresh` to build it again")
+		err = errors.New("the cluster's Talos snapshot has been deleted, or could not be built; run `pulumi up --refresh` to build it")
 	}
 	return image, err
 }
@@ -104,7 +115,8 @@ func (c *Client) CheckSnapshot(ctx context.Context, id int64, offers []Offer) er
 	return err
 }
 
-// EnsureImage builds the snapshots that are missing.
+// EnsureImage builds the snapshots that are missing. It fails with ErrPostponed if
+// its only fault is that there was no server to build one that can wait.
 func (c *Client) EnsureImage(ctx context.Context, ref Ref, image Image, report Reporter) error {
 	needs, err := c.needsOf(ctx, image.Offers)
 	if err != nil {
@@ -116,10 +128,15 @@ func (c *Client) EnsureImage(ctx context.Context, ref Ref, image Image, report R
 		b.ref = Ref{Name: ref.Name + "-" + string(arch), Owner: ref.Owner, Token: ref.Token}
 		go func() { outcomes <- safely.Call(func() error { return b.run(ctx) }) }()
 	}
+	var postponed error
 	for range needs {
-		err = errors.Join(err, <-outcomes)
+		if outcome := <-outcomes; errors.Is(outcome, ErrPostponed) {
+			postponed = outcome
+		} else {
+			err = errors.Join(err, outcome)
+		}
 	}
-	return err
+	return cmp.Or(err, postponed)
 }
 
 // ReadImage reports whether every snapshot that the offers need still exists.
