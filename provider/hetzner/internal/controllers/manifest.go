@@ -70,6 +70,12 @@ func (m manifest) Tolerations() []corev1.Toleration {
 	return tolerations
 }
 
+// TolerationsBeforeCNI let a pod on the host's network start on a node that has no
+// CNI yet. The user's CNI may itself wait for that pod to initialize the node.
+func (m manifest) TolerationsBeforeCNI() []corev1.Toleration {
+	return append(m.Tolerations(), corev1.Toleration{Key: corev1.TaintNodeNotReady, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoSchedule})
+}
+
 func (m manifest) objects(file string) ([]map[string]any, error) {
 	var text strings.Builder
 	if err := templates.ExecuteTemplate(&text, file, m); err != nil {

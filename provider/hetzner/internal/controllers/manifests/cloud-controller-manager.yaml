@@ -48,7 +48,7 @@ spec:
       hostNetwork: true
       dnsPolicy: Default
       nodeSelector: { node-role.kubernetes.io/control-plane: "" }
-      tolerations: {{ json .Tolerations }}
+      tolerations: {{ json .TolerationsBeforeCNI }}
       containers:
         - name: hcloud-cloud-controller-manager
           image: {{ json .Image }}
