@@ -147,7 +147,7 @@ func TestARollThatWouldOverfillTheNetworkCreatesNoServer(t *testing.T) {
 	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
 	e.slots = make(chan struct{}, 64)
 	require.NoError(t, e.up(snapshot, `workerPools: {a: {count: 50, serverType: cx23}}`))
-	require.ErrorContains(t, e.up(snapshot, `workerPools: {a: {count: 50, serverType: cx33}}`), "holds 51 servers, and 50 more would pass Hetzner's limit of 100")
+	require.ErrorContains(t, e.up(snapshot, `workerPools: {a: {count: 50, serverType: cx33}}`), "holds 52 servers and load balancers, and 50 more would pass Hetzner's limit of 100")
 	require.Len(t, cloud.Held()["servers"], 51)
 }
 

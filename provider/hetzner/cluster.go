@@ -33,7 +33,7 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 			"and a replacement of that resource would build a second cluster. Remove the option; to keep the servers in a destroy, set onDestroy to leave")
 	}
 
-	c := &construction{declaration: d, parent: parent, unknown: d.unknownLayout()}
+	c := &construction{declaration: d, parent: parent, unknown: d.unknownLayout(), token: clientOf(ctx).Token}
 	secrets, err := resources.ConstructSecrets(parent, in, d.spec)
 	if err != nil {
 		return property.Map{}, err
@@ -42,15 +42,15 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 	if err := c.makeAnchor(); err != nil {
 		return property.Map{}, err
 	}
-	sessionOf(ctx).seen.declare(c.prefix, c.serverNames())
+	sessionOf(ctx).seen.declare(c.prefix, append(c.serverNames(), c.routeNames()...))
 	if images, known := c.imageNames(); known {
 		sessionOf(ctx).seen.declareImages(c.prefix, images)
 	}
-	stages := []func() error{c.makeGround, c.makePlaces, c.makeSweep, c.makeImagesAndBalancer, c.makeServers}
+	stages := []func() error{c.makeGround, c.makePlaces, c.makeSweep, c.makeNAT, c.makeImagesAndBalancer, c.makeServers}
 	if c.unknown != "" {
 		inferx.Log(ctx).Warn(c.unknown + " is not known yet, and it decides which servers the cluster has. This preview keeps those that exist. " +
 			"`pulumi up` waits for the value, and may then create servers, or drain and delete some.")
-		stages = []func() error{c.makeGround, c.makeSweep, c.recallServers, c.makePlaces, c.makeImagesAndBalancer, c.makeServers}
+		stages = []func() error{c.makeGround, c.makeSweep, c.recallServers, c.makePlaces, c.makeNAT, c.makeImagesAndBalancer, c.makeServers}
 	}
 	for _, stage := range stages {
 		if err := stage(); err != nil {
@@ -70,6 +70,9 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 		return property.Map{}, err
 	}
 	pools, err := c.makeControllers(inferx.NewInput(property.NewMap(with(settings, values{"secretsYaml": outputs.Get("secretsYaml")}))), nodes)
+	for name, address := range with(values{"natAddress": c.natAddress, "sharedIp": c.sharedIP()}) {
+		outputs = outputs.Set(name, address)
+	}
 	return outputs.Set("servers", c.serverInfos()).Set("networkId", c.networkID).Set("autoscaledPools", pools), err
 }
 

@@ -24,7 +24,7 @@ func (c *ClusterArgs) Annotate(a infer.Annotator) {
 	a.Describe(&c.KubernetesEndpoint, "Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. "+
 		"Defaults to the load balancer's private address. Changing it updates every node's config; service account tokens stay valid.")
 	a.Describe(&c.KubeconfigEndpoint, "Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. "+
-		"Defaults to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. "+
+		"Defaults to the control planes' `sharedIp`, else to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. "+
 		"Changing it updates the control planes' configs and the `kubeconfig`.")
 	a.Describe(&c.Schematic, "The ID of the Image Factory schematic to install, which fixes the system extensions. "+
 		"Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.")
@@ -57,7 +57,7 @@ const (
 	describeLocation = "The cluster's Hetzner location, such as `fsn1`. Required. " +
 		"Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are."
 	describeAccess = "Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. " +
-		"Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses."
+		"A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses."
 	describeFirewall = "The firewall on every server's public side, in force before the first boot. Required, unless `access` is private. Changing it updates the rules in place."
 	describeBalancer = "The load balancer of the Kubernetes API. Defaults to an `lb11` with round robin. Changing it updates the load balancer in place."
 	describeScaler   = "Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers."
@@ -94,12 +94,16 @@ type ClusterOutputs struct {
 	Servers         map[string]ServerInfo     `pulumi:"servers" state:"omit"`
 	NetworkID       string                    `pulumi:"networkId"`
 	AutoscaledPools map[string]AutoscaledPool `pulumi:"autoscaledPools" state:"omit"`
+	NATAddress      string                    `pulumi:"natAddress,optional"`
+	SharedIP        string                    `pulumi:"sharedIp,optional"`
 }
 
 // Annotate describes the outputs.
 func (c *ClusterOutputs) Annotate(a infer.Annotator) {
 	a.Describe(&c.Servers, "The servers of the pools that have a `count`, by name, which is also that of the node.")
 	a.Describe(&c.NetworkID, "The ID of the cluster's network.")
+	a.Describe(&c.NATAddress, "The public address of the gateway, if the provider runs one.")
+	a.Describe(&c.SharedIP, "The address that the control planes share, if they have `sharedIp`.")
 	a.Describe(&c.AutoscaledPools, describeAutoscaled+" After a `pulumi refresh` it follows on the next `pulumi up`.")
 }
 
@@ -123,7 +127,7 @@ func (s *ServerInfo) Annotate(a infer.Annotator) {
 	a.Describe(&s.Index, "Its number in the pool, from 1, as `exclude` takes it.")
 	a.Describe(&s.ServerType, "Its server type.")
 	a.Describe(&s.Location, "Its location.")
-	a.Describe(&s.PublicAddress, "Its public IPv4 address.")
+	a.Describe(&s.PublicAddress, "Its public IPv4 address, or empty.")
 	a.Describe(&s.PrivateAddress, "Its address in the cluster's network.")
 	a.Describe(&s.FloatingIP, "Its floating IP, if its pool has them.")
 }

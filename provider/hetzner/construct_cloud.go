@@ -28,6 +28,10 @@ type construction struct {
 	members       []member
 
 	secretsYAML, sshKeyID, networkID, firewallID property.Value
+	// natAddress is the public one of the gateway, if the provider runs one.
+	natAddress property.Value
+	// token is the provider's, for Hetzner's API.
+	token string
 
 	mu       sync.Mutex
 	children map[childKey]inferx.Child
@@ -50,7 +54,7 @@ func (c *construction) output(token, name, output string) property.Value {
 type batch map[childKey]values
 
 // droppable are the children that an ordinary update may delete.
-var droppable = []string{serverToken, placementGroupToken, floatingIPToken, assignmentToken, imageToken, firewallToken}
+var droppable = []string{serverToken, placementGroupToken, floatingIPToken, assignmentToken, imageToken, firewallToken, gatewayToken, routeToken}
 
 // add takes a child that stands for something in the cloud. Each comes after the Anchor.
 func (c *construction) add(b batch, token, name string, inputs values) {
@@ -105,6 +109,9 @@ func (c *construction) serverNames() []string {
 	var names []string
 	for _, m := range c.members {
 		names = append(names, m.Name)
+	}
+	if gateway, _, _ := c.gateway(); gateway != "" {
+		names = append(names, gateway)
 	}
 	return names
 }
@@ -188,6 +195,7 @@ func (c *construction) makeGround() error {
 // makePlaces makes the servers' placement groups and floating IPs.
 func (c *construction) makePlaces() error {
 	b := batch{}
+	c.addSharedIP(b)
 	for _, m := range c.members {
 		c.add(b, placementGroupToken, m.PlacementGroup, nil)
 		if m.FloatingIP != "" {
@@ -215,6 +223,9 @@ func (c *construction) makeSweep() error {
 		if address, made := c.children[childKey{floatingIPToken, m.FloatingIP}]; made {
 			floatingIPs, ground = append(floatingIPs, m.FloatingIP), append(ground, address.Output("cloudId"))
 		}
+	}
+	if address, made := c.children[childKey{floatingIPToken, fleet.SharedIP(c.prefix)}]; made {
+		floatingIPs, ground = append(floatingIPs, fleet.SharedIP(c.prefix)), append(ground, address.Output("cloudId"))
 	}
 	shaping := values{"autoscaler": c.in.Get("autoscaler").Value(), "cloudControllerManager": c.in.Get("cloudControllerManager").Value()}
 	shaping["csi"] = c.in.Get("csi").Value()
@@ -254,6 +265,9 @@ func (c *construction) makeServers() error {
 		inputs["role"] = inferx.After(inputs["role"], c.output(loadBalancerToken, c.prefix, "cloudId"))
 		if m.FloatingIP != "" {
 			inputs["role"] = inferx.After(inputs["role"], c.output(floatingIPToken, m.FloatingIP, "cloudId"))
+		}
+		if m.pool.Private {
+			inputs["publicIp"] = inferx.After(c.layout(property.New(false)), c.router)
 		}
 		c.add(b, serverToken, m.Name, inputs)
 	}

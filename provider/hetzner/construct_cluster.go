@@ -13,6 +13,8 @@ func (c *construction) settings() values {
 	private := c.output(loadBalancerToken, c.prefix, "privateAddress")
 	defaults := values{"kubernetesEndpoint": private, "kubeconfigEndpoint": inferx.Unknown}
 	switch access := c.in.Get("access"); {
+	case !c.sharedIP().IsNull():
+		defaults["kubeconfigEndpoint"] = c.sharedIP()
 	case c.publicBalancer().IsComputed():
 	case c.balancerIsPublic():
 		defaults["kubeconfigEndpoint"] = c.output(loadBalancerToken, c.prefix, "publicAddress")
@@ -26,7 +28,7 @@ func (c *construction) settings() values {
 
 // dialled is the address at which the provider reaches a server.
 func (c *construction) dialled(m member) property.Value {
-	if isPrivate(c.in.Get("access")) {
+	if m.pool.Private || isPrivate(c.in.Get("access")) {
 		return c.output(serverToken, m.Name, "privateAddress")
 	}
 	return c.output(serverToken, m.Name, "publicAddress")
@@ -41,6 +43,9 @@ func (c *construction) nodes() property.Value {
 		}
 		if c.traits[m.pool.Name].renamed {
 			extra = append(extra, providerIDPatch(c.output(serverToken, m.Name, "cloudId")))
+		}
+		if m.pool.Role() == cluster.ControlPlane && c.sharesIP() {
+			extra = append(extra, c.sharedIPPatch())
 		}
 		nodes[m.Name] = property.New(with(values{
 			"role": property.New(string(m.pool.Role())), "address": c.dialled(m),

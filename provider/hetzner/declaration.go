@@ -22,6 +22,8 @@ type declaration struct {
 	spec  cluster.Spec
 	home  string
 	pools []pool
+	// router is the next hop of servers with no public address, once the route is made.
+	router property.Value
 
 	// The rest depends on the patches, and is read from a rendered config.
 
@@ -53,7 +55,10 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 	}
 	d.checkInstaller()
 	d.checkTalos()
+	d.checkNAT()
+	d.checkPrivatePools()
 	warnings := append(checkFirewall(in), d.checkAutoscaling()...)
+	warnings = append(warnings, d.checkCapacity()...)
 	warnings = append(warnings, d.tryConfigs(job)...)
 	for _, warning := range warnings {
 		inferx.Log(ctx).Warn(warning)
@@ -186,6 +191,7 @@ func (d declaration) unknownLayout() string {
 			deciding = append(deciding, p.in.Get(field))
 		}
 	}
+	deciding = append(deciding, d.in.Get("nat").Get("serverType"), d.in.Get("nat").Get("location"), d.in.Get("controlPlane").Get("sharedIp"))
 	for _, whole := range []string{"workerPools", "network", "firewall"} {
 		if d.in.Get(whole).IsUnknown() {
 			return whole

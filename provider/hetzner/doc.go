@@ -7,6 +7,7 @@
 //	Network, Firewall
 //	PlacementGroup, FloatingIp
 //	Sweep
+//	NatGateway, NatRoute
 //	Image, LoadBalancer
 //	Server
 //	Intent, ClusterNodes
@@ -22,6 +23,7 @@ import "github.com/pulumi/pulumi-go-provider/infer"
 func Children() []infer.InferredResource {
 	return []infer.InferredResource{
 		anchor(), network(), firewall(), placementGroup(), floatingIP(), sweep(), image(), loadBalancer(), server(),
+		natGateway(), natRoute(),
 		floatingIPAssignment(), cloudControllerManager(), autoscaler(),
 	}
 }

@@ -223,7 +223,7 @@ func (e *engine) destroy() error { return e.delete(e.start(e.ctx), func(*saved) 
 
 // deletionOrder is that of the children's dependencies, which the tests through
 // the CLI leave to Pulumi.
-var deletionOrder = []string{"Autoscaler", "FloatingIpAssignment", "Server", "Image", "LoadBalancer", "Sweep", "FloatingIp", "PlacementGroup", "Firewall", "Network", "Anchor"}
+var deletionOrder = []string{"Autoscaler", "FloatingIpAssignment", "Server", "NatRoute", "NatGateway", "Image", "LoadBalancer", "Sweep", "FloatingIp", "PlacementGroup", "Firewall", "Network", "Anchor"}
 
 func (e *engine) delete(server integration.Server, goes func(*saved) bool) error {
 	for _, kind := range deletionOrder {

@@ -22,10 +22,10 @@ type NetworkSettings struct {
 
 // Annotate describes the settings.
 func (n *NetworkSettings) Annotate(a infer.Annotator) {
-	a.Describe(&n, "A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.")
+	a.Describe(&n, "A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers and load balancers.")
 	a.Describe(&n.IPRange, "A private IPv4 range of /24 or larger. Servers get addresses in its first /24, which must be clear of the pod and service subnets. "+
 		"Defaults to `10.0.0.0/16`. It is write-once: changing it is an error.")
-	a.Describe(&n.ID, "The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. "+
+	a.Describe(&n.ID, "The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. "+
 		"Defaults to none. It is write-once: changing it is an error.")
 }
 

@@ -73,6 +73,8 @@ type object[S any, P holder[S]] struct {
 	noun string
 	// wanted gives what the inputs mean, in so far as a change needs an update.
 	wanted func(in inferx.Input) any
+	// refuse, if set, may object to a create or an update, in its preview too.
+	refuse func(ctx context.Context, c call[S]) error
 	// preview, if set, clears the outputs that the update may change.
 	preview func(ctx context.Context, c call[S])
 	ensure  func(ctx context.Context, c call[S]) error
@@ -115,6 +117,11 @@ func (o object[S, P]) Create(ctx context.Context, req inferx.Request[S]) (inferx
 
 func (o object[S, P]) Update(ctx context.Context, req inferx.Request[S]) (inferx.Response[S], error) {
 	c, held := o.call(ctx, &req), P(&req.State).held()
+	if o.refuse != nil {
+		if err := o.refuse(ctx, c); err != nil {
+			return inferx.Response[S]{}, err
+		}
+	}
 	if req.Preview {
 		if o.preview != nil {
 			o.preview(ctx, c)

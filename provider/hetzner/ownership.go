@@ -88,7 +88,7 @@ func secretsAmong(in inferx.Input) *pki.Secrets {
 // presenceAt says who answers at a server's address, from the TLS handshake alone.
 func presenceAt(ctx context.Context, in inferx.Input, addresses cloud.Addresses) cluster.Presence {
 	address := cluster.Address{Host: addresses.Public}
-	if isPrivate(in.Get("access")) {
+	if addresses.Public == "" || isPrivate(in.Get("access")) {
 		address.Host = addresses.Private
 	}
 	credentials, err := secretsAmong(in).TalosClient("", time.Now(), time.Hour)

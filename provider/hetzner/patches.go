@@ -19,7 +19,8 @@ const (
 	// The platform configures the public link, but not the private one.
 	privateLinkPatch = "{apiVersion: v1alpha1, kind: LinkConfig, name: eth1, up: true}\n---\n{apiVersion: v1alpha1, kind: DHCPv4Config, name: eth1}"
 	// Flannel would take the link of the default route, where the firewall stops it.
-	flannelPatch       = "{cluster: {network: {cni: {name: flannel, flannel: {extraArgs: [--iface=eth1]}}}}}"
+	// It takes the first of these that exists: a server with no public address has only eth0.
+	flannelPatch       = "{cluster: {network: {cni: {name: flannel, flannel: {extraArgs: [--iface=eth1, --iface=eth0]}}}}}"
 	cloudProviderPatch = "{cluster: {externalCloudProvider: {enabled: true}}}"
 	// The platform's hostname, which is the server's name, goes over an automatic
 	// one. Only control planes apply manifests, and user data has little room.
@@ -34,7 +35,7 @@ type fitting struct {
 
 // fittings lists those that every node of a pool gets.
 func (d declaration) fittings(p pool) []fitting {
-	list := []fitting{{"network", property.New(privateLinkPatch)}}
+	list := d.linkFittings(p)
 	if managerIsEnabled(d.in.Get("cloudControllerManager")) || d.traits[p.Name].awaitsOwnManager {
 		list = append(list, fitting{"cloudControllerManager", property.New(cloudProviderPatch)})
 	}

@@ -60,6 +60,8 @@ func (p *PoolSettings) Annotate(a infer.Annotator) {
 type ControlPlane struct {
 	PoolSettings
 	Count int `pulumi:"count"`
+
+	SharedIP *bool `pulumi:"sharedIp,optional"`
 }
 
 const countChange = "Changing it adds or removes only the highest-numbered servers."
@@ -68,6 +70,8 @@ const countChange = "Changing it adds or removes only the highest-numbered serve
 func (c *ControlPlane) Annotate(a infer.Annotator) {
 	a.Describe(&c, "The pool of control planes.")
 	a.Describe(&c.Count, "How many control planes there are. Three survive the loss of one. Required. "+countChange)
+	a.Describe(&c.SharedIP, "Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. "+
+		"Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.")
 }
 
 // WorkerPool is a pool of workers.
@@ -106,7 +110,7 @@ type pool struct {
 }
 
 // layoutFields decide which servers a pool has.
-var layoutFields = []string{"count", "autoscale", "serverType", "locations", "floatingIp", "exclude"}
+var layoutFields = []string{"count", "autoscale", "serverType", "locations", "floatingIp", "publicIp", "exclude"}
 
 func (p pool) layoutHas(mark func(inferx.Input) bool) bool {
 	return slices.ContainsFunc(layoutFields, func(field string) bool { return mark(p.in.Get(field)) })
@@ -158,6 +162,7 @@ func readPool(in inferx.Input, name, home string) pool {
 		Min:        readSize(in.Get("autoscale").Get("min")), Max: readSize(in.Get("autoscale").Get("max")),
 	}}
 	p.template.Role = p.Role()
+	p.Private = lacksPublicIP(in)
 	p.FloatingIP, _ = in.Get("floatingIp").Bool()
 	for _, item := range in.Get("locations").Items() {
 		location := inferx.Parse(item, parseName)

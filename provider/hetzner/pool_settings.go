@@ -75,7 +75,11 @@ func poolFaults(ctx context.Context, in inferx.Input) (faults, warnings []string
 			}
 			return lines
 		}
-		verdict := settings.Judge(settings.Case{Want: config, Machine: autoscaledServer})
+		machine := *autoscaledServer
+		if p.Private {
+			machine.Links = machine.Links[:1]
+		}
+		verdict := settings.Judge(settings.Case{Want: config, Machine: &machine})
 		for _, argument := range config.Arguments {
 			if removal, gone := removed.Argument(argument, spec.KubernetesVersion); gone {
 				verdict.Refusals = append(verdict.Refusals, removal.Words(argument, config.Hides(argument.Path))+" would not start. Take it out of the patch that sets it.")

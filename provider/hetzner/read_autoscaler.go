@@ -64,6 +64,7 @@ func planAutoscaler(job reconcile.Job, credentials cluster.Credentials, pools []
 	var errs []error
 	for _, p := range pools {
 		for _, group := range p.Groups(prefix) {
+			plan.Private = p.Private
 			node := p.template
 			node.TalosVersion = resources.ReadOwnTalosVersion(p.in, spec)
 			node.InstallDisk, node.Labels = "/dev/sda", map[string]string{autoscale.GroupLabel: group.Name}

@@ -24,6 +24,7 @@ type ServerArgs struct {
 	PlacementGroupID string  `pulumi:"placementGroupId"`
 	NetworkID        string  `pulumi:"networkId"`
 	Access           *string `pulumi:"access,optional"`
+	PublicIP         *bool   `pulumi:"publicIp,optional"`
 	SecretsYAML      *string `pulumi:"secretsYaml,optional" provider:"secret"`
 }
 
@@ -36,6 +37,7 @@ func (s *ServerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.Location, handed("Its location", onlyAtCreation))
 	a.Describe(&s.PlacementGroupID, handed("Its placement group", onlyAtCreation))
 	a.Describe(&s.NetworkID, handed("The cluster's network", "attaches the server to the other"))
+	a.Describe(&s.PublicIP, "Whether it has public addresses, and with them a firewall. Defaults to true. Changing it "+onlyAtCreation+".")
 	a.Describe(&s.Access, describeAccess)
 	a.Describe(&s.SecretsYAML, "Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.")
 }
@@ -64,6 +66,7 @@ func server() infer.InferredResource {
 		noun:   "server",
 		wanted: func(in inferx.Input) any { return []int64{readID(in.Get("networkId")), readID(in.Get("firewallId"))} },
 		ensure: ensureServer,
+		refuse: checkReachable,
 		read: func(ctx context.Context, c serverCall) (bool, error) {
 			addresses, same, err := c.cloud.ReadServer(ctx, *c.ref, wantedServer(c.Inputs))
 			if same && c.State.PrivateAddress != "" {
@@ -81,6 +84,7 @@ func wantedServer(in inferx.Input) cloud.Server {
 	return cloud.Server{
 		Offer: cloud.Offer{ServerType: in.Get("serverType").TextOr(""), Location: in.Get("location").TextOr("")},
 		Role:  cluster.Role(in.Get("role").TextOr("")), Image: in.Get("image").TextOr(""), SSHKey: readID(in.Get("sshKeyId")),
+		Private: lacksPublicIP(in),
 		Network: readID(in.Get("networkId")), Firewall: readID(in.Get("firewallId")), PlacementGroup: readID(in.Get("placementGroupId")),
 	}
 }

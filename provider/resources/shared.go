@@ -15,6 +15,11 @@ import (
 // Env is how a call reaches machines and the user.
 func Env(ctx context.Context) reconcile.Env { return envOf(ctx) }
 
+// HasProxy reports whether the provider was given a proxy of its own.
+func HasProxy(ctx context.Context) bool {
+	return setting(configOf(ctx).Proxy, "TALOS_NATIVE_PROXY") != ""
+}
+
 // Factory is the configured Image Factory.
 func Factory(ctx context.Context) *url.URL { return configOf(ctx).factory }
 

@@ -82,6 +82,9 @@ func (c *Client) removeFirewall(ctx context.Context, firewall *hcloud.Firewall) 
 
 // swapFirewall puts a server behind a firewall before it takes away the former one.
 func (c *Client) swapFirewall(ctx context.Context, server *hcloud.Server, former, wanted int64) error {
+	if !takesFirewall(server) {
+		return nil
+	}
 	target := []hcloud.FirewallResource{{Type: hcloud.FirewallResourceTypeServer, Server: &hcloud.FirewallResourceServer{ID: server.ID}}}
 	if !guards(server, wanted) {
 		err := c.finishAll(ctx)(c.api.Firewall.ApplyResources(ctx, &hcloud.Firewall{ID: wanted}, target))
@@ -93,6 +96,11 @@ func (c *Client) swapFirewall(ctx context.Context, server *hcloud.Server, former
 		return nil
 	}
 	return c.finishAll(ctx)(c.api.Firewall.RemoveResources(ctx, &hcloud.Firewall{ID: former}, target))
+}
+
+// takesFirewall reports whether a server has a public side.
+func takesFirewall(server *hcloud.Server) bool {
+	return !server.PublicNet.IPv4.IsUnspecified() || !server.PublicNet.IPv6.IsUnspecified()
 }
 
 func guards(server *hcloud.Server, firewall int64) bool {

@@ -11,7 +11,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 )
 
-// NetworkCapacity is the most servers that a network holds.
+// NetworkCapacity is the most servers and load balancers that a network holds.
 const NetworkCapacity = 100
 
 func (c *Client) networks() kind[hcloud.Network] {
@@ -114,21 +114,28 @@ func namesOf[T any](ctx context.Context, k kind[T], stubs []*T) ([]string, error
 	return names, nil
 }
 
-// CheckRoom reports whether the declared servers fit in a network beside those
-// that it holds now, which leave only after the new ones have joined.
+// CheckRoom reports whether the declared servers and the cluster's load balancer fit in a
+// network beside what it holds now. Old servers leave only after the new ones have joined.
 func (c *Client) CheckRoom(ctx context.Context, networkID int64, owner string, declared []string) error {
 	network, _, err := c.api.Network.GetByID(ctx, networkID)
-	if err != nil || network == nil || len(network.Servers)+len(declared) <= NetworkCapacity {
+	if err != nil || network == nil || len(network.Servers)+len(network.LoadBalancers)+len(declared) < NetworkCapacity {
 		return explain("read the network", err)
 	}
 	existing, err := c.OwnServers(ctx, owner)
 	if err != nil {
 		return err
 	}
-	added := slices.DeleteFunc(slices.Clone(declared), func(name string) bool { return slices.Contains(existing, name) })
-	if len(network.Servers)+len(added) > NetworkCapacity {
-		return fmt.Errorf("network %s holds %d servers, and %d more would pass Hetzner's limit of %d. Old servers leave only after the new ones have joined, "+
-			"so change one pool at a time, or lower a count first. No server was created", network.Name, len(network.Servers), len(added), NetworkCapacity)
+	balancers, err := c.loadBalancers().list(ctx, labelled(ownedBy(owner)))
+	if err != nil {
+		return explain("list the cluster's load balancers", err)
+	}
+	added := len(slices.DeleteFunc(slices.Clone(declared), func(name string) bool { return slices.Contains(existing, name) }))
+	if len(balancers) == 0 {
+		added++
+	}
+	if held := len(network.Servers) + len(network.LoadBalancers); held+added > NetworkCapacity {
+		return fmt.Errorf("network %s holds %d servers and load balancers, and %d more would pass Hetzner's limit of %d. Old servers leave only after the new ones have joined, "+
+			"so change one pool at a time, or lower a count first. No server was created", network.Name, held, added, NetworkCapacity)
 	}
 	return nil
 }

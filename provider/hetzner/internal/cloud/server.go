@@ -21,6 +21,8 @@ type Server struct {
 	// Image is a snapshot's ID, or a label selector. It matters only at creation.
 	Image                                     string
 	SSHKey, Network, Firewall, PlacementGroup int64
+	// Private gives it no public address, and so no firewall.
+	Private bool
 	// FormerFirewall is taken off the server, if it is another.
 	FormerFirewall int64
 	// Start powers on a server that is off. It is for one that has never run:
@@ -61,13 +63,17 @@ func (c *Client) EnsureServer(ctx context.Context, ref *Ref, want Server) (addre
 		if err != nil {
 			return nil, err
 		}
-		return c.createServer(ctx, hcloud.ServerCreateOpts{
+		options := hcloud.ServerCreateOpts{
 			Name: ref.Name, Labels: merged(ref.labels(), map[string]string{roleLabel: string(want.Role)}),
 			ServerType: serverType, Location: &hcloud.Location{Name: want.Location}, Image: image,
 			SSHKeys: []*hcloud.SSHKey{{ID: want.SSHKey}}, Networks: []*hcloud.Network{{ID: want.Network}},
 			Firewalls:      []*hcloud.ServerCreateFirewall{{Firewall: hcloud.Firewall{ID: want.Firewall}}},
 			PlacementGroup: &hcloud.PlacementGroup{ID: want.PlacementGroup},
-		})
+		}
+		if want.Private {
+			options.PublicNet, options.Firewalls = &hcloud.ServerCreatePublicNet{}, nil
+		}
+		return c.createServer(ctx, options)
 	}, func(*hcloud.Server) error {
 		server, err := c.settledServer(ctx, *ref)
 		if err != nil {
@@ -135,7 +141,7 @@ func (c *Client) ReadServer(ctx context.Context, ref Ref, want Server) (addresse
 		return addresses, false, err
 	}
 	addresses = addressesOf(server, want.Network)
-	return addresses, addresses.Private != "" && guards(server, want.Firewall), nil
+	return addresses, addresses.Private != "" && (!takesFirewall(server) || guards(server, want.Firewall)), nil
 }
 
 // DeleteServer deletes a server, unless the guard objects to the machine at its

@@ -29,6 +29,10 @@ func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Repo
 	if err != nil {
 		return err
 	}
+	// Only while the gateway exists does a route in the user's network show as ours.
+	if err := c.withdrawRoute(ctx, anchor.Owner, scope.Network); err != nil {
+		return err
+	}
 	// The controllers run on control planes, so these go first.
 	if err := errors.Join(c.servers().sweep(ctx, anchor.Owner), c.loadBalancers().sweep(ctx, anchor.Owner)); err != nil {
 		return err

@@ -51,6 +51,8 @@ type Autoscaler struct {
 	// Snapshot is the ID or label selector of what new servers boot.
 	Snapshot         string
 	Firewall, SSHKey string
+	// Private gives new servers no public address.
+	Private bool
 	// Templates are by the name of the group.
 	Templates map[string]Template
 	// Env goes over the defaults.
@@ -76,6 +78,11 @@ func (a Autoscaler) Objects() ([]map[string]any, error) {
 		args = append(args, fmt.Sprintf("--nodes=%d:%d:%s:%s:%s", group.Min, group.Max, group.ServerType, group.Location, group.Name))
 	}
 	env := a.environment(map[string]string{"HCLOUD_NETWORK": a.Network, "HCLOUD_FIREWALL": a.Firewall, "HCLOUD_SSH_KEY": a.SSHKey})
+	if a.Private {
+		// Hetzner refuses a firewall to a server with no public address.
+		delete(env, "HCLOUD_FIREWALL")
+		env["HCLOUD_PUBLIC_IPV4"], env["HCLOUD_PUBLIC_IPV6"] = "false", "false"
+	}
 	env[CreationTimeout] = "15"
 	maps.Copy(env, a.Env)
 	return manifest{

@@ -24,6 +24,8 @@ type Pool struct {
 	Name       string
 	ServerType string
 	Locations  []string
+	// Private is set if its servers have no public address.
+	Private bool
 
 	Count      int
 	Exclude    []int
@@ -59,6 +61,9 @@ func (p Pool) Servers(prefix string) []Server {
 		}
 		location := p.Locations[(index-1)%len(p.Locations)]
 		kind := cluster.Digest(p.ServerType, location)[:6]
+		if p.Private {
+			kind = cluster.Digest(p.ServerType, location, "private")[:6]
+		}
 		server := Server{
 			Name: fmt.Sprintf("%s-%d-%s", p.stem(prefix), index, kind), Index: index, Location: location,
 			PlacementGroup: placementGroup(p.stem(prefix), kind, index),

@@ -1,0 +1,235 @@
+package hetzner_test
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
+	"github.com/stretchr/testify/require"
+
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
+)
+
+const (
+	ourGateway  = `nat: {serverType: cx23}`
+	privatePool = `workerPools: {a: {count: 1, serverType: cx23, publicIp: false}}`
+)
+
+// routesOf lists those of the project's one network.
+func routesOf(t *testing.T, cloud *hetznertest.Cloud) (routes []string) {
+	networks, err := cloud.Owner.Network.All(t.Context())
+	require.NoError(t, err)
+	for _, route := range networks[0].Routes {
+		routes = append(routes, fmt.Sprintf("%s via %s", route.Destination, route.Gateway))
+	}
+	return routes
+}
+
+func routeToGateway(e *engine) []string {
+	return []string{"0.0.0.0/0 via " + e.all("NatGateway")[0].outputs.Get("privateAddress").AsString()}
+}
+
+// firstNodeOf gives what the engine is told of a pool's first server.
+func firstNodeOf(e *engine, pool string) (name string, node property.Map) {
+	names := e.names("Server")
+	name = names[slices.IndexFunc(names, func(name string) bool { return strings.Contains(name, "-"+pool+"-1-") })]
+	return name, e.all("ClusterNodes")[0].inputs.Get("nodes").AsMap().Get(name).AsMap()
+}
+
+func patchTexts(node property.Map) string {
+	var texts []string
+	for _, patch := range node.Get("patches").AsArray().All {
+		if patch.IsString() {
+			texts = append(texts, patch.AsString())
+		}
+	}
+	return strings.Join(texts, "\n")
+}
+
+func TestAPrivateServerComesAfterItsGatewayAndRouteAndGoesBeforeThem(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	require.NoError(t, e.up(snapshot, ourGateway, privatePool, `network: {ipRange: 10.7.0.0/16}`))
+	up := func(lines ...string) error {
+		return e.up(append(lines, snapshot, `network: {ipRange: 10.7.0.0/16}`)...)
+	}
+	name, node := firstNodeOf(e, "a")
+	server, gateway := cloud.Server(name), e.names("NatGateway")[0]
+	require.True(t, server.PublicNet.IPv4.IsUnspecified() && server.PublicNet.IPv6.IsUnspecified())
+	require.Equal(t, server.PrivateNet[0].IP.String(), node.Get("address").AsString())
+	require.Contains(t, patchTexts(node), "routes: [{gateway: 10.7.0.1}]")
+	require.NotContains(t, patchTexts(node), "eth1")
+	require.Equal(t, routeToGateway(e), routesOf(t, cloud))
+	require.Contains(t, cloud.UserData(gateway), "ip saddr 10.7.0.0/16 masquerade")
+	require.Len(t, cloud.Server(gateway).PublicNet.Firewalls, 1)
+	routed := slices.IndexFunc(cloud.Requests(), func(r hetzner.Request) bool { return strings.HasSuffix(r.Route, "add_route") })
+	require.Less(t, routed, slices.IndexFunc(cloud.Requests(), func(r hetzner.Request) bool { return strings.Contains(string(r.Body), name) }))
+
+	t.Log("A refresh finds no drift, and then a gateway that is off and a route that is gone.")
+	e.refresh()
+	requests := cloud.RequestCount()
+	require.NoError(t, up(ourGateway, privatePool))
+	require.Equal(t, requests, cloud.RequestCount())
+	network, _, err := cloud.Owner.Network.GetByID(t.Context(), cloudID(t, e, "Network"))
+	require.NoError(t, err)
+	unrouted, _, err := cloud.Owner.Network.DeleteRoute(t.Context(), network, hcloud.NetworkDeleteRouteOpts{Route: network.Routes[0]})
+	require.NoError(t, err)
+	stopped, _, err := cloud.Owner.Server.Poweroff(t.Context(), cloud.Server(gateway))
+	require.NoError(t, err)
+	cloud.Await(unrouted, stopped)
+	e.refresh()
+	require.NoError(t, up(ourGateway, privatePool))
+	require.Equal(t, routeToGateway(e), routesOf(t, cloud))
+	require.Equal(t, hcloud.ServerStatusRunning, cloud.Server(gateway).Status)
+
+	t.Log("Another gateway takes the route over, and no node is replaced.")
+	require.NoError(t, up(`nat: {serverType: cax11, location: nbg1}`, privatePool))
+	require.Nil(t, cloud.Server(gateway))
+	require.Equal(t, routeToGateway(e), routesOf(t, cloud))
+	require.Equal(t, server.ID, cloud.Server(name).ID)
+
+	t.Log("Public addresses roll the pool. The route stays for as long as an autoscaled server needs it.")
+	outdated := cloud.AddServer(hcloud.ServerCreateOpts{
+		Name: "outdated", Labels: map[string]string{"hcloud/node-group": e.names("Sweep")[0] + "-b-fsn1"},
+		PublicNet: &hcloud.ServerCreatePublicNet{}, Networks: []*hcloud.Network{network},
+	})
+	const publicPool = `workerPools: {a: {count: 1, serverType: cx23}}`
+	require.ErrorContains(t, up(publicPool), "these servers have no other way out: outdated.")
+	require.Equal(t, routeToGateway(e), routesOf(t, cloud))
+	deleted, _, err := cloud.Owner.Server.DeleteWithResult(t.Context(), outdated)
+	require.NoError(t, err)
+	cloud.Await(deleted.Action)
+	require.NoError(t, up(publicPool))
+	require.Empty(t, routesOf(t, cloud))
+	require.Equal(t, e.names("Server"), cloud.Held()["servers"])
+	require.Nil(t, cloud.Server(name))
+}
+
+func TestOnlyARouteToOurGatewayIsTakenFromAUsersNetwork(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	cidr := func(text string) *net.IPNet {
+		_, parsed, err := net.ParseCIDR(text)
+		require.NoError(t, err)
+		return parsed
+	}
+	theirs := hcloud.NetworkRoute{Destination: cidr("0.0.0.0/0"), Gateway: net.ParseIP("10.3.0.200")}
+	network, _, err := cloud.Owner.Network.Create(t.Context(), hcloud.NetworkCreateOpts{
+		Name: "mine", IPRange: cidr("10.3.0.0/16"), Routes: []hcloud.NetworkRoute{theirs},
+		Subnets: []hcloud.NetworkSubnet{{Type: hcloud.NetworkSubnetTypeCloud, NetworkZone: hcloud.NetworkZoneEUCentral, IPRange: cidr("10.3.0.0/24")}},
+	})
+	require.NoError(t, err)
+	own := fmt.Sprintf(`network: {id: %d}`, network.ID)
+	require.ErrorContains(t, e.up(snapshot, own, privatePool, ourGateway), "already has one, to 10.3.0.200")
+	require.ErrorContains(t, e.up(snapshot, own, privatePool, `nat: {gatewayIp: 10.4.0.2}`), "10.4.0.2 is no server's address in network mine")
+	require.Empty(t, e.names("Server"))
+	require.NoError(t, e.up(snapshot, own, privatePool, `nat: {gatewayIp: 10.3.0.200}`))
+	require.Equal(t, e.names("Server"), cloud.Held()["servers"])
+	require.NoError(t, e.destroy())
+	require.Equal(t, []string{"0.0.0.0/0 via 10.3.0.200"}, routesOf(t, cloud))
+
+	unrouted, _, err := cloud.Owner.Network.DeleteRoute(t.Context(), network, hcloud.NetworkDeleteRouteOpts{Route: theirs})
+	require.NoError(t, err)
+	cloud.Await(unrouted)
+	require.NoError(t, e.up(snapshot, own, privatePool, ourGateway))
+	require.Equal(t, routeToGateway(e), routesOf(t, cloud))
+	require.NoError(t, e.destroy())
+	require.Empty(t, routesOf(t, cloud))
+	require.Equal(t, map[string][]string{"snapshots": {"mine"}, "networks": {"mine"}}, cloud.Held())
+}
+
+func TestWithNoWayIntoTheNetworkOnlyANewPrivateServerIsRefused(t *testing.T) {
+	t.Setenv("TALOS_NATIVE_PROXY", "")
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	require.NoError(t, e.up(snapshot, ourGateway, privatePool))
+	held := cloud.Held()["servers"]
+	// No server is deleted from here on, so nothing but the fake API is dialled.
+	delete(e.config, "proxy")
+	require.NoError(t, e.up(snapshot, ourGateway, `workerPools: {a: {count: 1, serverType: cx23, publicIp: false}, b: {autoscale: {min: 0, max: 1}, serverType: cx23, publicIp: false}}`))
+	require.ErrorContains(t, e.up(snapshot, ourGateway, `workerPools: {a: {count: 2, serverType: cx23, publicIp: false}}`), "a blank machine cannot be reached through a control plane")
+	require.Equal(t, held, cloud.Held()["servers"])
+}
+
+func TestPrivatePoolsThatCouldNotWorkAreRefusedBeforeAnyRequest(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	const scaled = `autoscale: {min: 0, max: 1}, serverType: cx23`
+	for _, c := range [][]string{
+		{"workerPools.a.publicIp: its servers could pull no image", privatePool},
+		{"nat: give it either serverType", `nat: {}`},
+		{"nat: give it either serverType", `nat: {serverType: cx23, gatewayIp: 10.0.0.2}`},
+		{"nat.location: the gateway that gatewayIp names has its own", `nat: {location: fsn1, gatewayIp: 10.0.0.2}`},
+		{"is not a private IPv4 address", `nat: {gatewayIp: 198.51.100.7}`},
+		{"nat.gatewayIp: no server can have it", `nat: {gatewayIp: 10.0.0.1}`},
+		{"floatingIp needs a public link", ourGateway, `workerPools: {a: {count: 1, serverType: cx23, publicIp: false, floatingIp: true}}`},
+		{"sharedIp needs a public link", ourGateway, `controlPlane: {count: 1, serverType: cx23, publicIp: false, sharedIp: true}`},
+		{"could reach no control plane", ourGateway, `controlPlane: {count: 1, serverType: cx23, publicIp: false}`},
+		{"give pool b the same", ourGateway, `workerPools: {a: {publicIp: false, ` + scaled + `}, b: {` + scaled + `}}`},
+		{"and the load balancer, the pools take 101 places", `workerPools: {a: {count: 99, serverType: cx23}}`},
+		{"and the gateway, the pools take 101 places", ourGateway, `workerPools: {a: {autoscale: {min: 98, max: 98}, serverType: cx23}}`},
+	} {
+		require.ErrorContains(t, newEngine(t, cloud).up(c[1:]...), c[0])
+	}
+	require.Zero(t, cloud.RequestCount())
+}
+
+func TestAPrivateAutoscaledPoolHasOneLink(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	const pool = `workerPools: {a: {autoscale: {min: 0, max: 1}, serverType: cx23, publicIp: false, patches: [{apiVersion: v1alpha1, kind: LinkConfig, name: eth1, mtu: 1400}]}}`
+	require.ErrorContains(t, newEngine(t, cloud).up(withSnapshot(cloud), ourGateway, pool), "It has eth0.")
+}
+
+func TestLoadBalancersTakePlacesInTheNetwork(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	require.NoError(t, e.up(snapshot))
+	addBalancer(t, cloud, "ingress", nil, &hcloud.Network{ID: cloudID(t, e, "Network")})
+	require.ErrorContains(t, e.up(snapshot, `workerPools: {a: {count: 98, serverType: cx23}}`), "holds 3 servers and load balancers, and 98 more")
+	require.Len(t, cloud.Held()["servers"], 1)
+}
+
+func TestTheMetadataRouteFitsBesideOtherSettingsOfThePublicLink(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e := newEngine(t, cloud)
+	require.NoError(t, e.up(withSnapshot(cloud), `workerPools: {a: {count: 1, serverType: cx23, floatingIp: true}}`,
+		`controlPlanePatches: [{machine: {network: {interfaces: [{interface: eth0, dhcp: true}]}}}]`))
+	for _, pool := range []string{"cp", "a"} {
+		_, node := firstNodeOf(e, pool)
+		require.Contains(t, patchTexts(node), "destination: 169.254.169.254/32, gateway: 172.31.1.1")
+	}
+}
+
+func TestTheKubeconfigNamesTheAddressThatTheControlPlanesShare(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	const rest = `{firewall: {talosApiSources: [127.0.0.1], kubernetesApiSources: [127.0.0.1]}, clusterToken: inner, workerPools: {a: {count: 1, serverType: cx23}}}`
+	outputs, err := e.construct(program(t, snapshot, rest, `controlPlane: {count: 1, serverType: cx23, sharedIp: true}`))
+	require.NoError(t, err)
+	address := e.all("FloatingIp")[0].outputs.Get("address").AsString()
+	require.Equal(t, address, outputs.Get("sharedIp").AsString())
+	require.Equal(t, address, e.all("ClusterNodes")[0].inputs.Get("kubeconfigEndpoint").AsString())
+	name, controlPlane := firstNodeOf(e, "cp")
+	require.Contains(t, patchTexts(controlPlane), fmt.Sprintf(`HCloudVIPConfig, name: %q, link: eth0, apiToken: "inner"`, address))
+	require.True(t, controlPlane.Get("patches").HasSecrets())
+	_, worker := firstNodeOf(e, "a")
+	require.NotContains(t, patchTexts(worker), "inner")
+	require.Empty(t, cloud.Server(name).PublicNet.FloatingIPs, "it is for Talos to assign")
+
+	assigned, _, err := cloud.Owner.FloatingIP.Assign(t.Context(), &hcloud.FloatingIP{ID: cloudID(t, e, "FloatingIp")}, cloud.Server(name))
+	require.NoError(t, err)
+	cloud.Await(assigned)
+	require.NoError(t, e.up(snapshot, rest))
+	require.Empty(t, cloud.Held()["floatingIps"])
+}
