@@ -66,6 +66,9 @@ const (
 	// UpgradeRollsBack lets an upgrade install, but the new version fails to
 	// boot and the machine comes back on the old one.
 	UpgradeRollsBack Fault = "upgrade-rolls-back"
+	// DeadMetadataRoute has the private network's DHCP route the cloud's metadata service
+	// into a dead end. Hetzner's cloud controller manager then cannot start on the machine.
+	DeadMetadataRoute Fault = "dead-metadata-route"
 	// NeverBoots leaves the machine dark after its next reboot.
 	NeverBoots Fault = "never-boots"
 )

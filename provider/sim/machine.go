@@ -21,9 +21,11 @@ type Machine struct {
 	// under the simulator's lock because they wait for goroutines.
 	power sync.Mutex
 
-	hardware  hardware
-	disk      systemDisk
-	faults    map[Fault]bool
+	hardware hardware
+	disk     systemDisk
+	faults   map[Fault]bool
+	// router is nil unless a cloud has said that the way out leads through one.
+	router    *netip.Addr
 	badConfig func([]byte) bool
 	wipes     []Wipe
 

@@ -100,6 +100,8 @@ func (b *boot) resolve(reference string) error {
 		switch faults := b.m.faults; {
 		case faults[RegistryUnreachable]:
 			return fmt.Errorf("failed to do request: Head %q: dial tcp: lookup %s on 127.0.0.53:53: server misbehaving", url, host)
+		case !b.reachesInternet():
+			return fmt.Errorf("failed to do request: Head %q: dial tcp: connect: network is unreachable", url)
 		case faults[RegistryDenies]:
 			return fmt.Errorf("unexpected status from HEAD request to %s: 401 Unauthorized", url)
 		case faults[ImagePullFails], slices.ContainsFunc(b.m.sim.unpublished, func(text string) bool { return strings.Contains(reference, text) }):

@@ -119,7 +119,7 @@ func Start(simulator *sim.Simulator, options Options) (*Cloud, error) {
 	c.tasks.Go(func() { _ = c.server.Serve(listener) })
 
 	if !options.RecordsOnly {
-		world := controllers.World{Clusters: simulator.Sessions, NodeRuns: c.runs, Endpoint: c.url, Speed: options.Speed}
+		world := controllers.World{Clusters: simulator.Sessions, NodeRuns: c.runs, ReachesMetadata: c.reachesMetadata, Endpoint: c.url, Speed: options.Speed}
 		c.tasks.Go(func() { world.Run(c.ctx) })
 	}
 
@@ -195,6 +195,8 @@ func (c *Cloud) Holdings() map[string][]string {
 func (c *Cloud) settle() {
 	for _, s := range c.servers.rows {
 		c.shield(s)
+		c.connect(s)
+		c.followVIP(s)
 	}
 	for _, l := range c.loadBalancers.rows {
 		c.forward(l)

@@ -11,6 +11,8 @@ type floatingIP struct {
 	publicIP
 
 	description *string
+	// elected is the last server whose Talos asked for the address, which it does once for each election.
+	elected *server
 }
 
 func (f *floatingIP) view(*Cloud) any {

@@ -141,6 +141,7 @@ func (c *Cloud) buildMachine(s *server) (err error) {
 
 	if s.machine, err = c.sim.AddMachine(options); err == nil {
 		c.shield(s)
+		c.connect(s)
 	}
 	return err
 }

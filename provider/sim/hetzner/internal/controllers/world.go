@@ -36,6 +36,8 @@ type World struct {
 	Clusters func() []*kube.Session
 	// NodeRuns reports whether a Node's machine is up.
 	NodeRuns func(name string) bool
+	// ReachesMetadata reports whether a Node has a working route to the metadata service.
+	ReachesMetadata func(name string) bool
 	// Endpoint is the fake API, which is the only one that they ever call.
 	Endpoint string
 	// Speed is how many times faster the autoscaler's clock runs.
@@ -139,6 +141,9 @@ func (w World) keepRunning(ctx context.Context, at post, pod *corev1.Pod) {
 	for ok := true; ok; ok = sleep(ctx, restartPause) {
 		var loop func(context.Context)
 		p, err := w.newProcess(ctx, at, pod, kubelet)
+		if err == nil && at.program == "hcloud-cloud-controller-manager" && !w.ReachesMetadata(pod.Spec.NodeName) {
+			err = errors.New("the metadata service does not answer")
+		}
 		if err == nil {
 			loop, err = programs[at.program](ctx, p)
 		}
