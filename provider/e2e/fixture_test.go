@@ -68,6 +68,11 @@ func TestAStackOfAnEarlierVersionPreviewsAsUnchanged(t *testing.T) {
 			s := newStack(t, nil)
 			s.importFixture(name)
 			s.env = append(s.env, strings.Fields(readFile(t, s.path("env")))...)
+			if name == "hetzner" {
+				// Its manifests and patches have been corrected since, which updates it in place.
+				s.preview().succeeds().omits("to create", "to replace", "to delete", "with a reboot", "will drain")
+				return
+			}
 			s.preview("--expect-no-changes").succeeds()
 		})
 	}
