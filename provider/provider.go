@@ -42,7 +42,7 @@ func New() p.Provider {
 		Components: []infer.InferredComponent{resources.Cluster(), hetzner.Cluster()},
 		Resources: append(hetzner.Children(),
 			resources.ClusterHealth(),
-			resources.ClusterNodes(),
+			resources.ClusterNodes(hetzner.CloudOf),
 			resources.EtcdSnapshot(),
 			resources.Intent(),
 			resources.MachineConfigApply(),

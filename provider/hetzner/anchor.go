@@ -38,6 +38,8 @@ type AnchorArgs struct {
 	Access      *string          `pulumi:"access,optional"`
 	Adopt       *resources.Adopt `pulumi:"adopt,optional"`
 	Restores    *bool            `pulumi:"restores,optional"`
+
+	Pools *string `pulumi:"pools,optional"`
 }
 
 const describeOffers = "Each server type that the pools use, with a location, as in `cx23@fsn1`"
@@ -46,6 +48,7 @@ const describeOffers = "Each server type that the pools use, with a location, as
 func (r *AnchorArgs) Annotate(a infer.Annotator) {
 	a.Describe(&r.Location, describeLocation)
 	a.Describe(&r.Offers, handed(describeOffers, "checks that the added ones can be ordered"))
+	a.Describe(&r.Pools, "The pools that have a `count`, in the provider's own format. Defaults to none. Changing it chooses their servers anew, and checks that each resize can be done.")
 	a.Describe(&r.Network, "The cluster's `network`. Defaults to a new one. It is write-once: changing it is an error.")
 	a.Describe(&r.FirewallID, "The ID of the user's firewall. Defaults to none. Changing it checks that it exists.")
 	a.Describe(&r.SnapshotID, describeSnapshot)
@@ -61,12 +64,15 @@ type AnchorState struct {
 	Held
 	Name  string `pulumi:"name"`
 	Owner string `pulumi:"owner"`
+
+	Roster string `pulumi:"roster,optional"`
 }
 
 // Annotate describes the outputs.
 func (r *AnchorState) Annotate(a infer.Annotator) {
 	a.Describe(&r.Name, "The first `name`, which begins every name in the cloud. It stays when the stack or the component is renamed.")
 	a.Describe(&r.Owner, "The first `owner`.")
+	a.Describe(&r.Roster, "Which server has each number of each pool, in the provider's own format. By it a resized server keeps its name.")
 }
 
 func (r AnchorState) pinnedRef() cloud.Ref {
@@ -86,7 +92,7 @@ func (anchorResource) Diff(_ context.Context, req anchorRequest) bool {
 	meaning := func(in inferx.Input) string {
 		return resources.DigestOf([]any{in.Get("location").Plain(), readOffers(in), readNetwork(in.Get("network")), readID(in.Get("firewallId")), readID(in.Get("snapshotId"))})
 	}
-	return req.State.CloudID == "" || meaning(req.Inputs) != meaning(req.OldInputs)
+	return req.State.CloudID == "" || meaning(req.Inputs) != meaning(req.OldInputs) || req.Inputs.Get("pools").TextOr("") != req.OldInputs.Get("pools").TextOr("")
 }
 
 func (r anchorResource) Create(ctx context.Context, req anchorRequest) (anchorResponse, error) {
@@ -111,8 +117,9 @@ func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResp
 	if before, after := readNetwork(req.OldInputs.Get("network")), readNetwork(network); req.OldInputs.Get("name").IsSet() && !network.HasUnknown() && before != after {
 		return anchorResponse{}, errors.New("network: it cannot change, since etcd and the kubelets are bound to their addresses in it. Set it back, or destroy the cluster first")
 	}
-	if req.Preview {
-		return anchorResponse{State: state}, nil
+	var err error
+	if state.Roster, err = nextRoster(ctx, req); err != nil || req.Preview {
+		return rosterResponse(req, state), err
 	}
 	client := clientOf(ctx)
 	if err := preflight(ctx, client, req); err != nil {
@@ -125,12 +132,12 @@ func (anchorResource) Update(ctx context.Context, req anchorRequest) (anchorResp
 			return anchorResponse{}, err
 		}
 	}
-	err := client.EnsureAnchor(ctx, &ref, secretsDigest(req.Inputs))
+	err = client.EnsureAnchor(ctx, &ref, secretsDigest(req.Inputs))
 	if ref.ID == 0 {
 		return anchorResponse{}, err
 	}
 	state.CloudID = strconv.FormatInt(ref.ID, 10)
-	return anchorResponse{State: state}, inferx.Partial(err)
+	return rosterResponse(req, state), inferx.Partial(err)
 }
 
 // preflight spares the offers that were declared before: servers of a type that
@@ -163,7 +170,10 @@ func (anchorResource) Read(ctx context.Context, req anchorRequest) (anchorRespon
 		inferx.Log(ctx).Warn(fmt.Sprintf("The SSH key %s no longer exists. `pulumi up` makes a new one.", req.State.Name))
 		req.State.CloudID, err = "", nil
 	}
-	return anchorResponse{State: req.State}, err
+	if err == nil {
+		req.State.Roster, err = refreshRoster(ctx, req.State)
+	}
+	return rosterResponse(req, req.State), err
 }
 
 func (anchorResource) Delete(ctx context.Context, req anchorRequest) error {

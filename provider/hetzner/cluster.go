@@ -59,11 +59,14 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 	}
 	settings := c.settings()
 	renew := c.renewAutoscaled(inferx.NewInput(property.NewMap(settings)))
-	outputs, nodes, err := resources.ConstructNodes(ctx, parent, inferx.NewInput(property.NewMap(with(settings, values{"nodes": c.nodes()}))), secrets, renew)
+	outputs, nodes, err := resources.ConstructNodes(ctx, parent, inferx.NewInput(property.NewMap(c.withSizes(with(settings, values{"nodes": c.nodes()})))), secrets, renew)
 	if err != nil {
 		return property.Map{}, err
 	}
 	if err := c.finishAdoption(ctx, nodes); err != nil {
+		return property.Map{}, err
+	}
+	if err := c.removeStrays(ctx, nodes); err != nil {
 		return property.Map{}, err
 	}
 	if err := c.assignFloatingIPs(nodes); err != nil {

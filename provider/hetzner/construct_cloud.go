@@ -128,6 +128,7 @@ func (c *construction) makeAnchor() error {
 		"location": c.location(), "offers": c.ofAllPools(c.layout(texts(offersOf(c.pools)))), "network": in.Get("network").Value(),
 		"firewallId": in.Get("firewall").Get("id").Value(), "snapshotId": in.Get("snapshotId").Value(),
 		"secretsYaml": c.secretsYAML, "access": in.Get("access").Value(), "adopt": in.Get("adopt").Value(), "restores": property.New(in.Get("restore").IsSet()),
+		"pools": c.countedPools(),
 	}))
 	if err != nil {
 		return err
@@ -144,8 +145,12 @@ func (c *construction) makeAnchor() error {
 	}
 	c.prefix, c.owner = name.TextOr(fleet.Prefix(c.parent.Name, owner)), anchor.Read("owner").TextOr(owner)
 	c.sshKeyID, c.children = anchor.Output("cloudId"), map[childKey]inferx.Child{}
+	roster, err := readRoster(anchor.Read("roster").TextOr(""))
+	if err != nil {
+		return err
+	}
 	for _, p := range c.pools {
-		for _, server := range p.Servers(c.prefix) {
+		for _, server := range roster.Servers(p.Pool, c.prefix) {
 			if p.isLaidOut() {
 				c.members = append(c.members, member{server, p})
 			}
@@ -259,7 +264,8 @@ func (c *construction) makeServers() error {
 		inputs := with(c.placing(m.pool), values{
 			"role": property.New(string(m.pool.Role())), "access": c.in.Get("access").Value(),
 			"serverType": c.ofPool(m, m.pool.ServerType), "location": c.ofPool(m, m.Location),
-			"placementGroupId": c.output(placementGroupToken, m.PlacementGroup, "cloudId"),
+			"placementGroupId":   c.output(placementGroupToken, m.PlacementGroup, "cloudId"),
+			"deletionProtection": c.in.Get("deletionProtection").Value(),
 		})
 		// Whatever keeps a server then keeps the way to the Kubernetes API too.
 		inputs["role"] = inferx.After(inputs["role"], c.output(loadBalancerToken, c.prefix, "cloudId"))

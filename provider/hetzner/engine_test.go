@@ -31,6 +31,8 @@ type engine struct {
 	t     *testing.T
 	ctx   context.Context
 	whole bool
+	// withIntent runs the real Intent too, which needs none until it is deleted.
+	withIntent bool
 	// name is the component's.
 	name string
 	// secrets are what its Secrets holds.
@@ -134,6 +136,7 @@ func (e *engine) register(server integration.Server, args integration.MockResour
 	switch kind := args.TypeToken.Name(); {
 	case kind == "Secrets":
 		return property.NewMap(map[string]property.Value{"secretsYaml": property.New(e.secrets.YAML()).WithSecret(true)}), nil
+	case kind == "Intent" && e.withIntent:
 	case kind == "Cluster", !e.whole && slices.Contains(onMachines, string(kind)):
 		e.save(&saved{urn: urn, inputs: args.Inputs})
 		return e.standIn(server, urn, args.Inputs)

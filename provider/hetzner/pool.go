@@ -30,6 +30,7 @@ type PoolSettings struct {
 	TalosVersion *string `pulumi:"talosVersion,optional"`
 	Schematic    *string `pulumi:"schematic,optional"`
 	Reinstall    *string `pulumi:"reinstall,optional"`
+	OnTypeChange *string `pulumi:"onTypeChange,optional"`
 }
 
 // Annotate describes the settings.
@@ -38,7 +39,9 @@ func (p *PoolSettings) Annotate(a infer.Annotator) {
 	const ownSnapshot = " An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. " +
 		"Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn." + outdates
 	a.Describe(&p.ServerType, "Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. "+
-		"Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data."+outdates)
+		"Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data."+outdates)
+	a.Describe(&p.OnTypeChange, "What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, "+
+		"which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.")
 	a.Describe(&p.Locations, "Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. "+
 		"Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.")
 	a.Describe(&p.Labels, "Kubernetes labels of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot."+outdates)
@@ -110,7 +113,7 @@ type pool struct {
 }
 
 // layoutFields decide which servers a pool has.
-var layoutFields = []string{"count", "autoscale", "serverType", "locations", "floatingIp", "publicIp", "exclude"}
+var layoutFields = []string{"count", "autoscale", "serverType", "onTypeChange", "locations", "floatingIp", "publicIp", "exclude"}
 
 func (p pool) layoutHas(mark func(inferx.Input) bool) bool {
 	return slices.ContainsFunc(layoutFields, func(field string) bool { return mark(p.in.Get(field)) })
@@ -163,6 +166,7 @@ func readPool(in inferx.Input, name, home string) pool {
 	}}
 	p.template.Role = p.Role()
 	p.Private = lacksPublicIP(in)
+	p.Resize = readOnTypeChange(in.Get("onTypeChange"), p.Autoscaled)
 	p.FloatingIP, _ = in.Get("floatingIp").Bool()
 	for _, item := range in.Get("locations").Items() {
 		location := inferx.Parse(item, parseName)

@@ -25,6 +25,8 @@ type seen struct {
 	targets map[string]operation.Targets
 	// destroying has the clusters whose last child has been deleted.
 	destroying []string
+	// dropped has the names of the servers that each updated Sweep has lost.
+	dropped sync.Map
 }
 
 func newSeen() *seen {

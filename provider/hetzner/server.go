@@ -26,6 +26,8 @@ type ServerArgs struct {
 	Access           *string `pulumi:"access,optional"`
 	PublicIP         *bool   `pulumi:"publicIp,optional"`
 	SecretsYAML      *string `pulumi:"secretsYaml,optional" provider:"secret"`
+
+	DeletionProtection *bool `pulumi:"deletionProtection,optional"`
 }
 
 const onlyAtCreation = "does nothing to a server that exists"
@@ -38,6 +40,7 @@ func (s *ServerArgs) Annotate(a infer.Annotator) {
 	a.Describe(&s.PlacementGroupID, handed("Its placement group", onlyAtCreation))
 	a.Describe(&s.NetworkID, handed("The cluster's network", "attaches the server to the other"))
 	a.Describe(&s.PublicIP, "Whether it has public addresses, and with them a firewall. Defaults to true. Changing it "+onlyAtCreation+".")
+	a.Describe(&s.DeletionProtection, "The cluster's `deletionProtection`. Defaults to false. Changing it sets or lifts Hetzner's delete and rebuild protection.")
 	a.Describe(&s.Access, describeAccess)
 	a.Describe(&s.SecretsYAML, "Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.")
 }
@@ -61,10 +64,12 @@ type serverCall = call[Addressed]
 func server() infer.InferredResource {
 	return inferx.Resource[ServerArgs, Addressed](inferx.Meta{
 		Token:       serverToken,
-		Description: child + "One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.",
+		Description: child + "One server, which boots Talos into maintenance mode with no user data. It is never replaced, and only `ClusterNodes` resizes it. It is deleted once its node has been retired, or else with the cluster's `Sweep`.",
 	}, object[Addressed, *Addressed]{
-		noun:   "server",
-		wanted: func(in inferx.Input) any { return []int64{readID(in.Get("networkId")), readID(in.Get("firewallId"))} },
+		noun: "server",
+		wanted: func(in inferx.Input) any {
+			return []any{readID(in.Get("networkId")), readID(in.Get("firewallId")), isProtected(in)}
+		},
 		ensure: ensureServer,
 		refuse: checkReachable,
 		read: func(ctx context.Context, c serverCall) (bool, error) {
@@ -86,7 +91,13 @@ func wantedServer(in inferx.Input) cloud.Server {
 		Role:  cluster.Role(in.Get("role").TextOr("")), Image: in.Get("image").TextOr(""), SSHKey: readID(in.Get("sshKeyId")),
 		Private: lacksPublicIP(in),
 		Network: readID(in.Get("networkId")), Firewall: readID(in.Get("firewallId")), PlacementGroup: readID(in.Get("placementGroupId")),
+		Protected: isProtected(in),
 	}
+}
+
+func isProtected(in inferx.Input) bool {
+	protected, _ := in.Get("deletionProtection").Bool()
+	return protected
 }
 
 func ensureServer(ctx context.Context, c serverCall) error {

@@ -90,7 +90,8 @@ func sweep() infer.InferredResource {
 			existing, err := c.cloud.OwnServers(ctx, c.ref.Owner)
 			if stray := without(existing, readTexts(c.Inputs.Get("servers"))); len(stray) > 0 {
 				inferx.Log(ctx).Warn(fmt.Sprintf("These servers bear the cluster's label and bill, but are not declared: %s. "+
-					"If the next `pulumi up` does not delete one, a killed update left it: delete it in the Hetzner Console.", health.List(stray)))
+					"The next `pulumi up` deletes each that is blank, or whose node it retires.", health.List(stray)))
+				c.State.Pending = c.State.Pending || slices.ContainsFunc(stray, func(name string) bool { return isPoolServer(c.ref.Name, name) })
 			}
 			return true, err
 		},
@@ -108,6 +109,7 @@ func sweep() infer.InferredResource {
 }
 
 func ensureSweep(ctx context.Context, c sweepCall) error {
+	noteSweep(ctx, c)
 	network := readID(c.Inputs.Get("networkId"))
 	// This comes first, so that a resource that it replaces can sweep no more.
 	if err := c.cloud.ClaimSweep(ctx, anchorOf(c)); err != nil {

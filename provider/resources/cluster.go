@@ -117,6 +117,7 @@ func constructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input,
 		return property.Map{}, inferx.Child{}, err
 	}
 
+	configOf(ctx).handovers.formerNodes.Store(asComponent(parent), intent.Read("formerNodes").TextOr(""))
 	inputs := in.Value().AsMap().AsMap()
 	inputs["secretsYaml"], inputs["secretsGenerated"] = secretsYAML, property.New(!in.Get("secretsYaml").IsSet())
 	// LosesDependency tells by these inputs what a targeted destroy has named.

@@ -19,11 +19,11 @@ import (
 const clusterNodesToken = "index:ClusterNodes"
 
 // ClusterNodes is the child of a cluster that owns its machines.
-func ClusterNodes() infer.InferredResource {
+func ClusterNodes(cloudOf CloudOf) infer.InferredResource {
 	return inferx.Resource[ClusterNodesArgs, ClusterNodesState](inferx.Meta{
 		Token:       clusterNodesToken,
 		Description: "A child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.",
-	}, clusterNodesResource{})
+	}, clusterNodesResource{cloudOf})
 }
 
 // ClusterNodesArgs are the inputs of ClusterNodes: the cluster's, and what Intent saved.
@@ -37,6 +37,8 @@ type ClusterNodesArgs struct {
 
 	SecretsGenerated *bool   `pulumi:"secretsGenerated,optional"`
 	Rotations        *string `pulumi:"rotations,optional" provider:"secret"`
+
+	Sizes map[string]string `pulumi:"sizes,optional"`
 }
 
 // Annotate describes the inputs.
@@ -44,6 +46,7 @@ func (c *ClusterNodesArgs) Annotate(a infer.Annotator) {
 	a.Describe(&c.SecretsYAML, "The cluster's first secrets. Required. Changing it to another cluster's is an error.")
 	a.Describe(&c.Rotations, describeRotations+" Defaults to none. Changing it brings every node to the newest.")
 	a.Describe(&c.SecretsGenerated, "Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.")
+	a.Describe(&c.Sizes, "For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.")
 	a.Describe(&c.Owner, "`Intent`'s `owner`. Required. Changing it does nothing: the first value stays.")
 	a.Describe(&c.IntentToken, "`Intent`'s `token`. Required. Changing it rewrites the mark on each node, with no reboot.")
 	a.Describe(&c.Generation, "`Intent`'s `generation`. Required. Changing it makes the next update look at the machines, even if no other input changed.")
@@ -75,7 +78,7 @@ func (c *ClusterNodesState) Annotate(a infer.Annotator) {
 type (
 	nodesRequest         = inferx.Request[ClusterNodesState]
 	nodesResponse        = inferx.Response[ClusterNodesState]
-	clusterNodesResource struct{}
+	clusterNodesResource struct{ cloudOf CloudOf }
 )
 
 func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
@@ -138,7 +141,7 @@ func (r clusterNodesResource) Create(ctx context.Context, req nodesRequest) (nod
 	return r.Update(ctx, req)
 }
 
-func (clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodesResponse, error) {
+func (r clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodesResponse, error) {
 	job, err := jobOf(ctx, req)
 	if err == nil {
 		err = checkReplacedSecrets(req)
@@ -152,11 +155,11 @@ func (clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nodes
 			warnOfMovedKubeconfig(ctx, req.State.Kubeconfig, access.Kubeconfig)
 			warnOfNewKubernetesCA(ctx, req, job)
 		}
-		return respond(req, previewSecrets(req, job, access)), err
+		return respond(req, previewSecrets(req, job, access)), r.reword(ctx, req, err)
 	}
 
-	result, failure := reconcile.Up(ctx, envOf(ctx), job)
-	if failure == nil {
+	result, failure := reconcile.Up(ctx, r.env(ctx, req), job)
+	if failure = r.reword(ctx, req, failure); failure == nil {
 		// The last status stays on the resource's row.
 		inferx.Log(ctx).Status(result.Health.Summary)
 	}
@@ -229,12 +232,12 @@ func withRenameAdvice(failure error, job reconcile.Job, result reconcile.Result)
 		"If its state was lost, give its secretsYaml and set adopt to if-unchanged", failure)
 }
 
-func (clusterNodesResource) Read(ctx context.Context, req nodesRequest) (nodesResponse, error) {
+func (r clusterNodesResource) Read(ctx context.Context, req nodesRequest) (nodesResponse, error) {
 	job, err := jobOf(ctx, req)
 	if err != nil {
 		return nodesResponse{}, err
 	}
-	result, err := reconcile.Refresh(ctx, envOf(ctx), job)
+	result, err := reconcile.Refresh(ctx, r.env(ctx, req), job)
 	if err != nil {
 		return nodesResponse{}, err
 	}

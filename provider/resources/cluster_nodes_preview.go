@@ -124,7 +124,7 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 			lines = append(lines, "drain, reset and remove "+health.List(dropped))
 		}
 	}
-	lines = slices.Concat(lines, describeUnknownWipes(in, job), describeUnknownRotation(in, job))
+	lines = slices.Concat(lines, describeUnknownWipes(in, job), describeUnknownRotation(in, job), describeUnknownResizes(in, job))
 	if line := "defragment each etcd member, and clear a NOSPACE alarm"; job.Record.OwesDefragment(job.Spec) {
 		lines = append(lines, line)
 	} else if in.Get("defragment").IsUnknown() && job.Record.EtcdHasRun() {

@@ -20,6 +20,7 @@ func readSpec(in inferx.Input, factoryHost string) cluster.Spec {
 	for name, declared := range nodes.Entries() {
 		if node, read := spec.Nodes[name]; read {
 			node.TalosVersion = ReadOwnTalosVersion(declared, spec)
+			node.Size = in.Get("sizes").Get(name).TextOr("")
 			spec.Nodes[name] = node
 		}
 	}

@@ -193,4 +193,6 @@ type handovers struct {
 	renewals sync.Map
 	// destroys hold a nodesRequest, from the Delete of ClusterNodes to that of Intent.
 	destroys sync.Map
+	// formerNodes hold the output of Intent, for a component that makes its own machines.
+	formerNodes sync.Map
 }

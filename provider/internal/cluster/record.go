@@ -138,6 +138,8 @@ type Seen struct {
 	Extras   string `json:"extras,omitempty"`
 	Cordoned bool   `json:"cordoned,omitempty"`
 	Level    Level  `json:"level,omitzero"`
+	// Size is that of its Instance, if it is in a cloud.
+	Size string `json:"size,omitempty"`
 }
 
 // Drift is the Change that would restore a node's config, without any value.

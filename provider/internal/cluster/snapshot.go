@@ -16,6 +16,8 @@ type Snapshot struct {
 	Kubernetes Kubernetes
 	// Checks has a result for each of Rollout.Checks, or is empty if they were not read.
 	Checks []CheckResult
+	// Instances may be older than the rest.
+	Instances Instances
 }
 
 // At is the machine that answered at an address. It is never nil.

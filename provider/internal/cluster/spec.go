@@ -70,6 +70,8 @@ type Node struct {
 	TalosVersion Version `json:",omitzero"`
 	// Reinstall is the trigger that wipes this node alone.
 	Reinstall string `json:",omitzero"`
+	// Size is what its cloud should resize the machine to. Empty leaves it as it is.
+	Size string `json:",omitzero"`
 }
 
 // TalosOf is the Talos version that a node should run.

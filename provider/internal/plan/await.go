@@ -30,9 +30,12 @@ func (s *state) wayOn() string {
 
 // absence gives the inventory's diagnosis a deadline, and the remedies that only a cluster has.
 func (s *state) absence(n *node) *Blocker {
+	if off := s.poweredOff(n); off != nil {
+		return off
+	}
 	expected := inventory.Expected{Sent: n.Recorded && n.Record.MachineID == ""}
 	expected.Rebooted, expected.SameBoot = s.rebooted(n)
-	expected.Rebooted = expected.Rebooted || n.Kube.Cordon.ChangeID == n.changeID
+	expected.Rebooted = expected.Rebooted || s.inResize(n) || n.Kube.Cordon.ChangeID == n.changeID
 	if done, ok := s.progress.Done[n.who()][Configure]; ok {
 		expected.Configured, expected.ConfiguredAt, expected.Installer = done.Machine, done.At, done.Config.InstallerImage
 		expected.AtHome = s.Snapshot.At(n.Spec.Address).Install

@@ -55,9 +55,9 @@ func rollOut(s *state, out *findings) *rollout {
 	// Talos goes first, unless it does not run every Kubernetes version that is in the
 	// cluster now, or cannot read every config.
 	if s.kubernetesOutsideTalos() || r.configsOutsideTalos() {
-		r.passes = r.tasks(phaseChange, slices.Concat(r.configPasses(), []pass{r.talosPass()}, r.afterUpgrade()))
+		r.passes = r.tasks(phaseChange, slices.Concat(r.configPasses(), []pass{r.talosPass()}, r.afterUpgrade(), []pass{r.resizePass()}))
 	} else {
-		r.passes = r.tasks(phaseChange, slices.Concat(r.configFirst(), []pass{r.talosPass()}, r.configPasses()))
+		r.passes = r.tasks(phaseChange, slices.Concat(r.configFirst(), []pass{r.talosPass()}, r.configPasses(), []pass{r.resizePass()}))
 	}
 	r.rotation = r.rotate()
 	r.warnOfHeldBack()
@@ -121,7 +121,8 @@ func (s *state) priority(n *node) int {
 // of the health that the node must come back to.
 func (r *rollout) steps(c change) []Step {
 	n, step := c.node, c.step
-	step.First = step.Kind != Upgrade && step.Kind != Install && !r.tried[trialOf(step)]
+	// Each resize goes alone: that one has worked says nothing of the cloud's capacity for the next.
+	step.First = step.Kind == Resize || step.Kind != Upgrade && step.Kind != Install && !r.tried[trialOf(step)]
 	// A Talos release is on trial until some node runs it. That is a control plane,
 	// unless workers have a talosVersion of their own.
 	if step.Kind == Upgrade && !n.ControlPlane() {

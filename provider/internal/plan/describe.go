@@ -91,8 +91,8 @@ func foldPulls(work []Step) []Step {
 
 func alike(a, b Step) bool {
 	sameVersions := a.Config == nil || b.Config == nil || a.Config.Components == b.Config.Components && a.Config.Credentials == b.Config.Credentials
-	// Each node that loses its data is named, however many they are.
-	return a.Kind == b.Kind && a.Kind != Wipe && a.Role == b.Role && sameVersions
+	// Each node that loses its data or gets a size of its own is named, however many they are.
+	return a.Kind == b.Kind && a.Kind != Wipe && a.Kind != Resize && a.Role == b.Role && sameVersions
 }
 
 // changeGroups gives each distinct config change once, in order, and the nodes that share it.

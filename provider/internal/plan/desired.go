@@ -34,7 +34,7 @@ func renderAll(s *state, out *findings) {
 		if newest := s.goal.Lineage.Newest(); n.credentials != newest {
 			goal = s.renderAt(n.with(newest), s.pins, cluster.AllAt(s.Spec.KubernetesVersion), out)
 		}
-		n.changeID = cluster.Digest(goal.Hash, s.Spec.TalosOf(n.Name).String())
+		n.changeID = cluster.Digest(goal.Hash, s.Spec.TalosOf(n.Name).String()+n.Spec.Size)
 	}
 	const most = 20
 	faults := s.goal.Configs.Faults(errors.Join(errs...))

@@ -53,6 +53,7 @@ func newRecordedWorld(goal Goal, previous *Goal, record cluster.Record) *recorde
 		Kubernetes: cluster.Kubernetes{Listed: true, EndpointReady: true, Nodes: map[string]cluster.KubeNode{}},
 	}}
 	world.populate()
+	world.snapshot.Instances = recordedInstances(record)
 	world.snapshot.Kubernetes.BackupJob = world.recordedBackupJob()
 	return world
 }

@@ -62,6 +62,11 @@ const (
 	// RestartPods restarts the workloads of Talos's manifests under a new Kubernetes CA.
 	RestartPods  Kind = "restart pods"
 	RevokeTokens Kind = "revoke tokens"
+	// Resize has a cloud stop a machine, give it another size and start it. After a kill,
+	// PowerOn does the rest for one that was left off, and EndResize for one that runs.
+	Resize    Kind = "resize"
+	PowerOn   Kind = "power on"
+	EndResize Kind = "end resize"
 	// Await waits for one node, and AwaitHealth for the level at which an update
 	// ends. They leave the plan once what they wait for is observed.
 	Await       Kind = "await"
@@ -134,6 +139,10 @@ var kinds = map[Kind]traits{
 	RenewAutoscaled: {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	RestartPods:     {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	RevokeTokens:    {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+
+	Resize:    {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
+	PowerOn:   {etcd: keeps, retry: ReachTimeout},
+	EndResize: {etcd: keeps, retry: ReachTimeout},
 }
 
 // Retry says for how long a step of this kind is tried again after it has failed.

@@ -122,6 +122,7 @@ func (s *state) readNode(n *node, rec cluster.NodeRecord) cluster.NodeRecord {
 		MemberID: cmp.Or(machine.Etcd.MemberID, before.MemberID), Extras: before.Extras, Cordoned: before.Cordoned, Level: s.level(n),
 	}
 	seen.Founder = !s.Bootstrapped && markedFounder(n)
+	seen.Size = cmp.Or(s.instance(n).Size, before.Size)
 	seen.Deviation = settings.Deviation(machine, rec.InstallDisk)
 	if settled := s.goal.Lineage.Settled(); settled != (cluster.Credentials{}) && settled != machine.Config.Credentials {
 		seen.Credentials = machine.Config.Credentials

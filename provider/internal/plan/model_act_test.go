@@ -19,6 +19,8 @@ func (c *model) act(step plan.Step) error {
 	switch step.Kind {
 	case plan.Forget, plan.Backup, plan.SpendRestore, plan.RenewAutoscaled, plan.RestartPods, plan.RevokeTokens:
 		return nil
+	case plan.Resize, plan.PowerOn, plan.EndResize:
+		return c.actOnCloud(step)
 	case plan.VerifySnapshot, plan.ScheduleBackups, plan.UnscheduleBackups:
 		return c.actOnBackups(step)
 	case plan.Drain, plan.Uncordon, plan.Label, plan.DeleteNode, plan.SyncManifests:

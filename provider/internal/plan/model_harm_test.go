@@ -73,7 +73,7 @@ func (r *run) harm(step plan.Step) string {
 		return "it removes a machine that is declared"
 	case step.Kind == plan.LeaveEtcd:
 		return s.harmOfRemoval(m.member)
-	case step.Kind == plan.Reset || step.Kind == plan.Reboot || step.Kind == plan.Rejoin || step.Kind == plan.Upgrade:
+	case step.Kind == plan.Reset || step.Kind == plan.Reboot || step.Kind == plan.Rejoin || step.Kind == plan.Upgrade || step.Kind == plan.Resize:
 		return s.harmOfStop(step, m)
 	}
 	return ""

@@ -20,6 +20,7 @@ const (
 func (c *model) look(goal plan.Goal, record cluster.Record, last cluster.Snapshot, endpoint string) cluster.Snapshot {
 	c.looks++
 	seen := cluster.Snapshot{Now: c.now, Machines: map[cluster.Address]*cluster.Machine{}, Kubernetes: c.kubernetes(last.Kubernetes, endpoint)}
+	seen.Instances = c.instances(goal.Spec)
 	// What one round finds can name further addresses.
 	for known, fresh := last, true; fresh; known = seen {
 		fresh = false

@@ -83,12 +83,12 @@ type machine struct {
 	talos, nextTalos  cluster.Version
 	storage
 	joiner
+	instance
 	noRegistry bool
 	// ownName is its hostname if its config gives none, and kubeletCA has signed its kubelet's certificate.
 	ownName, kubeletCA string
-
-	stage stage
-	wait  int
+	stage              stage
+	wait               int
 	// wipes erases all at the next boot, and wipesEtcd only the data of etcd.
 	wipes, wipesEtcd bool
 

@@ -122,6 +122,11 @@ func converge(s *state, out *findings) []Step {
 	}
 	markFounder(s)
 	if checkQuorum(s, out); len(out.refusals) > 0 {
+		// The member that is missed may be one that we have stopped.
+		if slices.ContainsFunc(s.controlPlanes, s.inResize) {
+			out.refusals, out.transient = nil, false
+			return plan.add(resumeResizes(s), awaitNodes(s), awaitHealth(s)).steps
+		}
 		return nil
 	}
 	changes := rollOut(s, out)
@@ -129,7 +134,7 @@ func converge(s *state, out *findings) []Step {
 		return nil
 	}
 	joins := join(s)
-	plan.add(skipRestore(s, out), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
+	plan.add(skipRestore(s, out), resumeResizes(s), awaitNodes(s), awaitFormer(s), claim(s), removeDead(s), changes.repairs,
 		replaceLearners(s), rejoin(s), dryRunFirst(changes, joins), pullFirst(changes), joins, bootstrap(s, changes.listed), defragment(s, out),
 		changes.early, changes.wipes, removeLive(s), changes.passes, changes.rotation)
 	plan.add(recoverNodes(s, len(changes.listed) > 0, plan.cordoned), label(s), syncManifests(s, out, changes.configs))

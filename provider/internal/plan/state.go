@@ -129,7 +129,7 @@ func (s *state) tookChange(n *node) bool {
 		return !n.Machine.Up() || s.progress.has(n.who(), Configure) || s.runsDesired(n)
 	case n.cordoned() && recorded != "" && recorded != n.changeID && n.Machine.Up():
 		// The drain for a repair is not the repair itself.
-		return n.Kube.Cordon.ChangeID == n.changeID && !s.needsUpgrade(n) && s.runsDesired(n)
+		return n.Kube.Cordon.ChangeID == n.changeID && !s.needsUpgrade(n) && !s.needsResize(n) && s.runsDesired(n)
 	case n.cordoned():
 		return n.Kube.Cordon.ChangeID == n.changeID
 	case recorded != "" || n.Machine.Config == nil:
@@ -160,7 +160,7 @@ func (s *state) unavailable(n *node) bool {
 	switch running := s.progress.Running[n.who()]; {
 	case n.Spec.Paused:
 		return false
-	case running.Rolls() || running.Kind == Drain || s.Wiped(n.Node):
+	case running.Rolls() || running.Kind == Drain || s.Wiped(n.Node) || s.inResize(n):
 		return true
 	case n.cordoned() && (n.Machine.Up() || n.Kube.Cordon.ChangeID == n.changeID):
 		return true

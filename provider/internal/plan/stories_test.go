@@ -109,6 +109,8 @@ func (s *story) do(command string) (output string) {
 		s.happen(place, event)
 	case "unpublish":
 		s.unpublished = rest
+	case "cloud":
+		s.onCloud(rest)
 	case "backups":
 		return s.onBackups(rest)
 	case "etcd":

@@ -87,6 +87,8 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 	case plan.RevokeTokens:
 		_, retiring := e.job.Secrets.FormerTokens()
 		return e.api(func(c *kube.Client) error { return c.RevokeBootstrapTokens(ctx, retiring) })
+	case plan.Resize, plan.PowerOn, plan.EndResize:
+		return e.resize(ctx, step)
 	case plan.Forget, plan.SpendRestore:
 		return nil
 	}

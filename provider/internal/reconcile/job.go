@@ -33,6 +33,8 @@ type Reporter interface {
 type Env struct {
 	Dial   dial.Func
 	Report Reporter
+	// Cloud is nil unless the machines are in one that the provider can ask.
+	Cloud Cloud
 }
 
 // Job is one cluster: what it should be, and what state says of it.

@@ -26,6 +26,7 @@ func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
 		view.goal = goal
 	}
 	view.look(job.Record, scope{kubernetes: true, endpoint: cmp.Or(job.Spec.KubeconfigEndpoint, job.Record.Pins.Endpoint)})
+	view.snapshot.Instances = (&cloudWatch{cloud: env.Cloud}).read(ctx, job.Spec, view.snapshot)
 	if err := ctx.Err(); err != nil {
 		return Result{Record: job.Record}, fmt.Errorf("look at the cluster: %w", err)
 	}
@@ -35,6 +36,9 @@ func Refresh(ctx context.Context, env Env, job Job) (Result, error) {
 	}
 	for _, warning := range append(report.Warnings(), drift(job.Record, record)...) {
 		env.Report.Warn(warning)
+	}
+	if off := view.snapshot.Instances.Off(job.Spec); len(off) > 0 {
+		env.Report.Warn("Powered off: " + health.List(off) + ". `pulumi up` starts only a server that its own resize has stopped.")
 	}
 	for _, warning := range plan.BackupWarnings(job.Spec, view.snapshot) {
 		env.Report.Warn(warning)

@@ -36,6 +36,7 @@ type run struct {
 	executor *executor
 	veto     veto
 	checker  checker
+	cloud    cloudWatch
 
 	record   cluster.Record
 	progress plan.Progress
@@ -78,6 +79,7 @@ func converge(ctx context.Context, env Env, job Job, goal plan.Goal, veto veto) 
 	r := &run{
 		view: view{observer: observer, goal: goal}, env: env, journal: journal, veto: veto,
 		checker:  checker{checks: job.Spec.Rollout.Checks, kube: observer.Kube},
+		cloud:    cloudWatch{cloud: env.Cloud},
 		executor: &executor{job: job, env: env, connector: connector, kube: observer.Kube, journal: journal},
 		record:   job.Record.Clone(), progress: plan.NewProgress(),
 		ended: make(chan outcome), touched: map[plan.Who]bool{}, deadlines: deadline.New(job.Spec.Timeouts),
@@ -105,6 +107,7 @@ func (r *run) loop(ctx context.Context) error {
 		began := time.Now()
 		scope := r.nextScope(first)
 		r.look(r.record, scope)
+		r.snapshot.Instances = r.cloud.read(ctx, r.goal.Spec, r.snapshot)
 		r.readChecks(ctx)
 		if ctx.Err() != nil {
 			return r.interrupted(ctx)
@@ -272,6 +275,7 @@ func (r *run) collect(result outcome) {
 	step, now := result.step, time.Now()
 	delete(r.progress.Running, step.Who)
 	r.touched[step.Who] = true
+	r.cloud.ended(step)
 	r.journal.end(step, result.err)
 	if result.err != nil {
 		r.stepFailed(step, result.err, now)

@@ -28,6 +28,8 @@ type Server struct {
 	// Start powers on a server that is off. It is for one that has never run:
 	// any other was stopped on purpose.
 	Start bool
+	// Protected sets Hetzner's delete and rebuild protection.
+	Protected bool
 }
 
 func (c *Client) servers() kind[hcloud.Server] {
@@ -42,6 +44,10 @@ func (c *Client) servers() kind[hcloud.Server] {
 			return errorOf(api.Update(ctx, s, hcloud.ServerUpdateOpts{Labels: labels}))
 		},
 		remove: func(ctx context.Context, s *hcloud.Server) error {
+			// Every guard has passed by now, so the removal is one that was asked for.
+			if err := c.liftProtection(ctx, s); err != nil {
+				return err
+			}
 			result, _, err := api.DeleteWithResult(ctx, s)
 			if err != nil {
 				return err
@@ -64,7 +70,7 @@ func (c *Client) EnsureServer(ctx context.Context, ref *Ref, want Server) (addre
 			return nil, err
 		}
 		options := hcloud.ServerCreateOpts{
-			Name: ref.Name, Labels: merged(ref.labels(), map[string]string{roleLabel: string(want.Role)}),
+			Name: ref.Name, Labels: protectionLabels(merged(ref.labels(), map[string]string{roleLabel: string(want.Role)}), want.Protected),
 			ServerType: serverType, Location: &hcloud.Location{Name: want.Location}, Image: image,
 			SSHKeys: []*hcloud.SSHKey{{ID: want.SSHKey}}, Networks: []*hcloud.Network{{ID: want.Network}},
 			Firewalls:      []*hcloud.ServerCreateFirewall{{Firewall: hcloud.Firewall{ID: want.Firewall}}},
@@ -80,6 +86,9 @@ func (c *Client) EnsureServer(ctx context.Context, ref *Ref, want Server) (addre
 			return err
 		}
 		if err := c.swapFirewall(ctx, server, want.FormerFirewall, want.Firewall); err != nil {
+			return err
+		}
+		if err := c.protect(ctx, server, want.Protected); err != nil {
 			return err
 		}
 		if addressesOf(server, want.Network).Private == "" {
@@ -141,7 +150,7 @@ func (c *Client) ReadServer(ctx context.Context, ref Ref, want Server) (addresse
 		return addresses, false, err
 	}
 	addresses = addressesOf(server, want.Network)
-	return addresses, addresses.Private != "" && (!takesFirewall(server) || guards(server, want.Firewall)), nil
+	return addresses, addresses.Private != "" && protectedAsWanted(server, want.Protected) && (!takesFirewall(server) || guards(server, want.Firewall)), nil
 }
 
 // DeleteServer deletes a server, unless the guard objects to the machine at its

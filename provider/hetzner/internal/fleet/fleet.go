@@ -30,6 +30,8 @@ type Pool struct {
 	Count      int
 	Exclude    []int
 	FloatingIP bool
+	// Resize is set if a server is kept when ServerType changes.
+	Resize bool
 
 	Autoscaled bool
 	Min, Max   int
