@@ -23,7 +23,7 @@ func TestAResizeThatIsKilledWithTheServerOffIsFinished(t *testing.T) {
 	addresses := cloud.Server(name).PublicNet.IPv4
 
 	stop := cloud.Intercept(func(_ context.Context, request hetzner.Request) hetzner.Verdict {
-		if e.killed.CompareAndSwap(false, request.Route == "POST /servers/{id}/actions/change_type"); !e.killed.Load() {
+		if e.killed.CompareAndSwap(false, request.Route == "POST /servers/{id}/actions/change_type"); !e.killed.Load() || request.Controller != "" {
 			return hetzner.Verdict{}
 		}
 		e.cancel()
@@ -38,6 +38,7 @@ func TestAResizeThatIsKilledWithTheServerOffIsFinished(t *testing.T) {
 	require.Equal(t, ids, serverIDs(t, cloud))
 	require.Equal(t, []any{"cx33", 40, hcloud.ServerStatusRunning, addresses}, []any{server.ServerType.Name, server.PrimaryDiskSize, server.Status, server.PublicNet.IPv4})
 	require.NotContains(t, server.Labels, "talos-native/resizing")
+	cloud.Sim.RequireNoViolations()
 
 	t.Log("A server that somebody else has powered off stays off, and is named.")
 	off, _, err := cloud.Owner.Server.Poweroff(t.Context(), server)
