@@ -61,8 +61,9 @@ func (c *construction) withSizes(inputs values) values {
 			sizes[m.Name] = c.ofPool(m, m.pool.ServerType)
 		}
 	}
-	if len(sizes) > 0 {
-		inputs["sizes"] = property.New(sizes)
+	// The record has every node's size, and is secret if this input is.
+	if len(sizes) > 0 || c.layoutIsSecret() {
+		inputs["sizes"] = c.layout(property.New(sizes))
 	}
 	return inputs
 }

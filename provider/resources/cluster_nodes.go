@@ -310,7 +310,7 @@ func respond(req nodesRequest, state ClusterNodesState) nodesResponse {
 	response := nodesResponse{ID: state.ClusterID, State: state}
 	if nodesAreSecret(req.Inputs.Get("nodes")) {
 		response.Secret = append([]string{"record", "kubernetesEndpoint"}, healthOutputs...)
-	} else if req.Inputs.Get("kubernetesEndpoint").HasSecret() || req.Inputs.Get("clusterName").HasSecret() {
+	} else if req.Inputs.Get("kubernetesEndpoint").HasSecret() || req.Inputs.Get("clusterName").HasSecret() || req.Inputs.Get("sizes").HasSecret() {
 		response.Secret = []string{"record"}
 	}
 	return response
