@@ -47,7 +47,7 @@ func (c *construction) countedPools() property.Value {
 	pools := []fleet.Pool{}
 	for _, p := range c.pools {
 		if p.isLaidOut() && !p.Autoscaled {
-			pools = append(pools, fleet.Pool{Name: p.Name, ServerType: p.ServerType, Locations: p.Locations, Count: p.Count, Exclude: p.Exclude, Resize: p.Resize})
+			pools = append(pools, fleet.Pool{Name: p.Name, ServerType: p.ServerType, Locations: p.Locations, Private: p.Private, Count: p.Count, Exclude: p.Exclude, Resize: p.Resize})
 		}
 	}
 	return c.layout(property.New(asJSON(pools)))
@@ -90,7 +90,7 @@ func readRoster(text string) (fleet.Roster, error) { return fromJSON[fleet.Entry
 func asExisting(servers []cloud.PoolServer) []fleet.Existing {
 	existing := make([]fleet.Existing, len(servers))
 	for i, s := range servers {
-		existing[i] = fleet.Existing{Name: s.Name, Location: s.Location, Type: s.ServerType}
+		existing[i] = fleet.Existing{Name: s.Name, Location: s.Location, Type: s.ServerType, Private: s.Private}
 	}
 	return existing
 }

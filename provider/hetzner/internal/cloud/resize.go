@@ -126,16 +126,18 @@ func (c *Client) setLabel(ctx context.Context, server *hcloud.Server, label, val
 type PoolServer struct {
 	Ref
 	Offer
-	server *hcloud.Server
+	Private bool
+	server  *hcloud.Server
 }
 
 // PoolServers lists those of an owner, the oldest first.
 func (c *Client) PoolServers(ctx context.Context, owner string) ([]PoolServer, error) {
 	servers, err := c.servers().list(ctx, labelled(ownedBy(owner)+","+roleLabel))
+	servers = slices.DeleteFunc(servers, func(s *hcloud.Server) bool { return s.Labels[roleLabel] == gatewayRole })
 	slices.SortStableFunc(servers, func(a, b *hcloud.Server) int { return a.Created.Compare(b.Created) })
 	all := make([]PoolServer, len(servers))
 	for i, s := range servers {
-		all[i] = PoolServer{Ref{s.ID, s.Name, owner, s.Labels[tokenLabel]}, Offer{s.ServerType.Name, s.Location.Name}, s}
+		all[i] = PoolServer{Ref{s.ID, s.Name, owner, s.Labels[tokenLabel]}, Offer{s.ServerType.Name, s.Location.Name}, s.PublicNet.IPv4.IsUnspecified(), s}
 	}
 	return all, explain("list the cluster's servers", err)
 }

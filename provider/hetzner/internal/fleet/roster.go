@@ -12,6 +12,7 @@ import (
 type Entry struct {
 	Name     string `json:"name"`
 	Location string `json:"location"`
+	Private  bool   `json:"private,omitempty"`
 	// Type is what the program last asked of it.
 	Type string `json:"type"`
 	// Found is the type that it was last seen to have, if that is another.
@@ -24,13 +25,16 @@ type Entry struct {
 type Roster []Entry
 
 // Existing is a server that the cloud holds.
-type Existing struct{ Name, Location, Type string }
+type Existing struct {
+	Name, Location, Type string
+	Private              bool
+}
 
 // Assumed is what a preview takes to exist.
 func (r Roster) Assumed() []Existing {
 	existing := make([]Existing, len(r))
 	for i, entry := range r {
-		existing[i] = Existing{entry.Name, entry.Location, cmp.Or(entry.Found, entry.Type)}
+		existing[i] = Existing{entry.Name, entry.Location, cmp.Or(entry.Found, entry.Type), entry.Private}
 	}
 	return existing
 }
@@ -67,7 +71,7 @@ func (r Roster) Next(prefix string, pools []Pool, existing []Existing) Roster {
 		digests := map[string]string{}
 		for _, server := range p.Servers(prefix) {
 			last := r.entry(server.Name)
-			entry := Entry{Name: keep(p, server, last, existing), Location: server.Location, Type: p.ServerType}
+			entry := Entry{Name: keep(p, server, last, existing), Location: server.Location, Private: p.Private, Type: p.ServerType}
 			if entry.Name == "" {
 				entry.Name = freshName(server, last, digests[server.Location], existing)
 			}
@@ -103,17 +107,20 @@ func typeOf(existing []Existing, name string) string {
 // keep names the server that serves on, or is empty if a new one must be made.
 // Whatever a preview keeps from the roster alone is kept by the update too.
 func keep(p Pool, server Server, last Entry, existing []Existing) string {
-	// No server can change its location.
-	stays := last.Location == server.Location && (p.Resize || last.Type == p.ServerType || last.Found == p.ServerType)
+	// No server changes its location, or whether it has public addresses.
+	stays := last.Location == server.Location && last.Private == p.Private && (p.Resize || last.Type == p.ServerType || last.Found == p.ServerType)
+	if stays && typeOf(existing, last.Name) != "" {
+		return last.Name
+	}
 	for _, suits := range []func(Existing) bool{
-		func(e Existing) bool { return e.Name == last.Name && (stays || e.Type == p.ServerType) },
+		func(e Existing) bool { return e.Name == last.Name && e.Type == p.ServerType },
 		// The rest are from before a roll that failed, or before there was a roster.
 		func(e Existing) bool { return e.Name == server.Name && e.Name != last.Name },
 		func(e Existing) bool { return e.Type == p.ServerType },
 		func(Existing) bool { return p.Resize },
 	} {
 		for _, e := range existing {
-			if slotOf(e.Name) == slotOf(server.Name) && e.Location == server.Location && suits(e) {
+			if slotOf(e.Name) == slotOf(server.Name) && e.Location == server.Location && e.Private == p.Private && suits(e) {
 				return e.Name
 			}
 		}

@@ -31,6 +31,10 @@ func TestAResizedPoolKeepsItsNamesAndGrowsIntoItsPlacementGroup(t *testing.T) {
 	require.Equal(t, want, after(first, grown, first.Assumed()).Servers(grown, "k8s"))
 	require.Equal(t, want, after(nil, grown, first.Assumed()).Servers(grown, "k8s"), "a state without a roster")
 
+	private := grown
+	private.Private = true
+	require.Equal(t, private.Servers("k8s"), after(first, private, first.Assumed()).Servers(private, "k8s"), "no server loses its public address")
+
 	grown.Locations = []string{"nbg1"}
 	require.Equal(t, grown.Servers("k8s"), after(first, grown, first.Assumed()).Servers(grown, "k8s"), "no server can move")
 }
