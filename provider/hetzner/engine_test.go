@@ -14,6 +14,7 @@ import (
 	p "github.com/pulumi/pulumi-go-provider"
 	"github.com/pulumi/pulumi-go-provider/integration"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
@@ -33,6 +34,8 @@ type engine struct {
 	whole bool
 	// withIntent runs the real Intent too, which needs none until it is deleted.
 	withIntent bool
+	// parent is the type that the children's URNs name as their parent's, if any.
+	parent tokens.Type
 	// name is the component's.
 	name string
 	// secrets are what its Secrets holds.
@@ -132,7 +135,7 @@ func (e *engine) construct(inputs property.Map) (property.Map, error) {
 var onMachines = []string{"Intent", "ClusterNodes", "CloudControllerManager", "Autoscaler"}
 
 func (e *engine) register(server integration.Server, args integration.MockResourceArgs) (property.Map, error) {
-	urn := resource.NewURN("stack", "project", "", args.TypeToken, args.Name)
+	urn := resource.NewURN("stack", "project", e.parent, args.TypeToken, args.Name)
 	switch kind := args.TypeToken.Name(); {
 	case kind == "Secrets":
 		return property.NewMap(map[string]property.Value{"secretsYaml": property.New(e.secrets.YAML()).WithSecret(true)}), nil

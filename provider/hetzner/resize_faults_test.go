@@ -17,7 +17,7 @@ func TestAResizeThatIsKilledWithTheServerOffIsFinished(t *testing.T) {
 	t.Parallel()
 	cloud := hetznertest.Start(t, hetzner.Options{})
 	e := newEngine(t, cloud)
-	e.whole = true
+	e.whole, e.parent = true, "talos-native:hetzner:Cluster"
 	require.NoError(t, e.up(typedPool("cx23", "replace")))
 	ids, name := serverIDs(t, cloud), e.names("Server")[0]
 	addresses := cloud.Server(name).PublicNet.IPv4
