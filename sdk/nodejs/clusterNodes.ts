@@ -88,7 +88,11 @@ export class ClusterNodes extends pulumi.CustomResource {
      */
     declare public /*out*/ readonly revision: pulumi.Output<number>;
     /**
-     * The secrets that the machines have, which outlast a replaced `Secrets`.
+     * The `rotations` of the last update, even if that failed.
+     */
+    declare public readonly rotations: pulumi.Output<string | undefined>;
+    /**
+     * The secrets that all machines had when an update last succeeded, which outlast a replaced `Secrets`.
      */
     declare public readonly secretsYaml: pulumi.Output<string | undefined>;
     /**
@@ -149,6 +153,7 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["cni"] = args?.cni;
             resourceInputs["configContract"] = args?.configContract;
             resourceInputs["controlPlanePatches"] = args?.controlPlanePatches;
+            resourceInputs["defragment"] = args?.defragment;
             resourceInputs["deletionProtection"] = (args?.deletionProtection) ?? false;
             resourceInputs["formerNodes"] = args?.formerNodes;
             resourceInputs["generation"] = args?.generation;
@@ -166,6 +171,8 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["reinstall"] = args?.reinstall;
             resourceInputs["restore"] = args?.restore;
             resourceInputs["rollout"] = args ? pulumi.output(args.rollout).apply(v => v === undefined ? undefined : inputs.rolloutArgsProvideDefaults(v)) : undefined;
+            resourceInputs["rotate"] = args?.rotate;
+            resourceInputs["rotations"] = args?.rotations ? pulumi.secret(args.rotations) : undefined;
             resourceInputs["schematic"] = args?.schematic;
             resourceInputs["secretsGenerated"] = args?.secretsGenerated;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
@@ -195,6 +202,7 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["onDestroy"] = undefined /*out*/;
             resourceInputs["record"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
+            resourceInputs["rotations"] = undefined /*out*/;
             resourceInputs["secretsYaml"] = undefined /*out*/;
             resourceInputs["status"] = undefined /*out*/;
             resourceInputs["summary"] = undefined /*out*/;
@@ -202,7 +210,7 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["unmanagedNodes"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
-        const secretOpts = { additionalSecretOutputs: ["kubeconfig", "secretsYaml", "talosconfig"] };
+        const secretOpts = { additionalSecretOutputs: ["kubeconfig", "rotations", "secretsYaml", "talosconfig"] };
         opts = pulumi.mergeOptions(opts, secretOpts);
         super(ClusterNodes.__pulumiType, name, resourceInputs, opts);
     }
@@ -217,7 +225,7 @@ export interface ClusterNodesArgs {
      */
     adopt?: pulumi.Input<enums.Adopt | undefined>;
     /**
-     * Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+     * Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
      */
     backup?: pulumi.Input<inputs.BackupArgs | undefined>;
     /**
@@ -236,6 +244,10 @@ export interface ClusterNodesArgs {
      * Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
      */
     controlPlanePatches?: pulumi.Input<any[] | undefined>;
+    /**
+     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+     */
+    defragment?: pulumi.Input<string | undefined>;
     /**
      * Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
      */
@@ -305,6 +317,14 @@ export interface ClusterNodesArgs {
      */
     rollout?: pulumi.Input<inputs.RolloutArgs | undefined>;
     /**
+     * Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+     */
+    rotate?: pulumi.Input<inputs.RotateArgs | undefined>;
+    /**
+     * The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it brings every node to the newest.
+     */
+    rotations?: pulumi.Input<string | undefined>;
+    /**
      * The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
      */
     schematic?: pulumi.Input<string | undefined>;
@@ -313,7 +333,7 @@ export interface ClusterNodesArgs {
      */
     secretsGenerated?: pulumi.Input<boolean | undefined>;
     /**
-     * The cluster's secrets. Required. It is write-once: changing it is an error.
+     * The cluster's first secrets. Required. Changing it to another cluster's is an error.
      */
     secretsYaml: pulumi.Input<string>;
     /**

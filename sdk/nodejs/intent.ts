@@ -97,6 +97,7 @@ export class Intent extends pulumi.CustomResource {
             resourceInputs["nodes"] = args?.nodes;
             resourceInputs["onDestroy"] = args?.onDestroy;
             resourceInputs["owner"] = args?.owner;
+            resourceInputs["rotations"] = args?.rotations ? pulumi.secret(args.rotations) : undefined;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["timeouts"] = args ? pulumi.output(args.timeouts).apply(v => v === undefined ? undefined : inputs.timeoutsArgsProvideDefaults(v)) : undefined;
             resourceInputs["formerNodes"] = undefined /*out*/;
@@ -143,6 +144,10 @@ export interface IntentArgs {
      * Stands for the component's URN in the mark on each node. Required. Changing it does nothing: the first value stays.
      */
     owner: pulumi.Input<string>;
+    /**
+     * The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it starts a new generation.
+     */
+    rotations?: pulumi.Input<string | undefined>;
     /**
      * The cluster's secrets, with which a destroy reaches the machines. Required. Changing it changes no machine.
      */

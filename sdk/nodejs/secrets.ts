@@ -2,10 +2,13 @@
 // *** Do not edit by hand unless you're certain you know what you are doing! ***
 
 import * as pulumi from "@pulumi/pulumi";
+import * as inputs from "./types/input";
+import * as outputs from "./types/output";
+import * as enums from "./types/enums";
 import * as utilities from "./utilities";
 
 /**
- * A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once and never change. Deleting the resource loses them, and with them all access to the cluster's machines.
+ * A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once, and `secretsYaml` never changes. Deleting the resource loses them, and with them all access to the cluster's machines.
  */
 export class Secrets extends pulumi.CustomResource {
     /**
@@ -49,6 +52,14 @@ export class Secrets extends pulumi.CustomResource {
      */
     declare public /*out*/ readonly clusterId: pulumi.Output<string>;
     /**
+     * Whether there are `rotations`. A preview knows this even where it does not know them.
+     */
+    declare public /*out*/ readonly rotated: pulumi.Output<boolean | undefined>;
+    /**
+     * The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Only the child of a cluster has any.
+     */
+    declare public /*out*/ readonly rotations: pulumi.Output<string | undefined>;
+    /**
      * The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
      */
     declare public readonly secretsYaml: pulumi.Output<string>;
@@ -65,14 +76,19 @@ export class Secrets extends pulumi.CustomResource {
         opts = opts || {};
         if (!opts.id) {
             resourceInputs["configContract"] = args?.configContract;
+            resourceInputs["rotate"] = args?.rotate;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["clusterId"] = undefined /*out*/;
+            resourceInputs["rotated"] = undefined /*out*/;
+            resourceInputs["rotations"] = undefined /*out*/;
         } else {
             resourceInputs["clusterId"] = undefined /*out*/;
+            resourceInputs["rotated"] = undefined /*out*/;
+            resourceInputs["rotations"] = undefined /*out*/;
             resourceInputs["secretsYaml"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
-        const secretOpts = { additionalSecretOutputs: ["secretsYaml"] };
+        const secretOpts = { additionalSecretOutputs: ["rotations", "secretsYaml"] };
         opts = pulumi.mergeOptions(opts, secretOpts);
         super(Secrets.__pulumiType, name, resourceInputs, opts);
     }
@@ -86,6 +102,10 @@ export interface SecretsArgs {
      * The Talos version for which new secrets are generated, such as `v1.13`. Defaults to the newest that the provider knows. Changing it later does nothing.
      */
     configContract?: pulumi.Input<string | undefined>;
+    /**
+     * The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing it adds to `rotations` a secret for each trigger that has a new text.
+     */
+    rotate?: pulumi.Input<inputs.RotateArgs | undefined>;
     /**
      * Existing secrets to hold: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
      */

@@ -30,7 +30,7 @@ type Cluster struct {
 	Nodes NodeMapOutput `pulumi:"nodes"`
 	// Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
 	Revision pulumi.IntOutput `pulumi:"revision"`
-	// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
+	// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
 	SecretsYaml pulumi.StringOutput `pulumi:"secretsYaml"`
 	// An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 	Talosconfig pulumi.StringOutput `pulumi:"talosconfig"`
@@ -85,7 +85,7 @@ func NewCluster(ctx *pulumi.Context,
 type clusterArgs struct {
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt *Adopt `pulumi:"adopt"`
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup *Backup `pulumi:"backup"`
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName *string `pulumi:"clusterName"`
@@ -95,6 +95,8 @@ type clusterArgs struct {
 	ConfigContract *string `pulumi:"configContract"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	Defragment *string `pulumi:"defragment"`
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -121,9 +123,11 @@ type clusterArgs struct {
 	Restore *Restore `pulumi:"restore"`
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
 	Rollout *Rollout `pulumi:"rollout"`
+	// Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+	Rotate *Rotate `pulumi:"rotate"`
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic *string `pulumi:"schematic"`
-	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
 	SecretsYaml *string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot *bool `pulumi:"secureBoot"`
@@ -141,7 +145,7 @@ type clusterArgs struct {
 type ClusterArgs struct {
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt AdoptPtrInput
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup BackupPtrInput
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName pulumi.StringPtrInput
@@ -151,6 +155,8 @@ type ClusterArgs struct {
 	ConfigContract pulumi.StringPtrInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	Defragment pulumi.StringPtrInput
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
 	// The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -177,9 +183,11 @@ type ClusterArgs struct {
 	Restore RestorePtrInput
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
 	Rollout RolloutPtrInput
+	// Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+	Rotate RotatePtrInput
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic pulumi.StringPtrInput
-	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
 	SecretsYaml pulumi.StringPtrInput
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot pulumi.BoolPtrInput
@@ -265,7 +273,7 @@ func (o ClusterOutput) Revision() pulumi.IntOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.IntOutput { return v.Revision }).(pulumi.IntOutput)
 }
 
-// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
+// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
 func (o ClusterOutput) SecretsYaml() pulumi.StringOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.SecretsYaml }).(pulumi.StringOutput)
 }

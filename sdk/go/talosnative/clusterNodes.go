@@ -36,7 +36,9 @@ type ClusterNodes struct {
 	Record pulumi.StringOutput `pulumi:"record"`
 	// Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
 	Revision pulumi.IntOutput `pulumi:"revision"`
-	// The secrets that the machines have, which outlast a replaced `Secrets`.
+	// The `rotations` of the last update, even if that failed.
+	Rotations pulumi.StringPtrOutput `pulumi:"rotations"`
+	// The secrets that all machines had when an update last succeeded, which outlast a replaced `Secrets`.
 	SecretsYaml pulumi.StringPtrOutput `pulumi:"secretsYaml"`
 	// Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.
 	Status pulumi.StringOutput `pulumi:"status"`
@@ -91,11 +93,15 @@ func NewClusterNodes(ctx *pulumi.Context,
 	if args.Timeouts != nil {
 		args.Timeouts = args.Timeouts.ToTimeoutsPtrOutput().ApplyT(func(v *Timeouts) *Timeouts { return v.Defaults() }).(TimeoutsPtrOutput)
 	}
+	if args.Rotations != nil {
+		args.Rotations = pulumi.ToSecret(args.Rotations).(pulumi.StringPtrInput)
+	}
 	if args.SecretsYaml != nil {
 		args.SecretsYaml = pulumi.ToSecret(args.SecretsYaml).(pulumi.StringInput)
 	}
 	secrets := pulumi.AdditionalSecretOutputs([]string{
 		"kubeconfig",
+		"rotations",
 		"secretsYaml",
 		"talosconfig",
 	})
@@ -141,7 +147,7 @@ func ClusterNodesExists(ctx *pulumi.Context,
 type clusterNodesArgs struct {
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt *Adopt `pulumi:"adopt"`
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup *Backup `pulumi:"backup"`
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName *string `pulumi:"clusterName"`
@@ -151,6 +157,8 @@ type clusterNodesArgs struct {
 	ConfigContract *string `pulumi:"configContract"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	Defragment *string `pulumi:"defragment"`
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// `Intent`'s `formerNodes`. Required. Changing it changes where an update looks for nodes of this cluster to retire.
@@ -185,11 +193,15 @@ type clusterNodesArgs struct {
 	Restore *Restore `pulumi:"restore"`
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
 	Rollout *Rollout `pulumi:"rollout"`
+	// Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+	Rotate *Rotate `pulumi:"rotate"`
+	// The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it brings every node to the newest.
+	Rotations *string `pulumi:"rotations"`
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic *string `pulumi:"schematic"`
 	// Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
 	SecretsGenerated *bool `pulumi:"secretsGenerated"`
-	// The cluster's secrets. Required. It is write-once: changing it is an error.
+	// The cluster's first secrets. Required. Changing it to another cluster's is an error.
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot *bool `pulumi:"secureBoot"`
@@ -207,7 +219,7 @@ type clusterNodesArgs struct {
 type ClusterNodesArgs struct {
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt AdoptPtrInput
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup BackupPtrInput
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName pulumi.StringPtrInput
@@ -217,6 +229,8 @@ type ClusterNodesArgs struct {
 	ConfigContract pulumi.StringPtrInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	Defragment pulumi.StringPtrInput
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
 	// `Intent`'s `formerNodes`. Required. Changing it changes where an update looks for nodes of this cluster to retire.
@@ -251,11 +265,15 @@ type ClusterNodesArgs struct {
 	Restore RestorePtrInput
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
 	Rollout RolloutPtrInput
+	// Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+	Rotate RotatePtrInput
+	// The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it brings every node to the newest.
+	Rotations pulumi.StringPtrInput
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic pulumi.StringPtrInput
 	// Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
 	SecretsGenerated pulumi.BoolPtrInput
-	// The cluster's secrets. Required. It is write-once: changing it is an error.
+	// The cluster's first secrets. Required. Changing it to another cluster's is an error.
 	SecretsYaml pulumi.StringInput
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot pulumi.BoolPtrInput
@@ -356,7 +374,12 @@ func (o ClusterNodesOutput) Revision() pulumi.IntOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.IntOutput { return v.Revision }).(pulumi.IntOutput)
 }
 
-// The secrets that the machines have, which outlast a replaced `Secrets`.
+// The `rotations` of the last update, even if that failed.
+func (o ClusterNodesOutput) Rotations() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ClusterNodes) pulumi.StringPtrOutput { return v.Rotations }).(pulumi.StringPtrOutput)
+}
+
+// The secrets that all machines had when an update last succeeded, which outlast a replaced `Secrets`.
 func (o ClusterNodesOutput) SecretsYaml() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.StringPtrOutput { return v.SecretsYaml }).(pulumi.StringPtrOutput)
 }

@@ -56,6 +56,9 @@ func NewIntent(ctx *pulumi.Context,
 	if args.Timeouts != nil {
 		args.Timeouts = args.Timeouts.ToTimeoutsPtrOutput().ApplyT(func(v *Timeouts) *Timeouts { return v.Defaults() }).(TimeoutsPtrOutput)
 	}
+	if args.Rotations != nil {
+		args.Rotations = pulumi.ToSecret(args.Rotations).(pulumi.StringPtrInput)
+	}
 	if args.SecretsYaml != nil {
 		args.SecretsYaml = pulumi.ToSecret(args.SecretsYaml).(pulumi.StringInput)
 	}
@@ -110,6 +113,8 @@ type intentArgs struct {
 	OnDestroy *OnDestroy `pulumi:"onDestroy"`
 	// Stands for the component's URN in the mark on each node. Required. Changing it does nothing: the first value stays.
 	Owner string `pulumi:"owner"`
+	// The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it starts a new generation.
+	Rotations *string `pulumi:"rotations"`
 	// The cluster's secrets, with which a destroy reaches the machines. Required. Changing it changes no machine.
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -130,6 +135,8 @@ type IntentArgs struct {
 	OnDestroy OnDestroyPtrInput
 	// Stands for the component's URN in the mark on each node. Required. Changing it does nothing: the first value stays.
 	Owner pulumi.StringInput
+	// The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it starts a new generation.
+	Rotations pulumi.StringPtrInput
 	// The cluster's secrets, with which a destroy reaches the machines. Required. Changing it changes no machine.
 	SecretsYaml pulumi.StringInput
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.

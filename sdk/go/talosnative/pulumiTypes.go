@@ -13,10 +13,14 @@ import (
 
 var _ = internal.GetEnvOrDefault
 
-// Where a cluster saves etcd before a risky step. The provider never deletes a snapshot.
+// Where a cluster saves etcd before a risky step, and on a schedule. The provider never deletes a snapshot.
 type Backup struct {
 	// The `age` public keys to encrypt to. Any one of their private keys opens the file. Defaults to none, which leaves it unencrypted. Changing them affects only later snapshots.
 	AgeRecipients []string `pulumi:"ageRecipients"`
+	// The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+	Credentials *BackupCredentials `pulumi:"credentials"`
+	// A cron expression in UTC, such as `0 */6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
+	Schedule *string `pulumi:"schedule"`
 	// The folder for the snapshots, as a URL: `file:///var/backups/etcd`, `file://./backups`, or `s3://bucket/etcd?region=eu-central-1`, with `endpoint=https://…` for storage other than Amazon's. S3 credentials come from the AWS environment variables and files. Required. Changing it affects only later snapshots.
 	To string `pulumi:"to"`
 }
@@ -32,10 +36,14 @@ type BackupInput interface {
 	ToBackupOutputWithContext(context.Context) BackupOutput
 }
 
-// Where a cluster saves etcd before a risky step. The provider never deletes a snapshot.
+// Where a cluster saves etcd before a risky step, and on a schedule. The provider never deletes a snapshot.
 type BackupArgs struct {
 	// The `age` public keys to encrypt to. Any one of their private keys opens the file. Defaults to none, which leaves it unencrypted. Changing them affects only later snapshots.
 	AgeRecipients pulumi.StringArrayInput `pulumi:"ageRecipients"`
+	// The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+	Credentials BackupCredentialsPtrInput `pulumi:"credentials"`
+	// A cron expression in UTC, such as `0 */6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
+	Schedule pulumi.StringPtrInput `pulumi:"schedule"`
 	// The folder for the snapshots, as a URL: `file:///var/backups/etcd`, `file://./backups`, or `s3://bucket/etcd?region=eu-central-1`, with `endpoint=https://…` for storage other than Amazon's. S3 credentials come from the AWS environment variables and files. Required. Changing it affects only later snapshots.
 	To pulumi.StringInput `pulumi:"to"`
 }
@@ -93,7 +101,7 @@ func (i *backupPtrType) ToBackupPtrOutputWithContext(ctx context.Context) Backup
 	return pulumi.ToOutputWithContext(ctx, i).(BackupPtrOutput)
 }
 
-// Where a cluster saves etcd before a risky step. The provider never deletes a snapshot.
+// Where a cluster saves etcd before a risky step, and on a schedule. The provider never deletes a snapshot.
 type BackupOutput struct{ *pulumi.OutputState }
 
 func (BackupOutput) ElementType() reflect.Type {
@@ -121,6 +129,16 @@ func (o BackupOutput) ToBackupPtrOutputWithContext(ctx context.Context) BackupPt
 // The `age` public keys to encrypt to. Any one of their private keys opens the file. Defaults to none, which leaves it unencrypted. Changing them affects only later snapshots.
 func (o BackupOutput) AgeRecipients() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v Backup) []string { return v.AgeRecipients }).(pulumi.StringArrayOutput)
+}
+
+// The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+func (o BackupOutput) Credentials() BackupCredentialsPtrOutput {
+	return o.ApplyT(func(v Backup) *BackupCredentials { return v.Credentials }).(BackupCredentialsPtrOutput)
+}
+
+// A cron expression in UTC, such as `0 */6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
+func (o BackupOutput) Schedule() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Backup) *string { return v.Schedule }).(pulumi.StringPtrOutput)
 }
 
 // The folder for the snapshots, as a URL: `file:///var/backups/etcd`, `file://./backups`, or `s3://bucket/etcd?region=eu-central-1`, with `endpoint=https://…` for storage other than Amazon's. S3 credentials come from the AWS environment variables and files. Required. Changing it affects only later snapshots.
@@ -162,6 +180,26 @@ func (o BackupPtrOutput) AgeRecipients() pulumi.StringArrayOutput {
 	}).(pulumi.StringArrayOutput)
 }
 
+// The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+func (o BackupPtrOutput) Credentials() BackupCredentialsPtrOutput {
+	return o.ApplyT(func(v *Backup) *BackupCredentials {
+		if v == nil {
+			return nil
+		}
+		return v.Credentials
+	}).(BackupCredentialsPtrOutput)
+}
+
+// A cron expression in UTC, such as `0 */6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
+func (o BackupPtrOutput) Schedule() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Backup) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Schedule
+	}).(pulumi.StringPtrOutput)
+}
+
 // The folder for the snapshots, as a URL: `file:///var/backups/etcd`, `file://./backups`, or `s3://bucket/etcd?region=eu-central-1`, with `endpoint=https://…` for storage other than Amazon's. S3 credentials come from the AWS environment variables and files. Required. Changing it affects only later snapshots.
 func (o BackupPtrOutput) To() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Backup) *string {
@@ -169,6 +207,165 @@ func (o BackupPtrOutput) To() pulumi.StringPtrOutput {
 			return nil
 		}
 		return &v.To
+	}).(pulumi.StringPtrOutput)
+}
+
+// The S3 keys with which a cluster backs itself up. They only need to write.
+type BackupCredentials struct {
+	// The access key's ID. Required. Changing it affects the next scheduled backup.
+	AccessKeyId string `pulumi:"accessKeyId"`
+	// The secret access key. Required. Changing it affects the next scheduled backup.
+	SecretAccessKey string `pulumi:"secretAccessKey"`
+}
+
+// BackupCredentialsInput is an input type that accepts BackupCredentialsArgs and BackupCredentialsOutput values.
+// You can construct a concrete instance of `BackupCredentialsInput` via:
+//
+//	BackupCredentialsArgs{...}
+type BackupCredentialsInput interface {
+	pulumi.Input
+
+	ToBackupCredentialsOutput() BackupCredentialsOutput
+	ToBackupCredentialsOutputWithContext(context.Context) BackupCredentialsOutput
+}
+
+// The S3 keys with which a cluster backs itself up. They only need to write.
+type BackupCredentialsArgs struct {
+	// The access key's ID. Required. Changing it affects the next scheduled backup.
+	AccessKeyId pulumi.StringInput `pulumi:"accessKeyId"`
+	// The secret access key. Required. Changing it affects the next scheduled backup.
+	SecretAccessKey pulumi.StringInput `pulumi:"secretAccessKey"`
+}
+
+func (BackupCredentialsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupCredentials)(nil)).Elem()
+}
+
+func (i BackupCredentialsArgs) ToBackupCredentialsOutput() BackupCredentialsOutput {
+	return i.ToBackupCredentialsOutputWithContext(context.Background())
+}
+
+func (i BackupCredentialsArgs) ToBackupCredentialsOutputWithContext(ctx context.Context) BackupCredentialsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupCredentialsOutput)
+}
+
+func (i BackupCredentialsArgs) ToBackupCredentialsPtrOutput() BackupCredentialsPtrOutput {
+	return i.ToBackupCredentialsPtrOutputWithContext(context.Background())
+}
+
+func (i BackupCredentialsArgs) ToBackupCredentialsPtrOutputWithContext(ctx context.Context) BackupCredentialsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupCredentialsOutput).ToBackupCredentialsPtrOutputWithContext(ctx)
+}
+
+// BackupCredentialsPtrInput is an input type that accepts BackupCredentialsArgs, BackupCredentialsPtr and BackupCredentialsPtrOutput values.
+// You can construct a concrete instance of `BackupCredentialsPtrInput` via:
+//
+//	        BackupCredentialsArgs{...}
+//
+//	or:
+//
+//	        nil
+type BackupCredentialsPtrInput interface {
+	pulumi.Input
+
+	ToBackupCredentialsPtrOutput() BackupCredentialsPtrOutput
+	ToBackupCredentialsPtrOutputWithContext(context.Context) BackupCredentialsPtrOutput
+}
+
+type backupCredentialsPtrType BackupCredentialsArgs
+
+func BackupCredentialsPtr(v *BackupCredentialsArgs) BackupCredentialsPtrInput {
+	return (*backupCredentialsPtrType)(v)
+}
+
+func (*backupCredentialsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupCredentials)(nil)).Elem()
+}
+
+func (i *backupCredentialsPtrType) ToBackupCredentialsPtrOutput() BackupCredentialsPtrOutput {
+	return i.ToBackupCredentialsPtrOutputWithContext(context.Background())
+}
+
+func (i *backupCredentialsPtrType) ToBackupCredentialsPtrOutputWithContext(ctx context.Context) BackupCredentialsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(BackupCredentialsPtrOutput)
+}
+
+// The S3 keys with which a cluster backs itself up. They only need to write.
+type BackupCredentialsOutput struct{ *pulumi.OutputState }
+
+func (BackupCredentialsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*BackupCredentials)(nil)).Elem()
+}
+
+func (o BackupCredentialsOutput) ToBackupCredentialsOutput() BackupCredentialsOutput {
+	return o
+}
+
+func (o BackupCredentialsOutput) ToBackupCredentialsOutputWithContext(ctx context.Context) BackupCredentialsOutput {
+	return o
+}
+
+func (o BackupCredentialsOutput) ToBackupCredentialsPtrOutput() BackupCredentialsPtrOutput {
+	return o.ToBackupCredentialsPtrOutputWithContext(context.Background())
+}
+
+func (o BackupCredentialsOutput) ToBackupCredentialsPtrOutputWithContext(ctx context.Context) BackupCredentialsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v BackupCredentials) *BackupCredentials {
+		return &v
+	}).(BackupCredentialsPtrOutput)
+}
+
+// The access key's ID. Required. Changing it affects the next scheduled backup.
+func (o BackupCredentialsOutput) AccessKeyId() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupCredentials) string { return v.AccessKeyId }).(pulumi.StringOutput)
+}
+
+// The secret access key. Required. Changing it affects the next scheduled backup.
+func (o BackupCredentialsOutput) SecretAccessKey() pulumi.StringOutput {
+	return o.ApplyT(func(v BackupCredentials) string { return v.SecretAccessKey }).(pulumi.StringOutput)
+}
+
+type BackupCredentialsPtrOutput struct{ *pulumi.OutputState }
+
+func (BackupCredentialsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**BackupCredentials)(nil)).Elem()
+}
+
+func (o BackupCredentialsPtrOutput) ToBackupCredentialsPtrOutput() BackupCredentialsPtrOutput {
+	return o
+}
+
+func (o BackupCredentialsPtrOutput) ToBackupCredentialsPtrOutputWithContext(ctx context.Context) BackupCredentialsPtrOutput {
+	return o
+}
+
+func (o BackupCredentialsPtrOutput) Elem() BackupCredentialsOutput {
+	return o.ApplyT(func(v *BackupCredentials) BackupCredentials {
+		if v != nil {
+			return *v
+		}
+		var ret BackupCredentials
+		return ret
+	}).(BackupCredentialsOutput)
+}
+
+// The access key's ID. Required. Changing it affects the next scheduled backup.
+func (o BackupCredentialsPtrOutput) AccessKeyId() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *BackupCredentials) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.AccessKeyId
+	}).(pulumi.StringPtrOutput)
+}
+
+// The secret access key. Required. Changing it affects the next scheduled backup.
+func (o BackupCredentialsPtrOutput) SecretAccessKey() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *BackupCredentials) *string {
+		if v == nil {
+			return nil
+		}
+		return &v.SecretAccessKey
 	}).(pulumi.StringPtrOutput)
 }
 
@@ -524,6 +721,100 @@ func (o ConditionMapOutput) MapIndex(k pulumi.StringInput) ConditionOutput {
 	return pulumi.All(o, k).ApplyT(func(vs []interface{}) Condition {
 		return vs[0].(map[string]Condition)[vs[1].(string)]
 	}).(ConditionOutput)
+}
+
+// The database of an etcd member. A refresh that finds nothing new but the sizes keeps the earlier ones, so that they cause no diff.
+type EtcdStatus struct {
+	// True from 80% of the quota, which is 2 GiB unless `quota-backend-bytes` is set.
+	NearlyFull bool `pulumi:"nearlyFull"`
+	// The size of its file in bytes, which is what counts against the quota.
+	Size float64 `pulumi:"size"`
+	// The bytes of it that are in use. `defragment` frees the rest.
+	SizeInUse float64 `pulumi:"sizeInUse"`
+}
+
+// The database of an etcd member. A refresh that finds nothing new but the sizes keeps the earlier ones, so that they cause no diff.
+type EtcdStatusOutput struct{ *pulumi.OutputState }
+
+func (EtcdStatusOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*EtcdStatus)(nil)).Elem()
+}
+
+func (o EtcdStatusOutput) ToEtcdStatusOutput() EtcdStatusOutput {
+	return o
+}
+
+func (o EtcdStatusOutput) ToEtcdStatusOutputWithContext(ctx context.Context) EtcdStatusOutput {
+	return o
+}
+
+// True from 80% of the quota, which is 2 GiB unless `quota-backend-bytes` is set.
+func (o EtcdStatusOutput) NearlyFull() pulumi.BoolOutput {
+	return o.ApplyT(func(v EtcdStatus) bool { return v.NearlyFull }).(pulumi.BoolOutput)
+}
+
+// The size of its file in bytes, which is what counts against the quota.
+func (o EtcdStatusOutput) Size() pulumi.Float64Output {
+	return o.ApplyT(func(v EtcdStatus) float64 { return v.Size }).(pulumi.Float64Output)
+}
+
+// The bytes of it that are in use. `defragment` frees the rest.
+func (o EtcdStatusOutput) SizeInUse() pulumi.Float64Output {
+	return o.ApplyT(func(v EtcdStatus) float64 { return v.SizeInUse }).(pulumi.Float64Output)
+}
+
+type EtcdStatusPtrOutput struct{ *pulumi.OutputState }
+
+func (EtcdStatusPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**EtcdStatus)(nil)).Elem()
+}
+
+func (o EtcdStatusPtrOutput) ToEtcdStatusPtrOutput() EtcdStatusPtrOutput {
+	return o
+}
+
+func (o EtcdStatusPtrOutput) ToEtcdStatusPtrOutputWithContext(ctx context.Context) EtcdStatusPtrOutput {
+	return o
+}
+
+func (o EtcdStatusPtrOutput) Elem() EtcdStatusOutput {
+	return o.ApplyT(func(v *EtcdStatus) EtcdStatus {
+		if v != nil {
+			return *v
+		}
+		var ret EtcdStatus
+		return ret
+	}).(EtcdStatusOutput)
+}
+
+// True from 80% of the quota, which is 2 GiB unless `quota-backend-bytes` is set.
+func (o EtcdStatusPtrOutput) NearlyFull() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *EtcdStatus) *bool {
+		if v == nil {
+			return nil
+		}
+		return &v.NearlyFull
+	}).(pulumi.BoolPtrOutput)
+}
+
+// The size of its file in bytes, which is what counts against the quota.
+func (o EtcdStatusPtrOutput) Size() pulumi.Float64PtrOutput {
+	return o.ApplyT(func(v *EtcdStatus) *float64 {
+		if v == nil {
+			return nil
+		}
+		return &v.Size
+	}).(pulumi.Float64PtrOutput)
+}
+
+// The bytes of it that are in use. `defragment` frees the rest.
+func (o EtcdStatusPtrOutput) SizeInUse() pulumi.Float64PtrOutput {
+	return o.ApplyT(func(v *EtcdStatus) *float64 {
+		if v == nil {
+			return nil
+		}
+		return &v.SizeInUse
+	}).(pulumi.Float64PtrOutput)
 }
 
 // An entry of Talos's META partition.
@@ -896,6 +1187,8 @@ type NodeStatus struct {
 	Conditions map[string]Condition `pulumi:"conditions"`
 	// A hash of what the node's running config means.
 	ConfigHash *string `pulumi:"configHash"`
+	// The size of a control plane's etcd database.
+	Etcd *EtcdStatus `pulumi:"etcd"`
 	// The Kubernetes release that the node runs.
 	KubernetesVersion *string `pulumi:"kubernetesVersion"`
 	// The highest health level that the node has reached, or `none`.
@@ -940,6 +1233,11 @@ func (o NodeStatusOutput) Conditions() ConditionMapOutput {
 // A hash of what the node's running config means.
 func (o NodeStatusOutput) ConfigHash() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v NodeStatus) *string { return v.ConfigHash }).(pulumi.StringPtrOutput)
+}
+
+// The size of a control plane's etcd database.
+func (o NodeStatusOutput) Etcd() EtcdStatusPtrOutput {
+	return o.ApplyT(func(v NodeStatus) *EtcdStatus { return v.Etcd }).(EtcdStatusPtrOutput)
 }
 
 // The Kubernetes release that the node runs.
@@ -1179,7 +1477,7 @@ func (o OverlayPtrOutput) Options() pulumi.MapOutput {
 type Restore struct {
 	// The `age` private key for an encrypted snapshot, or the text of its key file. Defaults to none. Changing it does nothing once the `id` is spent.
 	AgeIdentity *string `pulumi:"ageIdentity"`
-	// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+	// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
 	From string `pulumi:"from"`
 	// Any name for this restore, such as the date. A successful `pulumi up` spends it, used or not, and a spent one never fires. Required. Changing it asks for another restore.
 	Id string `pulumi:"id"`
@@ -1200,7 +1498,7 @@ type RestoreInput interface {
 type RestoreArgs struct {
 	// The `age` private key for an encrypted snapshot, or the text of its key file. Defaults to none. Changing it does nothing once the `id` is spent.
 	AgeIdentity pulumi.StringPtrInput `pulumi:"ageIdentity"`
-	// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+	// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
 	From pulumi.StringInput `pulumi:"from"`
 	// Any name for this restore, such as the date. A successful `pulumi up` spends it, used or not, and a spent one never fires. Required. Changing it asks for another restore.
 	Id pulumi.StringInput `pulumi:"id"`
@@ -1289,7 +1587,7 @@ func (o RestoreOutput) AgeIdentity() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v Restore) *string { return v.AgeIdentity }).(pulumi.StringPtrOutput)
 }
 
-// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
 func (o RestoreOutput) From() pulumi.StringOutput {
 	return o.ApplyT(func(v Restore) string { return v.From }).(pulumi.StringOutput)
 }
@@ -1333,7 +1631,7 @@ func (o RestorePtrOutput) AgeIdentity() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+// The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
 func (o RestorePtrOutput) From() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Restore) *string {
 		if v == nil {
@@ -1643,6 +1941,184 @@ func (o RolloutPtrOutput) PowerCycle() pulumi.BoolPtrOutput {
 		}
 		return v.PowerCycle
 	}).(pulumi.BoolPtrOutput)
+}
+
+// Triggers that replace secrets. Each is any text, such as a date. Removing one, or giving it to a new cluster, replaces nothing. A rotation cannot be taken back, and does not end while a node is off or paused.
+type Rotate struct {
+	// Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+	KubernetesCa *string `pulumi:"kubernetesCa"`
+	// Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+	TalosCa *string `pulumi:"talosCa"`
+	// Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+	Tokens *string `pulumi:"tokens"`
+}
+
+// RotateInput is an input type that accepts RotateArgs and RotateOutput values.
+// You can construct a concrete instance of `RotateInput` via:
+//
+//	RotateArgs{...}
+type RotateInput interface {
+	pulumi.Input
+
+	ToRotateOutput() RotateOutput
+	ToRotateOutputWithContext(context.Context) RotateOutput
+}
+
+// Triggers that replace secrets. Each is any text, such as a date. Removing one, or giving it to a new cluster, replaces nothing. A rotation cannot be taken back, and does not end while a node is off or paused.
+type RotateArgs struct {
+	// Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+	KubernetesCa pulumi.StringPtrInput `pulumi:"kubernetesCa"`
+	// Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+	TalosCa pulumi.StringPtrInput `pulumi:"talosCa"`
+	// Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+	Tokens pulumi.StringPtrInput `pulumi:"tokens"`
+}
+
+func (RotateArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*Rotate)(nil)).Elem()
+}
+
+func (i RotateArgs) ToRotateOutput() RotateOutput {
+	return i.ToRotateOutputWithContext(context.Background())
+}
+
+func (i RotateArgs) ToRotateOutputWithContext(ctx context.Context) RotateOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(RotateOutput)
+}
+
+func (i RotateArgs) ToRotatePtrOutput() RotatePtrOutput {
+	return i.ToRotatePtrOutputWithContext(context.Background())
+}
+
+func (i RotateArgs) ToRotatePtrOutputWithContext(ctx context.Context) RotatePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(RotateOutput).ToRotatePtrOutputWithContext(ctx)
+}
+
+// RotatePtrInput is an input type that accepts RotateArgs, RotatePtr and RotatePtrOutput values.
+// You can construct a concrete instance of `RotatePtrInput` via:
+//
+//	        RotateArgs{...}
+//
+//	or:
+//
+//	        nil
+type RotatePtrInput interface {
+	pulumi.Input
+
+	ToRotatePtrOutput() RotatePtrOutput
+	ToRotatePtrOutputWithContext(context.Context) RotatePtrOutput
+}
+
+type rotatePtrType RotateArgs
+
+func RotatePtr(v *RotateArgs) RotatePtrInput {
+	return (*rotatePtrType)(v)
+}
+
+func (*rotatePtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**Rotate)(nil)).Elem()
+}
+
+func (i *rotatePtrType) ToRotatePtrOutput() RotatePtrOutput {
+	return i.ToRotatePtrOutputWithContext(context.Background())
+}
+
+func (i *rotatePtrType) ToRotatePtrOutputWithContext(ctx context.Context) RotatePtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(RotatePtrOutput)
+}
+
+// Triggers that replace secrets. Each is any text, such as a date. Removing one, or giving it to a new cluster, replaces nothing. A rotation cannot be taken back, and does not end while a node is off or paused.
+type RotateOutput struct{ *pulumi.OutputState }
+
+func (RotateOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*Rotate)(nil)).Elem()
+}
+
+func (o RotateOutput) ToRotateOutput() RotateOutput {
+	return o
+}
+
+func (o RotateOutput) ToRotateOutputWithContext(ctx context.Context) RotateOutput {
+	return o
+}
+
+func (o RotateOutput) ToRotatePtrOutput() RotatePtrOutput {
+	return o.ToRotatePtrOutputWithContext(context.Background())
+}
+
+func (o RotateOutput) ToRotatePtrOutputWithContext(ctx context.Context) RotatePtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v Rotate) *Rotate {
+		return &v
+	}).(RotatePtrOutput)
+}
+
+// Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+func (o RotateOutput) KubernetesCa() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Rotate) *string { return v.KubernetesCa }).(pulumi.StringPtrOutput)
+}
+
+// Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+func (o RotateOutput) TalosCa() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Rotate) *string { return v.TalosCa }).(pulumi.StringPtrOutput)
+}
+
+// Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+func (o RotateOutput) Tokens() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v Rotate) *string { return v.Tokens }).(pulumi.StringPtrOutput)
+}
+
+type RotatePtrOutput struct{ *pulumi.OutputState }
+
+func (RotatePtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**Rotate)(nil)).Elem()
+}
+
+func (o RotatePtrOutput) ToRotatePtrOutput() RotatePtrOutput {
+	return o
+}
+
+func (o RotatePtrOutput) ToRotatePtrOutputWithContext(ctx context.Context) RotatePtrOutput {
+	return o
+}
+
+func (o RotatePtrOutput) Elem() RotateOutput {
+	return o.ApplyT(func(v *Rotate) Rotate {
+		if v != nil {
+			return *v
+		}
+		var ret Rotate
+		return ret
+	}).(RotateOutput)
+}
+
+// Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+func (o RotatePtrOutput) KubernetesCa() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Rotate) *string {
+		if v == nil {
+			return nil
+		}
+		return v.KubernetesCa
+	}).(pulumi.StringPtrOutput)
+}
+
+// Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+func (o RotatePtrOutput) TalosCa() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Rotate) *string {
+		if v == nil {
+			return nil
+		}
+		return v.TalosCa
+	}).(pulumi.StringPtrOutput)
+}
+
+// Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+func (o RotatePtrOutput) Tokens() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Rotate) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Tokens
+	}).(pulumi.StringPtrOutput)
 }
 
 // How a schematic's SecureBoot images enroll their keys.
@@ -2167,6 +2643,8 @@ func (o TimeoutsPtrOutput) Reach() pulumi.StringPtrOutput {
 func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupInput)(nil)).Elem(), BackupArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*BackupPtrInput)(nil)).Elem(), BackupArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupCredentialsInput)(nil)).Elem(), BackupCredentialsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*BackupCredentialsPtrInput)(nil)).Elem(), BackupCredentialsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*BootstrapInput)(nil)).Elem(), BootstrapArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*BootstrapPtrInput)(nil)).Elem(), BootstrapArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*CheckInput)(nil)).Elem(), CheckArgs{})
@@ -2181,6 +2659,8 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*RestorePtrInput)(nil)).Elem(), RestoreArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*RolloutInput)(nil)).Elem(), RolloutArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*RolloutPtrInput)(nil)).Elem(), RolloutArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*RotateInput)(nil)).Elem(), RotateArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*RotatePtrInput)(nil)).Elem(), RotateArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*SchematicSecureBootInput)(nil)).Elem(), SchematicSecureBootArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*SchematicSecureBootPtrInput)(nil)).Elem(), SchematicSecureBootArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*TaintInput)(nil)).Elem(), TaintArgs{})
@@ -2189,12 +2669,16 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*TimeoutsPtrInput)(nil)).Elem(), TimeoutsArgs{})
 	pulumi.RegisterOutputType(BackupOutput{})
 	pulumi.RegisterOutputType(BackupPtrOutput{})
+	pulumi.RegisterOutputType(BackupCredentialsOutput{})
+	pulumi.RegisterOutputType(BackupCredentialsPtrOutput{})
 	pulumi.RegisterOutputType(BootstrapOutput{})
 	pulumi.RegisterOutputType(BootstrapPtrOutput{})
 	pulumi.RegisterOutputType(CheckOutput{})
 	pulumi.RegisterOutputType(CheckArrayOutput{})
 	pulumi.RegisterOutputType(ConditionOutput{})
 	pulumi.RegisterOutputType(ConditionMapOutput{})
+	pulumi.RegisterOutputType(EtcdStatusOutput{})
+	pulumi.RegisterOutputType(EtcdStatusPtrOutput{})
 	pulumi.RegisterOutputType(MetaValueOutput{})
 	pulumi.RegisterOutputType(MetaValueArrayOutput{})
 	pulumi.RegisterOutputType(NodeOutput{})
@@ -2207,6 +2691,8 @@ func init() {
 	pulumi.RegisterOutputType(RestorePtrOutput{})
 	pulumi.RegisterOutputType(RolloutOutput{})
 	pulumi.RegisterOutputType(RolloutPtrOutput{})
+	pulumi.RegisterOutputType(RotateOutput{})
+	pulumi.RegisterOutputType(RotatePtrOutput{})
 	pulumi.RegisterOutputType(SchematicSecureBootOutput{})
 	pulumi.RegisterOutputType(SchematicSecureBootPtrOutput{})
 	pulumi.RegisterOutputType(TaintOutput{})

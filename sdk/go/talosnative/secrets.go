@@ -11,12 +11,16 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once and never change. Deleting the resource loses them, and with them all access to the cluster's machines.
+// A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once, and `secretsYaml` never changes. Deleting the resource loses them, and with them all access to the cluster's machines.
 type Secrets struct {
 	pulumi.CustomResourceState
 
 	// Identifies the cluster for as long as it lives, and is safe to show. Give it to the Kubernetes provider as `clusterIdentifier`.
 	ClusterId pulumi.StringOutput `pulumi:"clusterId"`
+	// Whether there are `rotations`. A preview knows this even where it does not know them.
+	Rotated pulumi.BoolPtrOutput `pulumi:"rotated"`
+	// The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Only the child of a cluster has any.
+	Rotations pulumi.StringPtrOutput `pulumi:"rotations"`
 	// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
 	SecretsYaml pulumi.StringOutput `pulumi:"secretsYaml"`
 }
@@ -32,6 +36,7 @@ func NewSecrets(ctx *pulumi.Context,
 		args.SecretsYaml = pulumi.ToSecret(args.SecretsYaml).(pulumi.StringPtrInput)
 	}
 	secrets := pulumi.AdditionalSecretOutputs([]string{
+		"rotations",
 		"secretsYaml",
 	})
 	opts = append(opts, secrets)
@@ -76,6 +81,8 @@ func SecretsExists(ctx *pulumi.Context,
 type secretsArgs struct {
 	// The Talos version for which new secrets are generated, such as `v1.13`. Defaults to the newest that the provider knows. Changing it later does nothing.
 	ConfigContract *string `pulumi:"configContract"`
+	// The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing it adds to `rotations` a secret for each trigger that has a new text.
+	Rotate *Rotate `pulumi:"rotate"`
 	// Existing secrets to hold: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
 	SecretsYaml *string `pulumi:"secretsYaml"`
 }
@@ -84,6 +91,8 @@ type secretsArgs struct {
 type SecretsArgs struct {
 	// The Talos version for which new secrets are generated, such as `v1.13`. Defaults to the newest that the provider knows. Changing it later does nothing.
 	ConfigContract pulumi.StringPtrInput
+	// The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing it adds to `rotations` a secret for each trigger that has a new text.
+	Rotate RotatePtrInput
 	// Existing secrets to hold: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
 	SecretsYaml pulumi.StringPtrInput
 }
@@ -128,6 +137,16 @@ func (o SecretsOutput) ToSecretsOutputWithContext(ctx context.Context) SecretsOu
 // Identifies the cluster for as long as it lives, and is safe to show. Give it to the Kubernetes provider as `clusterIdentifier`.
 func (o SecretsOutput) ClusterId() pulumi.StringOutput {
 	return o.ApplyT(func(v *Secrets) pulumi.StringOutput { return v.ClusterId }).(pulumi.StringOutput)
+}
+
+// Whether there are `rotations`. A preview knows this even where it does not know them.
+func (o SecretsOutput) Rotated() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *Secrets) pulumi.BoolPtrOutput { return v.Rotated }).(pulumi.BoolPtrOutput)
+}
+
+// The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Only the child of a cluster has any.
+func (o SecretsOutput) Rotations() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Secrets) pulumi.StringPtrOutput { return v.Rotations }).(pulumi.StringPtrOutput)
 }
 
 // The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.

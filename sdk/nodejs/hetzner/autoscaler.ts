@@ -64,6 +64,10 @@ export class Autoscaler extends pulumi.CustomResource {
      */
     declare public /*out*/ readonly pools: pulumi.Output<{[key: string]: outputs.hetzner.AutoscaledPool}>;
     /**
+     * A hash of the `id` of the last restore after which the servers' kubelets were restarted.
+     */
+    declare public /*out*/ readonly restored: pulumi.Output<string | undefined>;
+    /**
      * The `generation` of the last update.
      */
     declare public /*out*/ readonly settled: pulumi.Output<number | undefined>;
@@ -157,6 +161,7 @@ export class Autoscaler extends pulumi.CustomResource {
             resourceInputs["credentials"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
             resourceInputs["pools"] = undefined /*out*/;
+            resourceInputs["restored"] = undefined /*out*/;
             resourceInputs["settled"] = undefined /*out*/;
             resourceInputs["trigger"] = undefined /*out*/;
         } else {
@@ -164,6 +169,7 @@ export class Autoscaler extends pulumi.CustomResource {
             resourceInputs["credentials"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
             resourceInputs["pools"] = undefined /*out*/;
+            resourceInputs["restored"] = undefined /*out*/;
             resourceInputs["settled"] = undefined /*out*/;
             resourceInputs["trigger"] = undefined /*out*/;
         }
@@ -279,7 +285,7 @@ export interface AutoscalerArgs {
      */
     schematic?: pulumi.Input<string | undefined>;
     /**
-     * The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+     * The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
      */
     secretsYaml?: pulumi.Input<string | undefined>;
     /**

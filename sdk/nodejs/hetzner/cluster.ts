@@ -62,7 +62,7 @@ export class Cluster extends pulumi.ComponentResource {
      */
     declare public /*out*/ readonly revision: pulumi.Output<number>;
     /**
-     * The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
+     * The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
      */
     declare public readonly secretsYaml: pulumi.Output<string>;
     /**
@@ -108,6 +108,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["configContract"] = args?.configContract;
             resourceInputs["controlPlane"] = args?.controlPlane;
             resourceInputs["controlPlanePatches"] = args?.controlPlanePatches;
+            resourceInputs["defragment"] = args?.defragment;
             resourceInputs["deletionProtection"] = (args?.deletionProtection) ?? false;
             resourceInputs["dnsServers"] = args?.dnsServers;
             resourceInputs["firewall"] = args?.firewall;
@@ -125,6 +126,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["reinstall"] = args?.reinstall;
             resourceInputs["restore"] = args?.restore;
             resourceInputs["rollout"] = args ? pulumi.output(args.rollout).apply(v => v === undefined ? undefined : inputs.rolloutArgsProvideDefaults(v)) : undefined;
+            resourceInputs["rotate"] = args?.rotate;
             resourceInputs["schematic"] = args?.schematic;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["secureBoot"] = args?.secureBoot;
@@ -181,7 +183,7 @@ export interface ClusterArgs {
      */
     autoscaler?: pulumi.Input<inputs.hetzner.AutoscalerSettingsArgs | undefined>;
     /**
-     * Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+     * Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
      */
     backup?: pulumi.Input<inputs.BackupArgs | undefined>;
     /**
@@ -212,6 +214,10 @@ export interface ClusterArgs {
      * Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
      */
     controlPlanePatches?: pulumi.Input<any[] | undefined>;
+    /**
+     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+     */
+    defragment?: pulumi.Input<string | undefined>;
     /**
      * Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
      */
@@ -281,11 +287,15 @@ export interface ClusterArgs {
      */
     rollout?: pulumi.Input<inputs.RolloutArgs | undefined>;
     /**
+     * Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+     */
+    rotate?: pulumi.Input<inputs.RotateArgs | undefined>;
+    /**
      * The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
      */
     schematic?: pulumi.Input<string | undefined>;
     /**
-     * The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+     * The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
      */
     secretsYaml?: pulumi.Input<string | undefined>;
     /**

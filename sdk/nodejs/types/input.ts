@@ -9,7 +9,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * Where a cluster saves etcd before a risky step. The provider never deletes a snapshot.
+ * Where a cluster saves etcd before a risky step, and on a schedule. The provider never deletes a snapshot.
  */
 export interface BackupArgs {
     /**
@@ -17,9 +17,31 @@ export interface BackupArgs {
      */
     ageRecipients?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
+     * The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+     */
+    credentials?: pulumi.Input<inputs.BackupCredentialsArgs | undefined>;
+    /**
+     * A cron expression in UTC, such as `0 *&#47;6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
+     */
+    schedule?: pulumi.Input<string | undefined>;
+    /**
      * The folder for the snapshots, as a URL: `file:///var/backups/etcd`, `file://./backups`, or `s3://bucket/etcd?region=eu-central-1`, with `endpoint=https://…` for storage other than Amazon's. S3 credentials come from the AWS environment variables and files. Required. Changing it affects only later snapshots.
      */
     to: pulumi.Input<string>;
+}
+
+/**
+ * The S3 keys with which a cluster backs itself up. They only need to write.
+ */
+export interface BackupCredentialsArgs {
+    /**
+     * The access key's ID. Required. Changing it affects the next scheduled backup.
+     */
+    accessKeyId: pulumi.Input<string>;
+    /**
+     * The secret access key. Required. Changing it affects the next scheduled backup.
+     */
+    secretAccessKey: pulumi.Input<string>;
 }
 
 /**
@@ -263,7 +285,7 @@ export interface RestoreArgs {
      */
     ageIdentity?: pulumi.Input<string | undefined>;
     /**
-     * The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+     * The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
      */
     from: pulumi.Input<string>;
     /**
@@ -315,6 +337,24 @@ export function rolloutArgsProvideDefaults(val: RolloutArgs): RolloutArgs {
         maxUnavailableWorkers: (val.maxUnavailableWorkers) ?? 1,
         onDrainTimeout: (val.onDrainTimeout) ?? "fail",
     };
+}
+
+/**
+ * Triggers that replace secrets. Each is any text, such as a date. Removing one, or giving it to a new cluster, replaces nothing. A rotation cannot be taken back, and does not end while a node is off or paused.
+ */
+export interface RotateArgs {
+    /**
+     * Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+     */
+    kubernetesCa?: pulumi.Input<string | undefined>;
+    /**
+     * Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+     */
+    talosCa?: pulumi.Input<string | undefined>;
+    /**
+     * Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+     */
+    tokens?: pulumi.Input<string | undefined>;
 }
 
 /**

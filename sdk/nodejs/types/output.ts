@@ -27,6 +27,24 @@ export interface Condition {
 }
 
 /**
+ * The database of an etcd member. A refresh that finds nothing new but the sizes keeps the earlier ones, so that they cause no diff.
+ */
+export interface EtcdStatus {
+    /**
+     * True from 80% of the quota, which is 2 GiB unless `quota-backend-bytes` is set.
+     */
+    nearlyFull: boolean;
+    /**
+     * The size of its file in bytes, which is what counts against the quota.
+     */
+    size: number;
+    /**
+     * The bytes of it that are in use. `defragment` frees the rest.
+     */
+    sizeInUse: number;
+}
+
+/**
  * One machine of a cluster.
  */
 export interface Node {
@@ -120,6 +138,10 @@ export interface NodeStatus {
      * A hash of what the node's running config means.
      */
     configHash?: string;
+    /**
+     * The size of a control plane's etcd database.
+     */
+    etcd?: outputs.EtcdStatus;
     /**
      * The Kubernetes release that the node runs.
      */

@@ -18,6 +18,8 @@ from ._enums import *
 __all__ = [
     'BackupArgs',
     'BackupArgsDict',
+    'BackupCredentialsArgs',
+    'BackupCredentialsArgsDict',
     'BootstrapArgs',
     'BootstrapArgsDict',
     'CheckArgs',
@@ -34,6 +36,8 @@ __all__ = [
     'RestoreArgsDict',
     'RolloutArgs',
     'RolloutArgsDict',
+    'RotateArgs',
+    'RotateArgsDict',
     'SchematicSecureBootArgs',
     'SchematicSecureBootArgsDict',
     'Taint',
@@ -46,7 +50,7 @@ __all__ = [
 
 class BackupArgsDict(TypedDict):
     """
-    Where a cluster saves etcd before a risky step. The provider never deletes a snapshot.
+    Where a cluster saves etcd before a risky step, and on a schedule. The provider never deletes a snapshot.
     """
     to: pulumi.Input[_builtins.str]
     """
@@ -56,21 +60,37 @@ class BackupArgsDict(TypedDict):
     """
     The `age` public keys to encrypt to. Any one of their private keys opens the file. Defaults to none, which leaves it unencrypted. Changing them affects only later snapshots.
     """
+    credentials: NotRequired[pulumi.Input[Optional['BackupCredentialsArgsDict']]]
+    """
+    The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+    """
+    schedule: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    A cron expression in UTC, such as `0 */6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
+    """
 
 @pulumi.input_type
 class BackupArgs:
     def __init__(__self__, *,
                  to: pulumi.Input[_builtins.str],
-                 age_recipients: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None):
+                 age_recipients: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 credentials: pulumi.Input[Optional['BackupCredentialsArgs']] = None,
+                 schedule: pulumi.Input[Optional[_builtins.str]] = None):
         """
-        Where a cluster saves etcd before a risky step. The provider never deletes a snapshot.
+        Where a cluster saves etcd before a risky step, and on a schedule. The provider never deletes a snapshot.
 
         :param pulumi.Input[_builtins.str] to: The folder for the snapshots, as a URL: `file:///var/backups/etcd`, `file://./backups`, or `s3://bucket/etcd?region=eu-central-1`, with `endpoint=https://…` for storage other than Amazon's. S3 credentials come from the AWS environment variables and files. Required. Changing it affects only later snapshots.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] age_recipients: The `age` public keys to encrypt to. Any one of their private keys opens the file. Defaults to none, which leaves it unencrypted. Changing them affects only later snapshots.
+        :param pulumi.Input['BackupCredentialsArgs'] credentials: The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+        :param pulumi.Input[_builtins.str] schedule: A cron expression in UTC, such as `0 */6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
         """
         pulumi.set(__self__, "to", to)
         if age_recipients is not None:
             pulumi.set(__self__, "age_recipients", age_recipients)
+        if credentials is not None:
+            pulumi.set(__self__, "credentials", credentials)
+        if schedule is not None:
+            pulumi.set(__self__, "schedule", schedule)
 
     @_builtins.property
     @pulumi.getter
@@ -95,6 +115,82 @@ class BackupArgs:
     @age_recipients.setter
     def age_recipients(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
         pulumi.set(self, "age_recipients", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def credentials(self) -> pulumi.Input[Optional['BackupCredentialsArgs']]:
+        """
+        The S3 keys for `schedule`, kept in a Secret in the cluster. The provider's own snapshots and restores do not use them. Defaults to none, which works only on Amazon, with the node's own role. Changing them affects the next scheduled backup.
+        """
+        return pulumi.get(self, "credentials")
+
+    @credentials.setter
+    def credentials(self, value: pulumi.Input[Optional['BackupCredentialsArgs']]):
+        pulumi.set(self, "credentials", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def schedule(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        A cron expression in UTC, such as `0 */6 * * *`, for a CronJob in the cluster that runs Sidero's `talos-backup`. It needs an S3 URL in `to`, and at most one of `ageRecipients`. Defaults to none. Changing it deploys, changes or removes the CronJob; setting or removing it also changes the control planes' config, without a reboot.
+        """
+        return pulumi.get(self, "schedule")
+
+    @schedule.setter
+    def schedule(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "schedule", value)
+
+
+class BackupCredentialsArgsDict(TypedDict):
+    """
+    The S3 keys with which a cluster backs itself up. They only need to write.
+    """
+    access_key_id: pulumi.Input[_builtins.str]
+    """
+    The access key's ID. Required. Changing it affects the next scheduled backup.
+    """
+    secret_access_key: pulumi.Input[_builtins.str]
+    """
+    The secret access key. Required. Changing it affects the next scheduled backup.
+    """
+
+@pulumi.input_type
+class BackupCredentialsArgs:
+    def __init__(__self__, *,
+                 access_key_id: pulumi.Input[_builtins.str],
+                 secret_access_key: pulumi.Input[_builtins.str]):
+        """
+        The S3 keys with which a cluster backs itself up. They only need to write.
+
+        :param pulumi.Input[_builtins.str] access_key_id: The access key's ID. Required. Changing it affects the next scheduled backup.
+        :param pulumi.Input[_builtins.str] secret_access_key: The secret access key. Required. Changing it affects the next scheduled backup.
+        """
+        pulumi.set(__self__, "access_key_id", access_key_id)
+        pulumi.set(__self__, "secret_access_key", secret_access_key)
+
+    @_builtins.property
+    @pulumi.getter(name="accessKeyId")
+    def access_key_id(self) -> pulumi.Input[_builtins.str]:
+        """
+        The access key's ID. Required. Changing it affects the next scheduled backup.
+        """
+        return pulumi.get(self, "access_key_id")
+
+    @access_key_id.setter
+    def access_key_id(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "access_key_id", value)
+
+    @_builtins.property
+    @pulumi.getter(name="secretAccessKey")
+    def secret_access_key(self) -> pulumi.Input[_builtins.str]:
+        """
+        The secret access key. Required. Changing it affects the next scheduled backup.
+        """
+        return pulumi.get(self, "secret_access_key")
+
+    @secret_access_key.setter
+    def secret_access_key(self, value: pulumi.Input[_builtins.str]):
+        pulumi.set(self, "secret_access_key", value)
 
 
 class BootstrapArgsDict(TypedDict):
@@ -1155,7 +1251,7 @@ class RestoreArgsDict(TypedDict):
     """
     from_: pulumi.Input[_builtins.str]
     """
-    The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+    The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
     """
     id: pulumi.Input[_builtins.str]
     """
@@ -1175,7 +1271,7 @@ class RestoreArgs:
         """
         Rebuilds an etcd that has lost its quorum for good: saves what survives to `backup.to`, verifies the snapshot, wipes the EPHEMERAL partition of the control planes and recovers one, which the others join. Every declared control plane must answer.
 
-        :param pulumi.Input[_builtins.str] from_: The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+        :param pulumi.Input[_builtins.str] from_: The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
         :param pulumi.Input[_builtins.str] id: Any name for this restore, such as the date. A successful `pulumi up` spends it, used or not, and a spent one never fires. Required. Changing it asks for another restore.
         :param pulumi.Input[_builtins.str] age_identity: The `age` private key for an encrypted snapshot, or the text of its key file. Defaults to none. Changing it does nothing once the `id` is spent.
         """
@@ -1188,7 +1284,7 @@ class RestoreArgs:
     @pulumi.getter(name="from")
     def from_(self) -> pulumi.Input[_builtins.str]:
         """
-        The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup` or of `talosctl etcd snapshot`, or a copy of etcd's database. Required. Changing it does nothing once the `id` is spent.
+        The URL of one snapshot: an `EtcdSnapshot`'s `url`, a file of `backup`, `talos-backup` or `talosctl etcd snapshot`, or a copy of etcd's database. Or that of a folder or prefix, whose newest snapshot is named and then taken. Required. Changing it does nothing once the `id` is spent.
         """
         return pulumi.get(self, "from_")
 
@@ -1379,6 +1475,80 @@ class RolloutArgs:
     @power_cycle.setter
     def power_cycle(self, value: pulumi.Input[Optional[_builtins.bool]]):
         pulumi.set(self, "power_cycle", value)
+
+
+class RotateArgsDict(TypedDict):
+    """
+    Triggers that replace secrets. Each is any text, such as a date. Removing one, or giving it to a new cluster, replaces nothing. A rotation cannot be taken back, and does not end while a node is off or paused.
+    """
+    kubernetes_ca: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+    """
+    talos_ca: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+    """
+    tokens: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+    """
+
+@pulumi.input_type
+class RotateArgs:
+    def __init__(__self__, *,
+                 kubernetes_ca: pulumi.Input[Optional[_builtins.str]] = None,
+                 talos_ca: pulumi.Input[Optional[_builtins.str]] = None,
+                 tokens: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        Triggers that replace secrets. Each is any text, such as a date. Removing one, or giving it to a new cluster, replaces nothing. A rotation cannot be taken back, and does not end while a node is off or paused.
+
+        :param pulumi.Input[_builtins.str] kubernetes_ca: Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+        :param pulumi.Input[_builtins.str] talos_ca: Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+        :param pulumi.Input[_builtins.str] tokens: Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+        """
+        if kubernetes_ca is not None:
+            pulumi.set(__self__, "kubernetes_ca", kubernetes_ca)
+        if talos_ca is not None:
+            pulumi.set(__self__, "talos_ca", talos_ca)
+        if tokens is not None:
+            pulumi.set(__self__, "tokens", tokens)
+
+    @_builtins.property
+    @pulumi.getter(name="kubernetesCa")
+    def kubernetes_ca(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Replaces the Kubernetes CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot, and restarts the kubelets and the pods of Talos's manifests. The `kubeconfig` follows, and every earlier one is refused. Other pods that use the API need a restart.
+        """
+        return pulumi.get(self, "kubernetes_ca")
+
+    @kubernetes_ca.setter
+    def kubernetes_ca(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "kubernetes_ca", value)
+
+    @_builtins.property
+    @pulumi.getter(name="talosCa")
+    def talos_ca(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Replaces the Talos CA. Defaults to none. Changing it to a new text moves every node to a new CA with no reboot. The `talosconfig` follows, and every earlier one is refused.
+        """
+        return pulumi.get(self, "talos_ca")
+
+    @talos_ca.setter
+    def talos_ca(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "talos_ca", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def tokens(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Replaces the two tokens with which a machine joins. Defaults to none. Changing it to a new text gives every node new tokens and revokes the old; before Talos 1.14 that drains and reboots the nodes in turn.
+        """
+        return pulumi.get(self, "tokens")
+
+    @tokens.setter
+    def tokens(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "tokens", value)
 
 
 class SchematicSecureBootArgsDict(TypedDict):

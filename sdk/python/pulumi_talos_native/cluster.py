@@ -31,6 +31,7 @@ class ClusterArgs:
                  cni: pulumi.Input[Optional['Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  installer_image: pulumi.Input[Optional[_builtins.str]] = None,
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
@@ -42,6 +43,7 @@ class ClusterArgs:
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['RestoreArgs']] = None,
                  rollout: pulumi.Input[Optional['RolloutArgs']] = None,
+                 rotate: pulumi.Input[Optional['RotateArgs']] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -55,11 +57,12 @@ class ClusterArgs:
         :param pulumi.Input[Mapping[str, pulumi.Input['NodeArgs']]] nodes: The machines, by name: at least one control plane, and at most 5,000 nodes. Required. Changing it joins the added nodes, and drains, resets and removes the dropped ones.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
-        :param pulumi.Input['BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        :param pulumi.Input['BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to `kubernetesEndpoint`. Changing it updates the control planes' configs and the `kubeconfig`.
@@ -71,8 +74,9 @@ class ClusterArgs:
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input['RestoreArgs'] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input['RolloutArgs'] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
+        :param pulumi.Input['RotateArgs'] rotate: Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input['TimeoutsArgs'] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.
@@ -95,6 +99,8 @@ class ClusterArgs:
             pulumi.set(__self__, "config_contract", config_contract)
         if control_plane_patches is not None:
             pulumi.set(__self__, "control_plane_patches", control_plane_patches)
+        if defragment is not None:
+            pulumi.set(__self__, "defragment", defragment)
         if deletion_protection is None:
             deletion_protection = False
         if deletion_protection is not None:
@@ -119,6 +125,8 @@ class ClusterArgs:
             pulumi.set(__self__, "restore", restore)
         if rollout is not None:
             pulumi.set(__self__, "rollout", rollout)
+        if rotate is not None:
+            pulumi.set(__self__, "rotate", rotate)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
         if secrets_yaml is not None:
@@ -184,7 +192,7 @@ class ClusterArgs:
     @pulumi.getter
     def backup(self) -> pulumi.Input[Optional['BackupArgs']]:
         """
-        Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         """
         return pulumi.get(self, "backup")
 
@@ -239,6 +247,18 @@ class ClusterArgs:
     @control_plane_patches.setter
     def control_plane_patches(self, value: pulumi.Input[Optional[Sequence[Any]]]):
         pulumi.set(self, "control_plane_patches", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def defragment(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        """
+        return pulumi.get(self, "defragment")
+
+    @defragment.setter
+    def defragment(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "defragment", value)
 
     @_builtins.property
     @pulumi.getter(name="deletionProtection")
@@ -374,6 +394,18 @@ class ClusterArgs:
 
     @_builtins.property
     @pulumi.getter
+    def rotate(self) -> pulumi.Input[Optional['RotateArgs']]:
+        """
+        Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+        """
+        return pulumi.get(self, "rotate")
+
+    @rotate.setter
+    def rotate(self, value: pulumi.Input[Optional['RotateArgs']]):
+        pulumi.set(self, "rotate", value)
+
+    @_builtins.property
+    @pulumi.getter
     def schematic(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
         The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
@@ -388,7 +420,7 @@ class ClusterArgs:
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         """
         return pulumi.get(self, "secrets_yaml")
 
@@ -457,6 +489,7 @@ class Cluster(pulumi.ComponentResource):
                  cni: pulumi.Input[Optional['Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  installer_image: pulumi.Input[Optional[_builtins.str]] = None,
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
@@ -470,6 +503,7 @@ class Cluster(pulumi.ComponentResource):
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
+                 rotate: pulumi.Input[Optional[Union['RotateArgs', 'RotateArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -484,11 +518,12 @@ class Cluster(pulumi.ComponentResource):
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
-        :param pulumi.Input[Union['BackupArgs', 'BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        :param pulumi.Input[Union['BackupArgs', 'BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to `kubernetesEndpoint`. Changing it updates the control planes' configs and the `kubeconfig`.
@@ -502,8 +537,9 @@ class Cluster(pulumi.ComponentResource):
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input[Union['RestoreArgs', 'RestoreArgsDict']] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input[Union['RolloutArgs', 'RolloutArgsDict']] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
+        :param pulumi.Input[Union['RotateArgs', 'RotateArgsDict']] rotate: Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[Union['TimeoutsArgs', 'TimeoutsArgsDict']] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -540,6 +576,7 @@ class Cluster(pulumi.ComponentResource):
                  cni: pulumi.Input[Optional['Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  installer_image: pulumi.Input[Optional[_builtins.str]] = None,
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
@@ -553,6 +590,7 @@ class Cluster(pulumi.ComponentResource):
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
+                 rotate: pulumi.Input[Optional[Union['RotateArgs', 'RotateArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -579,6 +617,7 @@ class Cluster(pulumi.ComponentResource):
             __props__.__dict__["cni"] = cni
             __props__.__dict__["config_contract"] = config_contract
             __props__.__dict__["control_plane_patches"] = control_plane_patches
+            __props__.__dict__["defragment"] = defragment
             if deletion_protection is None:
                 deletion_protection = False
             __props__.__dict__["deletion_protection"] = deletion_protection
@@ -598,6 +637,7 @@ class Cluster(pulumi.ComponentResource):
             __props__.__dict__["reinstall"] = reinstall
             __props__.__dict__["restore"] = restore
             __props__.__dict__["rollout"] = rollout
+            __props__.__dict__["rotate"] = rotate
             __props__.__dict__["schematic"] = schematic
             __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)
             __props__.__dict__["secure_boot"] = secure_boot
@@ -681,7 +721,7 @@ class Cluster(pulumi.ComponentResource):
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Output[_builtins.str]:
         """
-        The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
+        The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
         """
         return pulumi.get(self, "secrets_yaml")
 

@@ -36,6 +36,7 @@ class ClusterNodesArgs:
                  cni: pulumi.Input[Optional['Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  installer_image: pulumi.Input[Optional[_builtins.str]] = None,
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
@@ -47,6 +48,8 @@ class ClusterNodesArgs:
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['RestoreArgs']] = None,
                  rollout: pulumi.Input[Optional['RolloutArgs']] = None,
+                 rotate: pulumi.Input[Optional['RotateArgs']] = None,
+                 rotations: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -62,14 +65,15 @@ class ClusterNodesArgs:
         :param pulumi.Input[_builtins.str] kubernetes_version: The Kubernetes release, such as `v1.36.3`, which `talosVersion` must support. Required. Changing it upgrades the control plane and then the kubelets, with no reboot, by at most one minor version.
         :param pulumi.Input[Mapping[str, pulumi.Input['NodeArgs']]] nodes: The machines, by name: at least one control plane, and at most 5,000 nodes. Required. Changing it joins the added nodes, and drains, resets and removes the dropped ones.
         :param pulumi.Input[_builtins.str] owner: `Intent`'s `owner`. Required. Changing it does nothing: the first value stays.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. It is write-once: changing it is an error.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's first secrets. Required. Changing it to another cluster's is an error.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
-        :param pulumi.Input['BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        :param pulumi.Input['BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to `kubernetesEndpoint`. Changing it updates the control planes' configs and the `kubeconfig`.
@@ -81,6 +85,8 @@ class ClusterNodesArgs:
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input['RestoreArgs'] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input['RolloutArgs'] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
+        :param pulumi.Input['RotateArgs'] rotate: Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+        :param pulumi.Input[_builtins.str] rotations: The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it brings every node to the newest.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
@@ -110,6 +116,8 @@ class ClusterNodesArgs:
             pulumi.set(__self__, "config_contract", config_contract)
         if control_plane_patches is not None:
             pulumi.set(__self__, "control_plane_patches", control_plane_patches)
+        if defragment is not None:
+            pulumi.set(__self__, "defragment", defragment)
         if deletion_protection is None:
             deletion_protection = False
         if deletion_protection is not None:
@@ -134,6 +142,10 @@ class ClusterNodesArgs:
             pulumi.set(__self__, "restore", restore)
         if rollout is not None:
             pulumi.set(__self__, "rollout", rollout)
+        if rotate is not None:
+            pulumi.set(__self__, "rotate", rotate)
+        if rotations is not None:
+            pulumi.set(__self__, "rotations", rotations)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
         if secrets_generated is not None:
@@ -223,7 +235,7 @@ class ClusterNodesArgs:
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Input[_builtins.str]:
         """
-        The cluster's secrets. Required. It is write-once: changing it is an error.
+        The cluster's first secrets. Required. Changing it to another cluster's is an error.
         """
         return pulumi.get(self, "secrets_yaml")
 
@@ -259,7 +271,7 @@ class ClusterNodesArgs:
     @pulumi.getter
     def backup(self) -> pulumi.Input[Optional['BackupArgs']]:
         """
-        Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         """
         return pulumi.get(self, "backup")
 
@@ -314,6 +326,18 @@ class ClusterNodesArgs:
     @control_plane_patches.setter
     def control_plane_patches(self, value: pulumi.Input[Optional[Sequence[Any]]]):
         pulumi.set(self, "control_plane_patches", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def defragment(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        """
+        return pulumi.get(self, "defragment")
+
+    @defragment.setter
+    def defragment(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "defragment", value)
 
     @_builtins.property
     @pulumi.getter(name="deletionProtection")
@@ -449,6 +473,30 @@ class ClusterNodesArgs:
 
     @_builtins.property
     @pulumi.getter
+    def rotate(self) -> pulumi.Input[Optional['RotateArgs']]:
+        """
+        Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+        """
+        return pulumi.get(self, "rotate")
+
+    @rotate.setter
+    def rotate(self, value: pulumi.Input[Optional['RotateArgs']]):
+        pulumi.set(self, "rotate", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def rotations(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it brings every node to the newest.
+        """
+        return pulumi.get(self, "rotations")
+
+    @rotations.setter
+    def rotations(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "rotations", value)
+
+    @_builtins.property
+    @pulumi.getter
     def schematic(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
         The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
@@ -532,6 +580,7 @@ class ClusterNodes(pulumi.CustomResource):
                  cni: pulumi.Input[Optional['Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  former_nodes: pulumi.Input[Optional[_builtins.str]] = None,
                  generation: pulumi.Input[Optional[_builtins.int]] = None,
@@ -549,6 +598,8 @@ class ClusterNodes(pulumi.CustomResource):
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
+                 rotate: pulumi.Input[Optional[Union['RotateArgs', 'RotateArgsDict']]] = None,
+                 rotations: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
@@ -564,11 +615,12 @@ class ClusterNodes(pulumi.CustomResource):
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
-        :param pulumi.Input[Union['BackupArgs', 'BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        :param pulumi.Input[Union['BackupArgs', 'BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] former_nodes: `Intent`'s `formerNodes`. Required. Changing it changes where an update looks for nodes of this cluster to retire.
         :param pulumi.Input[_builtins.int] generation: `Intent`'s `generation`. Required. Changing it makes the next update look at the machines, even if no other input changed.
@@ -586,9 +638,11 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input[Union['RestoreArgs', 'RestoreArgsDict']] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input[Union['RolloutArgs', 'RolloutArgsDict']] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
+        :param pulumi.Input[Union['RotateArgs', 'RotateArgsDict']] rotate: Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+        :param pulumi.Input[_builtins.str] rotations: The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it brings every node to the newest.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. It is write-once: changing it is an error.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's first secrets. Required. Changing it to another cluster's is an error.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[Union['TimeoutsArgs', 'TimeoutsArgsDict']] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -625,6 +679,7 @@ class ClusterNodes(pulumi.CustomResource):
                  cni: pulumi.Input[Optional['Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  former_nodes: pulumi.Input[Optional[_builtins.str]] = None,
                  generation: pulumi.Input[Optional[_builtins.int]] = None,
@@ -642,6 +697,8 @@ class ClusterNodes(pulumi.CustomResource):
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['RestoreArgs', 'RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['RolloutArgs', 'RolloutArgsDict']]] = None,
+                 rotate: pulumi.Input[Optional[Union['RotateArgs', 'RotateArgsDict']]] = None,
+                 rotations: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
@@ -667,6 +724,7 @@ class ClusterNodes(pulumi.CustomResource):
             __props__.__dict__["cni"] = cni
             __props__.__dict__["config_contract"] = config_contract
             __props__.__dict__["control_plane_patches"] = control_plane_patches
+            __props__.__dict__["defragment"] = defragment
             if deletion_protection is None:
                 deletion_protection = False
             __props__.__dict__["deletion_protection"] = deletion_protection
@@ -698,6 +756,8 @@ class ClusterNodes(pulumi.CustomResource):
             __props__.__dict__["reinstall"] = reinstall
             __props__.__dict__["restore"] = restore
             __props__.__dict__["rollout"] = rollout
+            __props__.__dict__["rotate"] = rotate
+            __props__.__dict__["rotations"] = None if rotations is None else pulumi.Output.secret(rotations)
             __props__.__dict__["schematic"] = schematic
             __props__.__dict__["secrets_generated"] = secrets_generated
             if secrets_yaml is None and not opts.urn:
@@ -720,7 +780,7 @@ class ClusterNodes(pulumi.CustomResource):
             __props__.__dict__["summary"] = None
             __props__.__dict__["talosconfig"] = None
             __props__.__dict__["unmanaged_nodes"] = None
-        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "secretsYaml", "talosconfig"])
+        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "rotations", "secretsYaml", "talosconfig"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
         super(ClusterNodes, __self__).__init__(
             'talos-native:index:ClusterNodes',
@@ -754,6 +814,7 @@ class ClusterNodes(pulumi.CustomResource):
         __props__.__dict__["on_destroy"] = None
         __props__.__dict__["record"] = None
         __props__.__dict__["revision"] = None
+        __props__.__dict__["rotations"] = None
         __props__.__dict__["secrets_yaml"] = None
         __props__.__dict__["status"] = None
         __props__.__dict__["summary"] = None
@@ -848,10 +909,18 @@ class ClusterNodes(pulumi.CustomResource):
         return pulumi.get(self, "revision")
 
     @_builtins.property
+    @pulumi.getter
+    def rotations(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        The `rotations` of the last update, even if that failed.
+        """
+        return pulumi.get(self, "rotations")
+
+    @_builtins.property
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Output[Optional[_builtins.str]]:
         """
-        The secrets that the machines have, which outlast a replaced `Secrets`.
+        The secrets that all machines had when an update last succeeded, which outlast a replaced `Secrets`.
         """
         return pulumi.get(self, "secrets_yaml")
 

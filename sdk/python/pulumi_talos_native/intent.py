@@ -29,6 +29,7 @@ class IntentArgs:
                  adopt: pulumi.Input[Optional['Adopt']] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  on_destroy: pulumi.Input[Optional['OnDestroy']] = None,
+                 rotations: pulumi.Input[Optional[_builtins.str]] = None,
                  timeouts: pulumi.Input[Optional['TimeoutsArgs']] = None):
         """
         The set of arguments for constructing a Intent resource.
@@ -40,6 +41,7 @@ class IntentArgs:
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input['OnDestroy'] on_destroy: What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.
+        :param pulumi.Input[_builtins.str] rotations: The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it starts a new generation.
         :param pulumi.Input['TimeoutsArgs'] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         """
         pulumi.set(__self__, "fingerprint", fingerprint)
@@ -56,6 +58,8 @@ class IntentArgs:
             pulumi.set(__self__, "deletion_protection", deletion_protection)
         if on_destroy is not None:
             pulumi.set(__self__, "on_destroy", on_destroy)
+        if rotations is not None:
+            pulumi.set(__self__, "rotations", rotations)
         if timeouts is not None:
             pulumi.set(__self__, "timeouts", timeouts)
 
@@ -145,6 +149,18 @@ class IntentArgs:
 
     @_builtins.property
     @pulumi.getter
+    def rotations(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it starts a new generation.
+        """
+        return pulumi.get(self, "rotations")
+
+    @rotations.setter
+    def rotations(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "rotations", value)
+
+    @_builtins.property
+    @pulumi.getter
     def timeouts(self) -> pulumi.Input[Optional['TimeoutsArgs']]:
         """
         How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -168,6 +184,7 @@ class Intent(pulumi.CustomResource):
                  nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['NodeArgs', 'NodeArgsDict', 'outputs.Node']]]]] = None,
                  on_destroy: pulumi.Input[Optional['OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
+                 rotations: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  timeouts: pulumi.Input[Optional[Union['TimeoutsArgs', 'TimeoutsArgsDict']]] = None,
                  __props__=None):
@@ -182,6 +199,7 @@ class Intent(pulumi.CustomResource):
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['NodeArgs', 'NodeArgsDict', 'outputs.Node']]]] nodes: The roles and addresses of the declared nodes. Required. Changing it adds the dropped ones to `formerNodes`.
         :param pulumi.Input['OnDestroy'] on_destroy: What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.
         :param pulumi.Input[_builtins.str] owner: Stands for the component's URN in the mark on each node. Required. Changing it does nothing: the first value stays.
+        :param pulumi.Input[_builtins.str] rotations: The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it starts a new generation.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, with which a destroy reaches the machines. Required. Changing it changes no machine.
         :param pulumi.Input[Union['TimeoutsArgs', 'TimeoutsArgsDict']] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         """
@@ -215,6 +233,7 @@ class Intent(pulumi.CustomResource):
                  nodes: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['NodeArgs', 'NodeArgsDict', 'outputs.Node']]]]] = None,
                  on_destroy: pulumi.Input[Optional['OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
+                 rotations: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  timeouts: pulumi.Input[Optional[Union['TimeoutsArgs', 'TimeoutsArgsDict']]] = None,
                  __props__=None):
@@ -242,6 +261,7 @@ class Intent(pulumi.CustomResource):
             if owner is None and not opts.urn:
                 raise TypeError("Missing required property 'owner'")
             __props__.__dict__["owner"] = owner
+            __props__.__dict__["rotations"] = None if rotations is None else pulumi.Output.secret(rotations)
             if secrets_yaml is None and not opts.urn:
                 raise TypeError("Missing required property 'secrets_yaml'")
             __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)

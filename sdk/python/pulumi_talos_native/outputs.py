@@ -18,6 +18,7 @@ from ._enums import *
 
 __all__ = [
     'Condition',
+    'EtcdStatus',
     'Node',
     'NodeStatus',
     'Taint',
@@ -68,6 +69,70 @@ class Condition(dict):
         The cause in one CamelCase word, for programs.
         """
         return pulumi.get(self, "reason")
+
+
+@pulumi.output_type
+class EtcdStatus(dict):
+    """
+    The database of an etcd member. A refresh that finds nothing new but the sizes keeps the earlier ones, so that they cause no diff.
+    """
+    @staticmethod
+    def __key_warning(key: str):
+        suggest = None
+        if key == "nearlyFull":
+            suggest = "nearly_full"
+        elif key == "sizeInUse":
+            suggest = "size_in_use"
+
+        if suggest:
+            pulumi.log.warn(f"Key '{key}' not found in EtcdStatus. Access the value via the '{suggest}' property getter instead.")
+
+    def __getitem__(self, key: str) -> Any:
+        EtcdStatus.__key_warning(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default = None) -> Any:
+        EtcdStatus.__key_warning(key)
+        return super().get(key, default)
+
+    def __init__(__self__, *,
+                 nearly_full: _builtins.bool,
+                 size: _builtins.float,
+                 size_in_use: _builtins.float):
+        """
+        The database of an etcd member. A refresh that finds nothing new but the sizes keeps the earlier ones, so that they cause no diff.
+
+        :param _builtins.bool nearly_full: True from 80% of the quota, which is 2 GiB unless `quota-backend-bytes` is set.
+        :param _builtins.float size: The size of its file in bytes, which is what counts against the quota.
+        :param _builtins.float size_in_use: The bytes of it that are in use. `defragment` frees the rest.
+        """
+        pulumi.set(__self__, "nearly_full", nearly_full)
+        pulumi.set(__self__, "size", size)
+        pulumi.set(__self__, "size_in_use", size_in_use)
+
+    @_builtins.property
+    @pulumi.getter(name="nearlyFull")
+    def nearly_full(self) -> _builtins.bool:
+        """
+        True from 80% of the quota, which is 2 GiB unless `quota-backend-bytes` is set.
+        """
+        return pulumi.get(self, "nearly_full")
+
+    @_builtins.property
+    @pulumi.getter
+    def size(self) -> _builtins.float:
+        """
+        The size of its file in bytes, which is what counts against the quota.
+        """
+        return pulumi.get(self, "size")
+
+    @_builtins.property
+    @pulumi.getter(name="sizeInUse")
+    def size_in_use(self) -> _builtins.float:
+        """
+        The bytes of it that are in use. `defragment` frees the rest.
+        """
+        return pulumi.get(self, "size_in_use")
 
 
 @pulumi.output_type
@@ -365,6 +430,7 @@ class NodeStatus(dict):
                  level: _builtins.str,
                  role: _builtins.str,
                  config_hash: Optional[_builtins.str] = None,
+                 etcd: Optional['outputs.EtcdStatus'] = None,
                  kubernetes_version: Optional[_builtins.str] = None,
                  machine_id: Optional[_builtins.str] = None,
                  node_name: Optional[_builtins.str] = None,
@@ -378,6 +444,7 @@ class NodeStatus(dict):
         :param _builtins.str level: The highest health level that the node has reached, or `none`.
         :param _builtins.str role: `controlplane` or `worker`.
         :param _builtins.str config_hash: A hash of what the node's running config means.
+        :param 'EtcdStatus' etcd: The size of a control plane's etcd database.
         :param _builtins.str kubernetes_version: The Kubernetes release that the node runs.
         :param _builtins.str machine_id: Talos's identity of the installed system. A reset gives the machine a new one.
         :param _builtins.str node_name: The node's name in Kubernetes.
@@ -390,6 +457,8 @@ class NodeStatus(dict):
         pulumi.set(__self__, "role", role)
         if config_hash is not None:
             pulumi.set(__self__, "config_hash", config_hash)
+        if etcd is not None:
+            pulumi.set(__self__, "etcd", etcd)
         if kubernetes_version is not None:
             pulumi.set(__self__, "kubernetes_version", kubernetes_version)
         if machine_id is not None:
@@ -440,6 +509,14 @@ class NodeStatus(dict):
         A hash of what the node's running config means.
         """
         return pulumi.get(self, "config_hash")
+
+    @_builtins.property
+    @pulumi.getter
+    def etcd(self) -> Optional['outputs.EtcdStatus']:
+        """
+        The size of a control plane's etcd database.
+        """
+        return pulumi.get(self, "etcd")
 
     @_builtins.property
     @pulumi.getter(name="kubernetesVersion")

@@ -13,6 +13,7 @@ if sys.version_info >= (3, 11):
 else:
     from typing_extensions import NotRequired, TypedDict, TypeAlias
 from . import _utilities
+from ._inputs import *
 
 __all__ = ['SecretsArgs', 'Secrets']
 
@@ -20,15 +21,19 @@ __all__ = ['SecretsArgs', 'Secrets']
 class SecretsArgs:
     def __init__(__self__, *,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
+                 rotate: pulumi.Input[Optional['RotateArgs']] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The set of arguments for constructing a Secrets resource.
 
         :param pulumi.Input[_builtins.str] config_contract: The Talos version for which new secrets are generated, such as `v1.13`. Defaults to the newest that the provider knows. Changing it later does nothing.
+        :param pulumi.Input['RotateArgs'] rotate: The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing it adds to `rotations` a secret for each trigger that has a new text.
         :param pulumi.Input[_builtins.str] secrets_yaml: Existing secrets to hold: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
         """
         if config_contract is not None:
             pulumi.set(__self__, "config_contract", config_contract)
+        if rotate is not None:
+            pulumi.set(__self__, "rotate", rotate)
         if secrets_yaml is not None:
             pulumi.set(__self__, "secrets_yaml", secrets_yaml)
 
@@ -43,6 +48,18 @@ class SecretsArgs:
     @config_contract.setter
     def config_contract(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "config_contract", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def rotate(self) -> pulumi.Input[Optional['RotateArgs']]:
+        """
+        The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing it adds to `rotations` a secret for each trigger that has a new text.
+        """
+        return pulumi.get(self, "rotate")
+
+    @rotate.setter
+    def rotate(self, value: pulumi.Input[Optional['RotateArgs']]):
+        pulumi.set(self, "rotate", value)
 
     @_builtins.property
     @pulumi.getter(name="secretsYaml")
@@ -64,14 +81,16 @@ class Secrets(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
+                 rotate: pulumi.Input[Optional[Union['RotateArgs', 'RotateArgsDict']]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once and never change. Deleting the resource loses them, and with them all access to the cluster's machines.
+        A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once, and `secretsYaml` never changes. Deleting the resource loses them, and with them all access to the cluster's machines.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[_builtins.str] config_contract: The Talos version for which new secrets are generated, such as `v1.13`. Defaults to the newest that the provider knows. Changing it later does nothing.
+        :param pulumi.Input[Union['RotateArgs', 'RotateArgsDict']] rotate: The `rotate` of the cluster whose child this is, and not for direct use. Defaults to none. Changing it adds to `rotations` a secret for each trigger that has a new text.
         :param pulumi.Input[_builtins.str] secrets_yaml: Existing secrets to hold: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
         """
         ...
@@ -81,7 +100,7 @@ class Secrets(pulumi.CustomResource):
                  args: Optional[SecretsArgs] = None,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once and never change. Deleting the resource loses them, and with them all access to the cluster's machines.
+        A cluster's CAs, keys and tokens, as one `secretsYaml` string that `talosctl` reads too. They are made once, and `secretsYaml` never changes. Deleting the resource loses them, and with them all access to the cluster's machines.
 
         :param str resource_name: The name of the resource.
         :param SecretsArgs args: The arguments to use to populate this resource's properties.
@@ -99,6 +118,7 @@ class Secrets(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
+                 rotate: pulumi.Input[Optional[Union['RotateArgs', 'RotateArgsDict']]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
@@ -110,9 +130,12 @@ class Secrets(pulumi.CustomResource):
             __props__ = SecretsArgs.__new__(SecretsArgs)
 
             __props__.__dict__["config_contract"] = config_contract
+            __props__.__dict__["rotate"] = rotate
             __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)
             __props__.__dict__["cluster_id"] = None
-        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["secretsYaml"])
+            __props__.__dict__["rotated"] = None
+            __props__.__dict__["rotations"] = None
+        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["rotations", "secretsYaml"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
         super(Secrets, __self__).__init__(
             'talos-native:index:Secrets',
@@ -137,6 +160,8 @@ class Secrets(pulumi.CustomResource):
         __props__ = SecretsArgs.__new__(SecretsArgs)
 
         __props__.__dict__["cluster_id"] = None
+        __props__.__dict__["rotated"] = None
+        __props__.__dict__["rotations"] = None
         __props__.__dict__["secrets_yaml"] = None
         return Secrets(resource_name, opts=opts, __props__=__props__)
 
@@ -153,6 +178,22 @@ class Secrets(pulumi.CustomResource):
         Identifies the cluster for as long as it lives, and is safe to show. Give it to the Kubernetes provider as `clusterIdentifier`.
         """
         return pulumi.get(self, "cluster_id")
+
+    @_builtins.property
+    @pulumi.getter
+    def rotated(self) -> pulumi.Output[Optional[_builtins.bool]]:
+        """
+        Whether there are `rotations`. A preview knows this even where it does not know them.
+        """
+        return pulumi.get(self, "rotated")
+
+    @_builtins.property
+    @pulumi.getter
+    def rotations(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Only the child of a cluster has any.
+        """
+        return pulumi.get(self, "rotations")
 
     @_builtins.property
     @pulumi.getter(name="secretsYaml")

@@ -25,6 +25,8 @@ type Autoscaler struct {
 	Pending pulumi.BoolPtrOutput `pulumi:"pending"`
 	// Each autoscaled pool with its servers, and why each is still there, as of the last update or refresh.
 	Pools AutoscaledPoolMapOutput `pulumi:"pools"`
+	// A hash of the `id` of the last restore after which the servers' kubelets were restarted.
+	Restored pulumi.StringPtrOutput `pulumi:"restored"`
 	// The `generation` of the last update.
 	Settled pulumi.IntPtrOutput `pulumi:"settled"`
 	// A hash of the last `scaleDownTrigger` that was carried out.
@@ -180,7 +182,7 @@ type autoscalerArgs struct {
 	Rollout *talosnative.Rollout `pulumi:"rollout"`
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic *string `pulumi:"schematic"`
-	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
 	SecretsYaml *string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot *bool `pulumi:"secureBoot"`
@@ -252,7 +254,7 @@ type AutoscalerArgs struct {
 	Rollout talosnative.RolloutPtrInput
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
 	Schematic pulumi.StringPtrInput
-	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
 	SecretsYaml pulumi.StringPtrInput
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot pulumi.BoolPtrInput
@@ -327,6 +329,11 @@ func (o AutoscalerOutput) Pending() pulumi.BoolPtrOutput {
 // Each autoscaled pool with its servers, and why each is still there, as of the last update or refresh.
 func (o AutoscalerOutput) Pools() AutoscaledPoolMapOutput {
 	return o.ApplyT(func(v *Autoscaler) AutoscaledPoolMapOutput { return v.Pools }).(AutoscaledPoolMapOutput)
+}
+
+// A hash of the `id` of the last restore after which the servers' kubelets were restarted.
+func (o AutoscalerOutput) Restored() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Autoscaler) pulumi.StringPtrOutput { return v.Restored }).(pulumi.StringPtrOutput)
 }
 
 // The `generation` of the last update.

@@ -35,7 +35,7 @@ type Cluster struct {
 	Nodes talosnative.NodeMapOutput `pulumi:"nodes"`
 	// Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
 	Revision pulumi.IntOutput `pulumi:"revision"`
-	// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
+	// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
 	SecretsYaml pulumi.StringOutput `pulumi:"secretsYaml"`
 	// The servers of the pools that have a `count`, by name, which is also that of the node.
 	Servers ServerInfoMapOutput `pulumi:"servers"`
@@ -102,7 +102,7 @@ type clusterArgs struct {
 	Adopt *talosnative.Adopt `pulumi:"adopt"`
 	// Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
 	Autoscaler *AutoscalerSettings `pulumi:"autoscaler"`
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup *talosnative.Backup `pulumi:"backup"`
 	// Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
 	CloudControllerManager *CloudControllerManagerSettings `pulumi:"cloudControllerManager"`
@@ -118,6 +118,8 @@ type clusterArgs struct {
 	ControlPlane ControlPlane `pulumi:"controlPlane"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	Defragment *string `pulumi:"defragment"`
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
@@ -152,9 +154,11 @@ type clusterArgs struct {
 	Restore *talosnative.Restore `pulumi:"restore"`
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
 	Rollout *talosnative.Rollout `pulumi:"rollout"`
+	// Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+	Rotate *talosnative.Rotate `pulumi:"rotate"`
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
 	Schematic *string `pulumi:"schematic"`
-	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
 	SecretsYaml *string `pulumi:"secretsYaml"`
 	// Whether to use SecureBoot, which Hetzner Cloud does not offer. Defaults to false. Changing it is an error.
 	SecureBoot *bool `pulumi:"secureBoot"`
@@ -180,7 +184,7 @@ type ClusterArgs struct {
 	Adopt talosnative.AdoptPtrInput
 	// Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
 	Autoscaler AutoscalerSettingsPtrInput
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup talosnative.BackupPtrInput
 	// Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
 	CloudControllerManager CloudControllerManagerSettingsPtrInput
@@ -196,6 +200,8 @@ type ClusterArgs struct {
 	ControlPlane ControlPlaneInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	Defragment pulumi.StringPtrInput
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
 	// The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
@@ -230,9 +236,11 @@ type ClusterArgs struct {
 	Restore talosnative.RestorePtrInput
 	// How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
 	Rollout talosnative.RolloutPtrInput
+	// Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+	Rotate talosnative.RotatePtrInput
 	// The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
 	Schematic pulumi.StringPtrInput
-	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+	// The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
 	SecretsYaml pulumi.StringPtrInput
 	// Whether to use SecureBoot, which Hetzner Cloud does not offer. Defaults to false. Changing it is an error.
 	SecureBoot pulumi.BoolPtrInput
@@ -332,7 +340,7 @@ func (o ClusterOutput) Revision() pulumi.IntOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.IntOutput { return v.Revision }).(pulumi.IntOutput)
 }
 
-// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
+// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
 func (o ClusterOutput) SecretsYaml() pulumi.StringOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.SecretsYaml }).(pulumi.StringOutput)
 }

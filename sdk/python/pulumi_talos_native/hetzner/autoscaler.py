@@ -90,7 +90,7 @@ class AutoscalerArgs:
         :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
         :param pulumi.Input['_root_inputs.RolloutArgs'] rollout: The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
         :param pulumi.Input['_root_inputs.TimeoutsArgs'] timeouts: The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
@@ -505,7 +505,7 @@ class AutoscalerArgs:
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         """
         return pulumi.get(self, "secrets_yaml")
 
@@ -633,7 +633,7 @@ class Autoscaler(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] record: The `record` of `ClusterNodes`, for its pins and its nodes. Defaults to none. Changing it changes new servers' config only if a pin changed.
         :param pulumi.Input[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']] rollout: The cluster's `rollout`, for its `checks`, `drain` and `onDrainTimeout`. Defaults to none. Changing it changes no server.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, which keeps Hetzner from mailing a root password. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[Sequence[pulumi.Input[Union['_root_inputs.TaintArgs', '_root_inputs.TaintArgsDict', '_root_outputs.Taint']]]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
@@ -772,6 +772,7 @@ class Autoscaler(pulumi.CustomResource):
             __props__.__dict__["credentials"] = None
             __props__.__dict__["pending"] = None
             __props__.__dict__["pools"] = None
+            __props__.__dict__["restored"] = None
             __props__.__dict__["settled"] = None
             __props__.__dict__["trigger"] = None
         secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["applied", "credentials"])
@@ -802,6 +803,7 @@ class Autoscaler(pulumi.CustomResource):
         __props__.__dict__["credentials"] = None
         __props__.__dict__["pending"] = None
         __props__.__dict__["pools"] = None
+        __props__.__dict__["restored"] = None
         __props__.__dict__["settled"] = None
         __props__.__dict__["trigger"] = None
         return Autoscaler(resource_name, opts=opts, __props__=__props__)
@@ -843,6 +845,14 @@ class Autoscaler(pulumi.CustomResource):
         Each autoscaled pool with its servers, and why each is still there, as of the last update or refresh.
         """
         return pulumi.get(self, "pools")
+
+    @_builtins.property
+    @pulumi.getter
+    def restored(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        A hash of the `id` of the last restore after which the servers' kubelets were restarted.
+        """
+        return pulumi.get(self, "restored")
 
     @_builtins.property
     @pulumi.getter

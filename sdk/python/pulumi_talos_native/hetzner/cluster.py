@@ -38,6 +38,7 @@ class ClusterArgs:
                  cni: pulumi.Input[Optional['_root_enums.Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  firewall: pulumi.Input[Optional['FirewallSettingsArgs']] = None,
@@ -53,6 +54,7 @@ class ClusterArgs:
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional['_root_inputs.RestoreArgs']] = None,
                  rollout: pulumi.Input[Optional['_root_inputs.RolloutArgs']] = None,
+                 rotate: pulumi.Input[Optional['_root_inputs.RotateArgs']] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -71,13 +73,14 @@ class ClusterArgs:
         :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         :param pulumi.Input['_root_enums.Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
         :param pulumi.Input['AutoscalerSettingsArgs'] autoscaler: Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
-        :param pulumi.Input['_root_inputs.BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        :param pulumi.Input['_root_inputs.BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input['CloudControllerManagerSettingsArgs'] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
         :param pulumi.Input['FirewallSettingsArgs'] firewall: The firewall on every server's public side, in force before the first boot. Required, unless `access` is private. Changing it updates the rules in place.
@@ -93,8 +96,9 @@ class ClusterArgs:
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input['_root_inputs.RestoreArgs'] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input['_root_inputs.RolloutArgs'] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
+        :param pulumi.Input['_root_inputs.RotateArgs'] rotate: Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use SecureBoot, which Hetzner Cloud does not offer. Defaults to false. Changing it is an error.
         :param pulumi.Input[_builtins.str] snapshot_id: The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
         :param pulumi.Input['_root_inputs.TimeoutsArgs'] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -128,6 +132,8 @@ class ClusterArgs:
             pulumi.set(__self__, "config_contract", config_contract)
         if control_plane_patches is not None:
             pulumi.set(__self__, "control_plane_patches", control_plane_patches)
+        if defragment is not None:
+            pulumi.set(__self__, "defragment", defragment)
         if deletion_protection is None:
             deletion_protection = False
         if deletion_protection is not None:
@@ -160,6 +166,8 @@ class ClusterArgs:
             pulumi.set(__self__, "restore", restore)
         if rollout is not None:
             pulumi.set(__self__, "rollout", rollout)
+        if rotate is not None:
+            pulumi.set(__self__, "rotate", rotate)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
         if secrets_yaml is not None:
@@ -265,7 +273,7 @@ class ClusterArgs:
     @pulumi.getter
     def backup(self) -> pulumi.Input[Optional['_root_inputs.BackupArgs']]:
         """
-        Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         """
         return pulumi.get(self, "backup")
 
@@ -344,6 +352,18 @@ class ClusterArgs:
     @control_plane_patches.setter
     def control_plane_patches(self, value: pulumi.Input[Optional[Sequence[Any]]]):
         pulumi.set(self, "control_plane_patches", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def defragment(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        """
+        return pulumi.get(self, "defragment")
+
+    @defragment.setter
+    def defragment(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "defragment", value)
 
     @_builtins.property
     @pulumi.getter(name="deletionProtection")
@@ -527,6 +547,18 @@ class ClusterArgs:
 
     @_builtins.property
     @pulumi.getter
+    def rotate(self) -> pulumi.Input[Optional['_root_inputs.RotateArgs']]:
+        """
+        Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
+        """
+        return pulumi.get(self, "rotate")
+
+    @rotate.setter
+    def rotate(self, value: pulumi.Input[Optional['_root_inputs.RotateArgs']]):
+        pulumi.set(self, "rotate", value)
+
+    @_builtins.property
+    @pulumi.getter
     def schematic(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
         The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
@@ -541,7 +573,7 @@ class ClusterArgs:
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         """
         return pulumi.get(self, "secrets_yaml")
 
@@ -639,6 +671,7 @@ class Cluster(pulumi.ComponentResource):
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane: pulumi.Input[Optional[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  firewall: pulumi.Input[Optional[Union['FirewallSettingsArgs', 'FirewallSettingsArgsDict']]] = None,
@@ -656,6 +689,7 @@ class Cluster(pulumi.ComponentResource):
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['_root_inputs.RestoreArgs', '_root_inputs.RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']]] = None,
+                 rotate: pulumi.Input[Optional[Union['_root_inputs.RotateArgs', '_root_inputs.RotateArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -674,7 +708,7 @@ class Cluster(pulumi.ComponentResource):
         :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         :param pulumi.Input['_root_enums.Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
         :param pulumi.Input[Union['AutoscalerSettingsArgs', 'AutoscalerSettingsArgsDict']] autoscaler: Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
-        :param pulumi.Input[Union['_root_inputs.BackupArgs', '_root_inputs.BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore. If the snapshot fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine.
+        :param pulumi.Input[Union['_root_inputs.BackupArgs', '_root_inputs.BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input[Union['CloudControllerManagerSettingsArgs', 'CloudControllerManagerSettingsArgsDict']] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
@@ -682,6 +716,7 @@ class Cluster(pulumi.ComponentResource):
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']] control_plane: The pool of control planes. Required. Changing it adds, removes or rolls them, one at a time and with etcd's quorum kept.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
         :param pulumi.Input[Union['FirewallSettingsArgs', 'FirewallSettingsArgsDict']] firewall: The firewall on every server's public side, in force before the first boot. Required, unless `access` is private. Changing it updates the rules in place.
@@ -699,8 +734,9 @@ class Cluster(pulumi.ComponentResource):
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains every node in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing.
         :param pulumi.Input[Union['_root_inputs.RestoreArgs', '_root_inputs.RestoreArgsDict']] restore: Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.
         :param pulumi.Input[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']] rollout: How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.
+        :param pulumi.Input[Union['_root_inputs.RotateArgs', '_root_inputs.RotateArgsDict']] rotate: Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to plain Talos, or to what `snapshotId` holds. Changing it builds a new snapshot, and upgrades and reboots the nodes in turn.
-        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. It is write-once: changing it to other secrets is an error, and removing it keeps the stored ones.
+        :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's CAs and tokens: the text of a `secrets.yaml`, or of one control plane's machine config. Defaults to newly generated ones. Changing it to another cluster's secrets is an error. Changing it to this cluster's with a newer CA or new tokens, as after `talosctl rotate-ca`, takes those over. Removing it, or leaving it as it was before a rotation, keeps the newest.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use SecureBoot, which Hetzner Cloud does not offer. Defaults to false. Changing it is an error.
         :param pulumi.Input[_builtins.str] snapshot_id: The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
@@ -744,6 +780,7 @@ class Cluster(pulumi.ComponentResource):
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane: pulumi.Input[Optional[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  firewall: pulumi.Input[Optional[Union['FirewallSettingsArgs', 'FirewallSettingsArgsDict']]] = None,
@@ -761,6 +798,7 @@ class Cluster(pulumi.ComponentResource):
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  restore: pulumi.Input[Optional[Union['_root_inputs.RestoreArgs', '_root_inputs.RestoreArgsDict']]] = None,
                  rollout: pulumi.Input[Optional[Union['_root_inputs.RolloutArgs', '_root_inputs.RolloutArgsDict']]] = None,
+                 rotate: pulumi.Input[Optional[Union['_root_inputs.RotateArgs', '_root_inputs.RotateArgsDict']]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
@@ -796,6 +834,7 @@ class Cluster(pulumi.ComponentResource):
                 raise TypeError("Missing required property 'control_plane'")
             __props__.__dict__["control_plane"] = control_plane
             __props__.__dict__["control_plane_patches"] = control_plane_patches
+            __props__.__dict__["defragment"] = defragment
             if deletion_protection is None:
                 deletion_protection = False
             __props__.__dict__["deletion_protection"] = deletion_protection
@@ -819,6 +858,7 @@ class Cluster(pulumi.ComponentResource):
             __props__.__dict__["reinstall"] = reinstall
             __props__.__dict__["restore"] = restore
             __props__.__dict__["rollout"] = rollout
+            __props__.__dict__["rotate"] = rotate
             __props__.__dict__["schematic"] = schematic
             __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)
             __props__.__dict__["secure_boot"] = secure_boot
@@ -924,7 +964,7 @@ class Cluster(pulumi.ComponentResource):
     @pulumi.getter(name="secretsYaml")
     def secrets_yaml(self) -> pulumi.Output[_builtins.str]:
         """
-        The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster.
+        The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
         """
         return pulumi.get(self, "secrets_yaml")
 
