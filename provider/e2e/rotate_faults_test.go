@@ -41,7 +41,7 @@ func TestTheOutputsFollowARotationByTriggerOrByTalosctl(t *testing.T) {
 	s.declare(clusterOf(twoNodes, untilEtcd, `rotate: {talosCa: leak}`, s.givenSecrets(before.text("secretsYaml"))), credentialOutputs)
 	flags := []string{"-v=11", "--logflow", "--logtostderr", "--debug"}
 	w := tap(s, flags)
-	offline(t, machines, func() { s.preview().succeeds("switch cp-1 to the new Talos CA").omits("token", "may move") })
+	offline(t, machines, func() { s.preview().succeeds("switch cp-1 to the new Talos CA").omits("machine.token", "may move") })
 	w.keep("the update", s.up(append(flags, "--diff")...).succeeds())
 	w.keepState("after the rotation")
 	after := s.state().outputs()

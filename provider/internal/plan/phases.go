@@ -29,9 +29,10 @@ const (
 	phaseIssue
 	phaseRestartPods
 	phaseIssueWorkers
+	phaseRetireTalos
 	phaseRetireWorkers
-	phaseRetire
 	phaseRenewLast
+	phaseRetire
 	phaseRevoke
 	phaseRecover
 	phaseLabel
@@ -81,9 +82,10 @@ var phases = map[phase]phaseTraits{
 	phaseIssue:         {rollout: true, waitsFor: anyStep},
 	phaseRestartPods:   {waitsFor: anyStep},
 	phaseIssueWorkers:  {rollout: true, waitsFor: anyStep},
+	phaseRetireTalos:   {rollout: true, waitsFor: anyStep},
 	phaseRetireWorkers: {rollout: true, waitsFor: anyStep},
-	phaseRetire:        {rollout: true, waitsFor: anyStep},
 	phaseRenewLast:     {waitsFor: anyStep},
+	phaseRetire:        {rollout: true, waitsFor: anyStep},
 	phaseRevoke:        {waitsFor: anyStep},
 
 	phaseRestoreAtOnce:   {teardown: true},

@@ -46,18 +46,21 @@ func (r *rollout) rotate() []task {
 	// Pods are given the issuing CA alone, so they are cut off from the API from here on.
 	tasks = append(tasks, r.restartPods()...)
 	tasks = append(tasks, passes.lay(phaseIssueWorkers, workers, "switch %s to the new %s", issue)...)
-	// A kubelet asks for a new certificate only when its own node drops the old CA. Were the
-	// API servers first, every worker would be NotReady until its turn came.
-	tasks = append(tasks, passes.lay(phaseRetireWorkers, workers, "make %s drop the old %s", func(c cluster.Credentials) cluster.Credentials {
-		c.Kubernetes = newest.Kubernetes
-		return c
-	})...)
-	// A worker's Talos API trusts what a control plane last told it to, so here those go first.
-	tasks = append(tasks, passes.lay(phaseRetire, r.nodes, "make %s drop the old %s", func(c cluster.Credentials) cluster.Credentials {
+	retire := func(c cluster.Credentials) cluster.Credentials {
 		c.Talos, c.Kubernetes = newest.Talos, newest.Kubernetes
 		return c
+	}
+	// A worker's Talos API trusts what a control plane last told it to, so those go first.
+	tasks = append(tasks, passes.lay(phaseRetireTalos, r.controlPlanes, "make %s drop the old %s", func(c cluster.Credentials) cluster.Credentials {
+		c.Talos = newest.Talos
+		return c
 	})...)
-	return slices.Concat(tasks, r.renewAutoscaled(phaseRenewLast, "have only the new secrets", newest), r.revokeTokens())
+	// A kubelet keeps its certificate until its own node drops the old CA, and an autoscaled
+	// server's for good. Were the API servers first, every worker would be cut off meanwhile.
+	tasks = append(tasks, passes.lay(phaseRetireWorkers, workers, "make %s drop the old %s", retire)...)
+	tasks = append(tasks, r.renewAutoscaled(phaseRenewLast, "have only the new secrets", newest)...)
+	tasks = append(tasks, passes.lay(phaseRetire, r.controlPlanes, "make %s drop the old %s", retire)...)
+	return append(tasks, r.revokeTokens()...)
 }
 
 // rotation lays out the passes of a rollout that change only CAs.
@@ -93,8 +96,7 @@ func (r *rotation) lay(phase phase, nodes []*node, text string, next func(cluste
 	tasks := r.tasks(phase, []pass{result})
 	for i := range tasks {
 		// An ordinary repair does not wait for the earlier passes, which would cut its node off.
-		n := tasks[i].node
-		tasks[i].repair = (phase == phaseRetireWorkers || phase == phaseRetire && n.ControlPlane()) && r.stranded(n)
+		tasks[i].repair = (phase == phaseRetireWorkers || phase == phaseRetire) && r.stranded(tasks[i].node)
 	}
 	return tasks
 }
@@ -164,6 +166,10 @@ func (r *rollout) stranded(n *node) bool {
 	newest := r.goal.Lineage.Newest()
 	switched := n.credentials.Talos.Issuer == newest.Talos.Issuer && n.credentials.Kubernetes.Issuer == newest.Kubernetes.Issuer
 	if !switched || n.credentials.Kubernetes == newest.Kubernetes || !r.recovering(n) || !r.runsDesired(n) {
+		return false
+	}
+	// That pass also drops the old Talos CA, which must be due.
+	if slices.ContainsFunc(r.controlPlanes, func(other *node) bool { return other.credentials.Talos != newest.Talos }) {
 		return false
 	}
 	ahead := func(other *node) bool { return r.usable(other) && other.credentials.Kubernetes == newest.Kubernetes }

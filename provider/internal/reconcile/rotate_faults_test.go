@@ -71,13 +71,13 @@ func TestBothCAsAreRotatedUnderAClientThatFollowsTheOutputs(t *testing.T) {
 
 	old := w.rotate(pki.Triggers{TalosCA: "1", KubernetesCA: "1"})
 	require.Contains(t, w.preview().Text, "switch cp-1 to the new Talos and Kubernetes CAs")
-	t.Log("The run dies when one control plane has dropped the old CAs, and the others have not.")
+	t.Log("The run dies when one control plane has dropped the old Kubernetes CA, and the others have not.")
 	applies := 0
 	w.killAfter(func(call sim.Call) bool {
 		if call.Method == "ApplyConfiguration" {
 			applies++
 		}
-		return call.Method == "ApplyConfiguration" && applies == 5+5+2+1
+		return call.Method == "ApplyConfiguration" && applies == 5+5+3+2+1
 	})
 	w.converge()
 	w.requireRotated(old)
