@@ -39,10 +39,9 @@ func TestTheOutputsFollowARotationByTriggerOrByTalosctl(t *testing.T) {
 	before := s.state().outputs()
 
 	s.declare(clusterOf(twoNodes, untilEtcd, `rotate: {talosCa: leak}`, s.givenSecrets(before.text("secretsYaml"))), credentialOutputs)
-	flags := []string{"-v=11", "--logflow", "--logtostderr", "--debug"}
-	w := tap(s, flags)
+	w := tap(s, loudestSafe)
 	offline(t, machines, func() { s.preview().succeeds("switch cp-1 to the new Talos CA").omits("machine.token", "may move") })
-	w.keep("the update", s.up(append(flags, "--diff")...).succeeds())
+	w.keep("the update", s.up(loudestSafe...).succeeds())
 	w.keepState("after the rotation")
 	after := s.state().outputs()
 	w.secrets = map[string]string{}
@@ -107,8 +106,8 @@ func TestAutoscaledServersAreReplacedDuringARotation(t *testing.T) {
 
 	s.declareCluster(pools, `rotate: {talosCa: leak, kubernetesCa: leak}`)
 	s.previewOffline().says("drain and replace each autoscaled server", "The kubeconfig's CA changes")
-	ran := s.up().succeeds().omits("has outdated servers")
-	require.Equal(t, 2, strings.Count(ran.output, "Removed "), ran.output)
+	_, account, _ := strings.Cut(s.up().succeeds().omits("has outdated servers").output, "Diagnostics:")
+	require.Equal(t, 2, strings.Count(account, "Removed "), account)
 	s.requireSize("burst", 1)
 	require.False(t, slices.Contains(s.servers("burst"), old[0]))
 
