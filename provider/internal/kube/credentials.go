@@ -87,8 +87,14 @@ func (c *Client) RestartForCA(ctx context.Context, workload manifest.ID, ca stri
 
 // RevokeBootstrapTokens deletes the Secrets by which the API server knows some tokens.
 func (c *Client) RevokeBootstrapTokens(ctx context.Context, ids []string) error {
+	secrets := c.api.CoreV1().Secrets(metav1.NamespaceSystem)
 	for _, id := range ids {
-		if err := UnlessGone(c.api.CoreV1().Secrets(metav1.NamespaceSystem).Delete(ctx, "bootstrap-token-"+id, metav1.DeleteOptions{})); err != nil {
+		// Most are long gone, and then nothing is written.
+		secret, err := secrets.Get(ctx, "bootstrap-token-"+id, metav1.GetOptions{})
+		if err == nil {
+			err = secrets.Delete(ctx, secret.Name, metav1.DeleteOptions{})
+		}
+		if err := UnlessGone(err); err != nil {
 			return err
 		}
 	}
