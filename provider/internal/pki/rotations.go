@@ -95,6 +95,20 @@ func extend[T replaceable](list []T, values ...T) []T {
 	return list
 }
 
+// merge adds the values that a list lacks, each ahead of what follows it in the later list.
+func merge[T replaceable](list, later []T) []T {
+	list = slices.Clone(list)
+	at := len(list)
+	for _, value := range slices.Backward(later) {
+		if i := indexOf(list, value.id()); i >= 0 {
+			at = i
+		} else {
+			list = slices.Insert(list, at, value)
+		}
+	}
+	return list
+}
+
 // ParseRotations reads what Encode wrote. The empty text holds none.
 func ParseRotations(text string) (rotations Rotations, err error) {
 	if text != "" && json.Unmarshal([]byte(text), &rotations) != nil {
@@ -119,7 +133,7 @@ func (r Rotations) String() string { return "rotated secrets" }
 // Then adds what a later copy holds beyond this one.
 func (r Rotations) Then(later Rotations) Rotations {
 	return Rotations{
-		Talos: extend(r.Talos, later.Talos...), Kubernetes: extend(r.Kubernetes, later.Kubernetes...), Tokens: extend(r.Tokens, later.Tokens...),
+		Talos: merge(r.Talos, later.Talos), Kubernetes: merge(r.Kubernetes, later.Kubernetes), Tokens: extend(r.Tokens, later.Tokens...),
 		Triggers: later.Triggers.Over(r.Triggers),
 	}
 }
@@ -207,13 +221,17 @@ func takeCA(list []ca, first, given ca, loaded *authority) ([]ca, error) {
 	if given.id() == first.id() || indexOf(known, given.id()) >= 0 {
 		return list, nil
 	}
-	last, err := parseCertificate([]byte(known[len(known)-1].Crt))
-	if err != nil {
-		return nil, err
+	// A trigger may have drawn a CA since talosctl made this one, which the machines still
+	// have. It goes in by its age, so it is reached and then replaced, and never the newest.
+	for i, earlier := range slices.Backward(known) {
+		certificate, err := parseCertificate([]byte(earlier.Crt))
+		if err != nil {
+			return nil, err
+		}
+		if !loaded.cert.NotBefore.Before(certificate.NotBefore) {
+			return slices.Insert(slices.Clone(known), i+1, given), nil
+		}
 	}
 	// It may be the very one that leaked before this stack took the cluster over.
-	if loaded.cert.NotBefore.Before(last.NotBefore) {
-		return nil, fmt.Errorf("its %s CA is older than the cluster's, and a CA is never taken back; give the cluster's present secrets, or leave the input out", loaded.name)
-	}
-	return extend(known, given), nil
+	return nil, fmt.Errorf("its %s CA is older than the cluster's, and a CA is never taken back; give the cluster's present secrets, or leave the input out", loaded.name)
 }

@@ -86,3 +86,23 @@ func TestAGivenBundleNeverTakesARotationBack(t *testing.T) {
 	require.NoError(t, err)
 	require.True(t, newest.Equal(third))
 }
+
+func TestACAFromTalosctlIsTakenAheadOfOneThatATriggerDrewSince(t *testing.T) {
+	first, now := pki.Placeholder(), time.Now()
+	elsewhere, err := pki.Rotations{}.Draw(first, pki.Triggers{TalosCA: "by hand"}, now.Add(time.Hour))
+	require.NoError(t, err)
+	given, err := first.Follow(elsewhere)
+	require.NoError(t, err)
+	drawn, err := pki.Rotations{}.Draw(first, pki.Triggers{TalosCA: "1"}, now.Add(2*time.Hour))
+	require.NoError(t, err)
+	wanted, err := first.Follow(drawn)
+	require.NoError(t, err)
+
+	taken, err := drawn.Take(first, given)
+	require.NoError(t, err)
+	// The update that was refused has saved the rotations without it.
+	newest, err := first.Follow(drawn.Then(taken))
+	require.NoError(t, err)
+	issuer := func(s *pki.Secrets) string { return s.Lineage().Newest().Talos.Issuer }
+	require.Equal(t, []string{issuer(first), issuer(given), issuer(wanted)}, newest.Lineage().Talos.Live)
+}
