@@ -193,7 +193,7 @@ func worthSaving(req nodesRequest, job reconcile.Job, result reconcile.Result) b
 
 // afterUpdate is the state to save, whether the update succeeded or not.
 func afterUpdate(req nodesRequest, job reconcile.Job, result reconcile.Result, failed bool) (state ClusterNodesState, err error) {
-	untouched := failed && !result.Changed
+	untouched, seen := failed && !result.Changed, result.Record
 	if untouched && !result.Unlisted {
 		result.Record = job.Record
 	}
@@ -205,12 +205,15 @@ func afterUpdate(req nodesRequest, job reconcile.Job, result reconcile.Result, f
 	}
 	state.SecretsYAML, state.OnDestroy, state.DeletionProtection = secretsOf(req), string(job.Spec.OnDestroy), job.Spec.DeletionProtection
 	rotations, err := rotationsOf(req)
-	if state.Rotations = rotations.Encode(); untouched || err != nil {
+	if state.Rotations = rotations.Encode(); err != nil {
 		return state, err
 	}
-	switch rotating := job.Secrets.Lineage().Rotating(); {
+	switch rotating, working := job.Secrets.Lineage().Rotating(), workingCredentials(job, seen); {
+	// A killed update may have moved the machines on, so credentials follow even if this one changed nothing.
+	case untouched && (!rotating || working == job.Secrets.Lineage().Settled()):
+		return state, nil
 	case rotating && failed:
-		if job.Secrets, err = workingSecrets(job, result.Record); err != nil {
+		if job.Secrets, err = job.Secrets.At(working); err != nil {
 			return state, err
 		}
 	case rotating:

@@ -171,17 +171,17 @@ func warnOfNewKubernetesCA(ctx context.Context, req nodesRequest, job reconcile.
 	}
 }
 
-// workingSecrets are those under which a control plane was last seen to answer. A
+// workingCredentials are those under which a control plane was last seen to answer. A
 // rotation that has failed may have stopped on either side of the switch.
-func workingSecrets(job reconcile.Job, record cluster.Record) (*pki.Secrets, error) {
-	credentials := job.Secrets.Lineage().Settled()
+func workingCredentials(job reconcile.Job, record cluster.Record) cluster.Credentials {
+	lineage := job.Secrets.Lineage()
 	for _, name := range job.Spec.Names(cluster.ControlPlane) {
-		if seen := record.Nodes[name].Seen.Credentials; seen != (cluster.Credentials{}) {
-			credentials = seen
-			break
+		// Of a CA that talosctl has made, there is no key.
+		if seen := record.Nodes[name].Seen.Credentials; lineage.Talos.Knows(seen.Talos.Issuer) && lineage.Kubernetes.Knows(seen.Kubernetes.Issuer) {
+			return seen
 		}
 	}
-	return job.Secrets.At(credentials)
+	return lineage.Settled()
 }
 
 // RenewAutoscaled is a component's way to replace its autoscaled servers in the middle of a rotation.
