@@ -21,8 +21,9 @@ var ErrRotatedSince = errors.New("a machine has a Talos CA that was made for thi
 // rotatedSince reports whether a machine has a CA that a rotation made for this cluster,
 // and that the job does not know. An update that is killed leaves no trace in its own state.
 func rotatedSince(snapshot cluster.Snapshot, job Job) bool {
-	for _, machine := range snapshot.Machines {
-		if machine.Presence == cluster.Foreign && machine.Stranger.Cluster == job.Secrets.ClusterID() {
+	// A node that was dropped while dead may be back with a retired CA, which names the cluster too.
+	for _, node := range job.Spec.Nodes {
+		if machine := snapshot.At(node.Address); machine.Presence == cluster.Foreign && machine.Stranger.Cluster == job.Secrets.ClusterID() {
 			return true
 		}
 	}
