@@ -76,6 +76,10 @@ func (r *rollout) configPass(moved []cluster.Component) (result pass) {
 			if len(moved) > 0 {
 				r.out.refuse("%s: Kubernetes cannot be upgraded while a config change waits for a reboot. Set rollout.allowReboot to true, or make one change at a time.", n.Name)
 			}
+			// The update would end with the old tokens in force on this node.
+			if r.lacksTokens(n) {
+				r.out.refuse("%s: the tokens cannot be rotated while a config change waits for a reboot. Set rollout.allowReboot to true.", n.Name)
+			}
 			if cmp.Or(n.Machine.StagedHash, have.Hash) == want.Hash {
 				continue
 			}

@@ -79,7 +79,9 @@ type findings struct {
 }
 
 func (f *findings) refuse(format string, args ...any) {
-	f.refusals = append(f.refusals, fmt.Sprintf(format, args...))
+	if refusal := fmt.Sprintf(format, args...); !slices.Contains(f.refusals, refusal) {
+		f.refusals = append(f.refusals, refusal)
+	}
 }
 
 func (f *findings) warn(format string, args ...any) {
