@@ -30,9 +30,10 @@ func TestScheduledBackupsComeAndGoAndTheirKeysStaySecret(t *testing.T) {
 	const keyID, first, second = "AKIAVERYPRIVATE", "first-private-key", "second-private-key"
 	const own = `controlPlanePatches: [{machine: {features: {kubernetesTalosAPIAccess: {enabled: true, allowedRoles: ["os:reader"], allowedKubernetesNamespaces: [ops]}}}}]`
 	hidden := []string{keyID, first, second, base64.StdEncoding.EncodeToString([]byte(first))}
-	// The program does not mark the keys as secret.
+	// The program does not mark the keys as secret. A new key comes with a new Talos CA.
 	declare := func(key string) {
-		s.declare(clusterOf(oneNode, own, `backup: {to: "`+bucket+`", schedule: "@hourly", credentials: {accessKeyId: `+keyID+`, secretAccessKey: `+key+`}}`))
+		s.declare(clusterOf(oneNode, own, `rotate: {talosCa: `+key[:3]+`}`,
+			`backup: {to: "`+bucket+`", schedule: "@hourly", credentials: {accessKeyId: `+keyID+`, secretAccessKey: `+key+`}}`))
 	}
 	secret := func(name, key string) (string, error) {
 		read, err := machines.Kubernetes().CoreV1().Secrets(cluster.BackupNamespace).Get(ctx, name, metav1.GetOptions{})
@@ -55,6 +56,12 @@ func TestScheduledBackupsComeAndGoAndTheirKeysStaySecret(t *testing.T) {
 	text, err = secret("talos-backup-s3", "AWS_SECRET_ACCESS_KEY")
 	require.NoError(t, err)
 	require.Equal(t, second, text)
+	admin, err := pki.ParseTalosconfig(s.state().of("ClusterNodes").text("talosconfig"))
+	require.NoError(t, err)
+	require.NotEqual(t, issued.Client.CA, admin.Client.CA)
+	text, err = secret("talos-backup", "config")
+	require.NoError(t, err)
+	s.talosctl(t, "--talosconfig", s.write("talosconfig", text), "-e", machines.Address(0), "-n", machines.Address(0), "etcd", "snapshot", "etcd.snapshot").succeeds()
 	for _, value := range hidden {
 		require.NotContains(t, s.plainState(), value)
 	}

@@ -1,13 +1,24 @@
 package resources
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
 )
+
+func TestAPreviewWithUnknownInputsListsOnlyADefragmentationThatIsOwed(t *testing.T) {
+	record := cluster.Record{Bootstrapped: true, Defragmented: cluster.Digest("spent")}
+	for inputs, owed := range map[string]bool{`defragment: new`: true, `defragment: " spent "`: false, `{}`: false} {
+		in := inputsOf(t, inputs)
+		text := describeUnknownUpdate(in, reconcile.Job{Spec: readSpec(in, ""), Record: record})
+		require.Equal(t, owed, strings.Contains(text, "defragment each etcd member"), inputs)
+	}
+}
 
 func TestARefreshSavesNewSizesOnlyWithOtherNews(t *testing.T) {
 	look := func(size int64, level cluster.Level, alarm health.Status) HealthOutputs {
