@@ -55,6 +55,7 @@ linters:
           deny:
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/talos, desc: pure packages use no client }
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/kube, desc: pure packages use no client }
+            - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/etcd, desc: pure packages use no client }
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/cloud, desc: pure packages use no client }
             - { pkg: github.com/talos-native/pulumi-talos-native/provider/internal/dial, desc: pure packages use no client }
             - { pkg: net/http, desc: pure packages do no I/O }

@@ -85,6 +85,7 @@ type boot struct {
 	pods        map[string]kube.StaticPod
 	polledPods  map[string]kube.StaticPod // pods as Talos last saw them
 	kubeAPI     *wire.Port
+	etcdClients *wire.Queue
 	serving     servingAPI // while there is a kubeAPI
 	manifests   manifestState
 }

@@ -153,6 +153,11 @@ func (b *boot) runMember(ctx context.Context) error {
 		}
 		cancel()
 	})
+	b.tasks.Go(func() {
+		if err := b.serveEtcdClients(watching, member); err != nil {
+			b.update(func() { s.addProblem(err) })
+		}
+	})
 	b.watchMember(watching, member)
 
 	if successor := read(s, b.etcdSuccessor); successor != 0 {

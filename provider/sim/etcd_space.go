@@ -1,12 +1,6 @@
 package sim
 
-import (
-	"context"
-	"fmt"
-	"strconv"
-
-	clientv3 "go.etcd.io/etcd/client/v3"
-)
+import "strconv"
 
 // etcdQuota is what the member is started with. A new value waits for its next start.
 func (b *boot) etcdQuota() int64 {
@@ -28,18 +22,4 @@ func (b *boot) beginDefragment() (end func()) {
 		b.defragmenting++
 	})
 	return func() { b.update(func() { b.defragmenting-- }) }
-}
-
-// CompactEtcd drops the history of every key, as `etcdctl compact` does with the
-// latest revision. Talos has no call for it.
-func (m *Machine) CompactEtcd(ctx context.Context) error {
-	member := read(m.sim, m.runningMember)
-	if member == nil {
-		return fmt.Errorf("compact etcd on %s: it is not running", m.Address())
-	}
-	latest, err := member.Client.Get(ctx, "health")
-	if err == nil {
-		_, err = member.Client.Compact(ctx, latest.Header.GetRevision(), clientv3.WithCompactPhysical())
-	}
-	return err
 }

@@ -64,7 +64,7 @@ func (b *boot) planNetwork() networkState {
 
 	if b.config != nil {
 		plan.cutOff = stranded || (b.m.badConfig != nil && b.m.badConfig(b.config.submitted))
-		plan.filtered = blocksAPID(b.config.NetworkRules(), plan.listen[0])
+		plan.filtered = blocks(b.config.NetworkRules(), plan.listen[0], talosPort)
 	}
 	return plan
 }
@@ -109,8 +109,8 @@ func (b *boot) linkSettings() (dhcp bool, static []netip.Addr) {
 	return dhcp, static
 }
 
-// blocksAPID takes a client to come from 127.0.0.1, or from the machine's subnet.
-func blocksAPID(firewall config.NetworkRuleConfig, neighbour netip.Addr) bool {
+// blocks takes a client to come from 127.0.0.1, or from the machine's subnet.
+func blocks(firewall config.NetworkRuleConfig, neighbour netip.Addr, port uint16) bool {
 	covers := func(subnets []netip.Prefix) bool {
 		return slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool {
 			return subnet.Contains(neighbour) || subnet.Contains(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
@@ -120,7 +120,7 @@ func blocksAPID(firewall config.NetworkRuleConfig, neighbour netip.Addr) bool {
 	blocked := firewall.DefaultAction() == nethelpers.DefaultActionBlock
 	for _, rule := range firewall.Rules() {
 		if rule.Protocol() != nethelpers.ProtocolTCP ||
-			!slices.ContainsFunc(rule.PortRanges(), func(r [2]uint16) bool { return r[0] <= talosPort && talosPort <= r[1] }) {
+			!slices.ContainsFunc(rule.PortRanges(), func(r [2]uint16) bool { return r[0] <= port && port <= r[1] }) {
 			continue
 		}
 		if covers(rule.Subnets()) && !covers(rule.ExceptSubnets()) {
@@ -144,6 +144,9 @@ func (b *boot) openPorts() {
 	}
 	if b.kubeAPI != nil {
 		ports = append(ports, *b.kubeAPI)
+	}
+	if b.etcdClients != nil {
+		ports = append(ports, b.etcdPort())
 	}
 	if b.network.cutOff {
 		ports = append(ports, wire.Port{Number: talosPort})

@@ -31,6 +31,9 @@ func (m *Machine) Database() Database {
 	return database
 }
 
+// HalfInUse reports whether a defragmentation would leave half of the quota taken, or more.
+func (d Database) HalfInUse() bool { return d.Quota > 0 && d.InUse >= d.Quota/2 }
+
 // Full reports whether the member would raise NOSPACE at the next write.
 func (d Database) Full() bool { return d.Quota > 0 && d.Size >= d.Quota }
 

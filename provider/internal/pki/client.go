@@ -73,6 +73,11 @@ func (s *Secrets) KubernetesClient(user string, groups []string, now time.Time, 
 	return s.kubernetesRequest(user, groups, lifetime).issueUnder(s.lineage.kubernetes, now)
 }
 
+// EtcdClient issues a certificate for etcd's own API, where it may do anything.
+func (s *Secrets) EtcdClient(now time.Time, lifetime time.Duration) (Client, error) {
+	return request{ca: s.etcd, user: "talos-native", lifetime: lifetime, newKey: p256Key}.issue(now)
+}
+
 // ParseRole reads a role of the Talos API, with or without its "os:" prefix.
 func ParseRole(text string) (string, error) {
 	name := role.Prefix + strings.TrimPrefix(cmp.Or(strings.ToLower(strings.TrimSpace(text)), "admin"), role.Prefix)

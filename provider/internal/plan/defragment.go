@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
@@ -16,6 +17,8 @@ import (
 
 // etcdAlarm is whom the clearing of an alarm is for, which is no one node's.
 var etcdAlarm = Who{Name: "(etcd's alarm)"}
+
+const defragmentText = "defragment etcd on "
 
 func (s *state) raised(alarm string) bool { return slices.Contains(s.Etcd.Alarms, alarm) }
 
@@ -36,6 +39,9 @@ func defragment(s *state, out *findings) (tasks []task) {
 	}
 	tasks = slices.DeleteFunc(memberTasks(s, out), func(t task) bool { return s.progress.has(t.steps[0].Who, Defragment) })
 	slices.SortStableFunc(tasks, func(a, b task) int { return cmp.Compare(s.defragmentRank(a), s.defragmentRank(b)) })
+	for i, t := range tasks {
+		tasks[i].steps = append(compaction(s, t), t.steps...)
+	}
 	// Without a quorum no alarm can be read, so there may be one.
 	if s.raised(cluster.NoSpace) || s.progress.Offline || !s.Etcd.HasQuorum() {
 		tasks = append(tasks, disarm(s))
@@ -47,9 +53,8 @@ func defragment(s *state, out *findings) (tasks []task) {
 }
 
 func memberTasks(s *state, out *findings) (tasks []task) {
-	const text = "defragment etcd on "
 	for _, n := range s.controlPlanes {
-		t := n.task(phaseDefragment, n.step(Defragment, text+n.Name))
+		t := n.task(phaseDefragment, n.step(Defragment, defragmentText+n.Name))
 		switch {
 		case n.Spec.Paused:
 			out.warn("defragment: %s is paused, and is left out. Give defragment a new value once it is unpaused.", n.Name)
@@ -67,10 +72,23 @@ func memberTasks(s *state, out *findings) (tasks []task) {
 	// A member that is to leave would raise the alarm again, and its drain needs writes.
 	for _, l := range s.LeavingControlPlanes() {
 		if s.raised(cluster.NoSpace) && s.InService(l) {
-			tasks = append(tasks, task{phase: phaseDefragment, leaver: l, steps: []Step{leaverStep(l, Defragment, text+l.Title())}})
+			tasks = append(tasks, task{phase: phaseDefragment, leaver: l, steps: []Step{leaverStep(l, Defragment, defragmentText+l.Title())}})
 		}
 	}
 	return tasks
+}
+
+// compaction comes first where a defragmentation alone would free too little. What
+// was deleted stays in etcd's history, and Kubernetes cannot compact under the alarm,
+// as it begins with a write. No object is lost: a watch that is behind lists again.
+func compaction(s *state, t task) []Step {
+	step := t.steps[0]
+	// A machine that is reached through another has no port that we could dial.
+	if !s.raised(cluster.NoSpace) || t.needs != nil || relayed(step.Machine) || s.progress.has(step.Who, Compact) || !step.Machine.Database().HalfInUse() {
+		return nil
+	}
+	step.Kind, step.Text = Compact, "try to compact etcd's history on "+strings.TrimPrefix(step.Text, defragmentText)
+	return []Step{step}
 }
 
 // defragmentRank puts first a member that does not answer, so that the others wait
@@ -107,8 +125,8 @@ func disarm(s *state) task {
 		t.needs = delay("the database is still as large as its quota on %s", health.List(full))
 	case len(full) > 0:
 		t.needs = &Blocker{Fatal, "the database is still as large as its quota on " + health.List(full),
-			"Deleted objects take up room until etcd is compacted, which Kubernetes cannot do under the alarm. Compact it with etcdctl; " +
-				"or raise quota-backend-bytes with rollout.allowReboot set to false, and reboot the control planes one at a time."}
+			"Delete what filled it, which helps only if etcd answers on port 2379 of a control plane's address, since its history must be compacted. " +
+				"Or else raise quota-backend-bytes with rollout.allowReboot set to false, and reboot the control planes one at a time."}
 	}
 	return t
 }
@@ -136,7 +154,7 @@ func (s *state) defragmented() string {
 // Kubernetes, so they do not wait for the alarm in turn.
 func precedesDefragment(s *state, step Step) bool {
 	membership := step.Kind == Configure || step.Kind == RemoveMember
-	return step.Kind == Defragment || membership && precedesRemovals(s, step)
+	return step.Kind == Compact || step.Kind == Defragment || membership && precedesRemovals(s, step)
 }
 
 // votersFirst defragments nothing while a control plane joins. It copies the

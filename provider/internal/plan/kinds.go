@@ -40,6 +40,8 @@ const (
 	Wipe Kind = "wipe"
 	// Forget drops a node that has left from the record.
 	Forget Kind = "forget"
+	// Compact drops etcd's history, if the member's own port can be reached.
+	Compact Kind = "compact"
 	// Defragment rewrites the database of one etcd member, and Disarm clears etcd's NOSPACE alarm.
 	Defragment Kind = "defragment"
 	Disarm     Kind = "disarm"
@@ -117,6 +119,7 @@ var kinds = map[Kind]traits{
 	Wipe:           {etcd: removes, rolls: true, reboots: true, retry: ReachTimeout},
 	DeleteNode:     {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	Forget:         {etcd: keeps, needsAPI: true, retry: HealthTimeout}, // Only the API shows that no Node is left.
+	Compact:        {etcd: keeps, retry: HealthTimeout},
 	Defragment:     {etcd: stops, retry: HealthTimeout},
 	Disarm:         {etcd: keeps, retry: HealthTimeout},
 	Backup:         {etcd: keeps, retry: HealthTimeout},

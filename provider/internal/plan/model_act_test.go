@@ -65,7 +65,7 @@ func (c *model) act(step plan.Step) error {
 	case plan.RestartKubelet, plan.Pull, plan.DryRun:
 	case plan.Bootstrap, plan.Recover:
 		m.founding, m.gaveUp = true, false
-	case plan.Defragment, plan.Disarm:
+	case plan.Compact, plan.Defragment, plan.Disarm:
 		return c.maintain(step, m)
 	case plan.LeaveEtcd, plan.RemoveMember:
 		return c.actOnEtcd(step, m)

@@ -49,7 +49,7 @@ func (r *run) harm(step plan.Step) string {
 		return "it goes on while there are two etcd clusters"
 	case step.Config.TooNewFor(m.talos), step.Kind == plan.Upgrade && m.config.TooNewFor(tagOf(step.Image)):
 		return "it leaves a Talos with a config that it cannot read"
-	case step.Kind == plan.Defragment:
+	case step.Kind == plan.Compact, step.Kind == plan.Defragment:
 		return r.harmOfMaintenance(step, m)
 	case step.Kind == plan.DryRun:
 		return ""

@@ -12,15 +12,15 @@ import (
 
 // database is what a member's file holds beyond that of a new cluster, and its alarm.
 type database struct {
-	data, free int64
-	alarm      string
+	data, history, free int64
+	alarm               string
 }
 
 const newDatabase = 4 << 20
 
 var errNoSpace = errors.New("etcdserver: mvcc: database space exceeded")
 
-func (m *machine) databaseSize() int64 { return newDatabase + m.data + m.free }
+func (m *machine) databaseSize() int64 { return newDatabase + m.data + m.history + m.free }
 
 func (m *machine) overQuota() bool {
 	return m.databaseSize() >= cmp.Or(m.config.EtcdQuota, cluster.DefaultEtcdQuota)
@@ -50,8 +50,8 @@ func (c *model) befallEtcd(event string) {
 			m.database = database{free: cluster.DefaultEtcdQuota, alarm: cluster.NoSpace}
 		case "is full of data":
 			m.database = database{data: cluster.DefaultEtcdQuota, alarm: cluster.NoSpace}
-		case "is emptied and compacted":
-			m.data, m.free = 0, m.data+m.free
+		case "is emptied":
+			m.data, m.history = 0, m.data+m.history
 		case "is corrupt":
 			m.alarm = cluster.Corrupt
 			return
@@ -62,11 +62,15 @@ func (c *model) befallEtcd(event string) {
 	c.pass(leaseLife)
 }
 
-// maintain defragments a member, or clears every alarm, as Talos does.
+// maintain compacts all members, defragments one, or clears every alarm, as Talos does.
 func (c *model) maintain(step plan.Step, m *machine) error {
 	switch {
 	case !c.runsEtcd(m), step.Kind == plan.Disarm && !c.quorum():
 		return errors.New("no answer in time")
+	case step.Kind == plan.Compact:
+		for _, other := range c.machines {
+			other.history, other.free = 0, other.history+other.free
+		}
 	case step.Kind == plan.Defragment:
 		m.free = 0
 	default:
@@ -91,7 +95,7 @@ func (r *run) harmOfMaintenance(step plan.Step, m *machine) string {
 		return "another member is being defragmented"
 	case step.Kind == plan.Disarm && slices.ContainsFunc(members, (*machine).overQuota):
 		return "it clears an alarm that the next write raises again"
-	case step.Kind == plan.Disarm:
+	case step.Kind == plan.Disarm, step.Kind == plan.Compact:
 	case voters > 2 && 2*(staying-1) <= voters:
 		return fmt.Sprintf("it costs the quorum: %d of %d members serve", staying-1, voters)
 	case m.member == r.leader() && slices.ContainsFunc(members, func(other *machine) bool { return waiting(other) && !r.asked(other) }):

@@ -47,7 +47,6 @@ func TestAFullEtcdIsBroughtBackByOneUpdate(t *testing.T) {
 
 	t.Log("It is emptied, which makes its files no smaller.")
 	require.NoError(t, configMaps.DeleteCollection(w.Context(), metav1.DeleteOptions{}, metav1.ListOptions{LabelSelector: "ballast"}))
-	require.NoError(t, w.At(0).CompactEtcd(w.Context()))
 	require.ErrorContains(t, write(), "database space exceeded")
 
 	w.spec.Defragment = "second"
@@ -56,6 +55,7 @@ func TestAFullEtcdIsBroughtBackByOneUpdate(t *testing.T) {
 	w.ForgetCalls()
 	w.mustUp()
 	require.NotContains(t, w.said.String(), "of its quota")
+	require.NotContains(t, w.said.String(), "could not be compacted")
 	defragmented := w.callers(sim.Method("EtcdDefragment"))
 	require.ElementsMatch(t, names("cp-1 cp-2 cp-3"), defragmented)
 	require.Len(t, w.Calls(sim.Method("EtcdAlarmDisarm")), 1)

@@ -54,6 +54,8 @@ func (e *executor) do(ctx context.Context, step plan.Step) error {
 		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.LeaveEtcd(ctx) })
 	case plan.RemoveMember:
 		return e.call(ctx, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.RemoveMember(ctx, step.MemberID) })
+	case plan.Compact:
+		return e.compact(ctx, step)
 	case plan.Defragment:
 		return e.callWithin(ctx, e.job.Spec.Timeouts.Health, step.Machine, func(ctx context.Context, c *talos.Client) error { return c.Defragment(ctx) })
 	case plan.Disarm:
