@@ -119,7 +119,7 @@ func Start(simulator *sim.Simulator, options Options) (*Cloud, error) {
 	c.tasks.Go(func() { _ = c.server.Serve(listener) })
 
 	if !options.RecordsOnly {
-		world := controllers.World{Clusters: simulator.Sessions, NodeRuns: c.runs, ReachesMetadata: c.reachesMetadata, Endpoint: c.url, Speed: options.Speed}
+		world := controllers.World{Clusters: simulator.Sessions, ServerOf: c.serverOf, NodeRuns: c.runs, ReachesMetadata: c.reachesMetadata, Endpoint: c.url, Speed: options.Speed}
 		c.tasks.Go(func() { world.Run(c.ctx) })
 	}
 

@@ -79,7 +79,7 @@ func (c *cloudController) findNetwork(ctx context.Context) (err error) {
 	if c.network, _, err = c.cloud.Network.Get(ctx, name); err != nil || c.network == nil {
 		return cmp.Or(err, fmt.Errorf("network %s not found", name))
 	}
-	own, _, err := c.cloud.Server.GetByName(ctx, c.pod.Spec.NodeName)
+	own, _, err := c.cloud.Server.GetByName(ctx, c.ServerOf(c.pod.Spec.NodeName))
 	if err == nil && (own == nil || own.PrivateNetFor(c.network) == nil) {
 		return fmt.Errorf("this node is not attached to network %s", name)
 	}

@@ -34,7 +34,9 @@ const (
 // World is what the stand-ins run in.
 type World struct {
 	Clusters func() []*kube.Session
-	// NodeRuns reports whether a Node's machine is up.
+	// ServerOf names a Node's server, which a pod learns from the metadata service.
+	ServerOf func(node string) string
+	// NodeRuns reports whether a server's machine is up.
 	NodeRuns func(name string) bool
 	// ReachesMetadata reports whether a Node has a working route to the metadata service.
 	ReachesMetadata func(name string) bool
@@ -116,7 +118,7 @@ func (w World) survey() (candidates map[post]map[types.UID]*corev1.Pod, present 
 			present[cluster][pod.UID] = pod.DeletionTimestamp == nil
 
 			name, _ := splitImage(pod.Spec.Containers[0].Image)
-			if programs[name] == nil || pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning || !w.NodeRuns(pod.Spec.NodeName) {
+			if programs[name] == nil || pod.DeletionTimestamp != nil || pod.Status.Phase != corev1.PodRunning || !w.NodeRuns(w.ServerOf(pod.Spec.NodeName)) {
 				continue
 			}
 			if name == driverProgram && !slices.Contains(pod.Spec.Containers[0].Args, "-controller") {
@@ -141,7 +143,7 @@ func (w World) keepRunning(ctx context.Context, at post, pod *corev1.Pod) {
 	for ok := true; ok; ok = sleep(ctx, restartPause) {
 		var loop func(context.Context)
 		p, err := w.newProcess(ctx, at, pod, kubelet)
-		if err == nil && at.program == "hcloud-cloud-controller-manager" && !w.ReachesMetadata(pod.Spec.NodeName) {
+		if err == nil && at.program == "hcloud-cloud-controller-manager" && !w.ReachesMetadata(w.ServerOf(pod.Spec.NodeName)) {
 			err = errors.New("the metadata service does not answer")
 		}
 		if err == nil {
