@@ -27,11 +27,11 @@ func TestASnapshotComesBeforeEachRiskyStepOrTheStepIsNotTaken(t *testing.T) {
 	w.drop("cp-3")
 	w.spec.KubernetesVersion = version(t, "v1.35.3")
 	w.upFails("cannot save a snapshot of etcd", "not a directory", "remove backup to go on without a snapshot")
-	require.Empty(t, w.Calls(sim.Changing))
+	require.Empty(t, w.Calls(sim.Changing, func(call sim.Call) bool { return call.Method != "ImageService.Pull" }))
 
 	w.spec.Backup = &v.Backup
 	preview := w.preview().Text
-	require.Contains(t, preview, "1. save a snapshot of etcd to "+v.To+" before the removal of cp-3\n  2. drain cp-3")
+	require.Contains(t, preview, "2. save a snapshot of etcd to "+v.To+" before the removal of cp-3\n  3. drain cp-3")
 	require.Equal(t, 1, strings.Count(preview, "before the Kubernetes upgrade"))
 	// The first stream breaks off, and another is asked for.
 	w.AddHook(sim.Hook{Match: sim.Method("EtcdSnapshot"), Times: 1, LoseReply: true})
