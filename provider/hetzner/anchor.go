@@ -92,7 +92,7 @@ func (anchorResource) Diff(_ context.Context, req anchorRequest) bool {
 	meaning := func(in inferx.Input) string {
 		return resources.DigestOf([]any{in.Get("location").Plain(), readOffers(in), readNetwork(in.Get("network")), readID(in.Get("firewallId")), readID(in.Get("snapshotId"))})
 	}
-	return req.State.CloudID == "" || meaning(req.Inputs) != meaning(req.OldInputs) || req.Inputs.Get("pools").TextOr("") != req.OldInputs.Get("pools").TextOr("")
+	return req.State.CloudID == "" || meaning(req.Inputs) != meaning(req.OldInputs) || rosterIsDue(req)
 }
 
 func (r anchorResource) Create(ctx context.Context, req anchorRequest) (anchorResponse, error) {

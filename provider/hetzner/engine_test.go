@@ -36,6 +36,8 @@ type engine struct {
 	withIntent bool
 	// parent is the type that the children's URNs name as their parent's, if any.
 	parent tokens.Type
+	// passedOver are the kinds of children that stay as they are in state, as under --target.
+	passedOver []string
 	// name is the component's.
 	name string
 	// secrets are what its Secrets holds.
@@ -117,7 +119,7 @@ func (e *engine) construct(inputs property.Map) (property.Map, error) {
 		return args.Name, outputs, err
 	}}))
 	for _, entry := range e.state {
-		entry.stale = true
+		entry.stale = !slices.Contains(e.passedOver, string(entry.urn.Type().Name()))
 	}
 	constructed, err := server.Construct(p.ConstructRequest{Urn: resource.NewURN("stack", "project", "", "talos-native:hetzner:Cluster", e.name), Inputs: inputs})
 	// A Construct that is cancelled does not wait for its children.
@@ -139,6 +141,8 @@ func (e *engine) register(server integration.Server, args integration.MockResour
 	switch kind := args.TypeToken.Name(); {
 	case kind == "Secrets":
 		return property.NewMap(map[string]property.Value{"secretsYaml": property.New(e.secrets.YAML()).WithSecret(true)}), nil
+	case slices.Contains(e.passedOver, string(kind)):
+		return e.find(urn).outputs, nil
 	case kind == "Intent" && e.withIntent:
 	case kind == "Cluster", !e.whole && slices.Contains(onMachines, string(kind)):
 		e.save(&saved{urn: urn, inputs: args.Inputs})

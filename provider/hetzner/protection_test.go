@@ -3,6 +3,7 @@ package hetzner_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -54,7 +55,7 @@ func TestTheNextUpRemovesAServerWhoseCreateWasKilledAndReverted(t *testing.T) {
 	t.Parallel()
 	cloud := startCloud(t)
 	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
-	e.withIntent = true
+	e.withIntent, e.parent = true, "talos-native:hetzner:Cluster"
 	require.NoError(t, e.up(snapshot, countedPool(1)))
 	ids := serverIDs(t, cloud)
 	stop := cloud.Intercept(func(_ context.Context, request hetzner.Request) hetzner.Verdict {
@@ -72,4 +73,35 @@ func TestTheNextUpRemovesAServerWhoseCreateWasKilledAndReverted(t *testing.T) {
 	require.NoError(t, e.up(snapshot, countedPool(1)))
 	ids["b-1"] = unknown.ID
 	require.Equal(t, ids, serverIDs(t, cloud))
+}
+
+func TestASilentServerThatMayHaveJoinedIsNoStray(t *testing.T) {
+	t.Parallel()
+	for name, drop := range map[string]func(e *engine, snapshot string) error{
+		"Intent is passed over": func(e *engine, snapshot string) error {
+			e.passedOver = []string{"Intent", "Server"}
+			return e.up(snapshot, countedPool(1))
+		},
+		"an adoption was killed before it came to the servers": func(e *engine, snapshot string) error {
+			const adopt = `adopt: if-unchanged`
+			e.state = nil
+			if err := e.up(snapshot, adopt, countedPool(2)); err != nil {
+				return err
+			}
+			unsaved := slices.Concat(e.all("Server"), e.all("Intent"))
+			e.state = slices.DeleteFunc(e.state, func(entry *saved) bool { return slices.Contains(unsaved, entry) })
+			return e.up(snapshot, adopt, countedPool(1))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cloud := startCloud(t)
+			e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+			e.withIntent, e.parent = true, "talos-native:hetzner:Cluster"
+			require.NoError(t, e.up(snapshot, countedPool(2)))
+			ids := serverIDs(t, cloud)
+			require.NoError(t, drop(e, snapshot))
+			require.Equal(t, ids, serverIDs(t, cloud))
+		})
+	}
 }

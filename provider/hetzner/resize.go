@@ -95,6 +95,20 @@ func asExisting(servers []cloud.PoolServer) []fleet.Existing {
 	return existing
 }
 
+// rosterIsDue reports whether the pools have changed, or a refresh has found a server
+// that is to be resized back, which Hetzner may refuse too. Damage is for the update to report.
+func rosterIsDue(req anchorRequest) bool {
+	text := req.Inputs.Get("pools").TextOr("")
+	roster, rosterErr := readRoster(req.State.Roster)
+	pools, poolsErr := fromJSON[fleet.Pool](text)
+	if rosterErr != nil || poolsErr != nil || text != req.OldInputs.Get("pools").TextOr("") {
+		return true
+	}
+	return slices.ContainsFunc(roster, func(entry fleet.Entry) bool {
+		return entry.Found != "" && slices.ContainsFunc(pools, func(p fleet.Pool) bool { return p.Resize && p.Named(req.State.Name, entry.Name) })
+	})
+}
+
 // nextRoster chooses the servers: from state in a preview, and else from the cloud,
 // where it also refuses a resize that Hetzner would, before any node is drained.
 func nextRoster(ctx context.Context, req anchorRequest) (string, error) {

@@ -22,12 +22,12 @@ func typedPool(serverType, onTypeChange string) string {
 }
 
 // rescale does what the Console does.
-func rescale(t *testing.T, cloud *hetznertest.Cloud, name, serverType string) {
+func rescale(t *testing.T, cloud *hetznertest.Cloud, name, serverType string, upgradeDisk bool) {
 	server := cloud.Server(name)
 	stop, _, err := cloud.Owner.Server.Poweroff(t.Context(), server)
 	require.NoError(t, err)
 	cloud.Await(stop)
-	change, _, err := cloud.Owner.Server.ChangeType(t.Context(), server, hcloud.ServerChangeTypeOpts{ServerType: &hcloud.ServerType{Name: serverType}})
+	change, _, err := cloud.Owner.Server.ChangeType(t.Context(), server, hcloud.ServerChangeTypeOpts{ServerType: &hcloud.ServerType{Name: serverType}, UpgradeDisk: upgradeDisk})
 	require.NoError(t, err)
 	cloud.Await(change)
 }
@@ -62,12 +62,22 @@ func TestAServerThatWasRescaledInTheConsoleAndThenMatchedIsKept(t *testing.T) {
 			e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
 			require.NoError(t, e.up(snapshot, typedPool("cx23", setting)))
 			ids := serverIDs(t, cloud)
-			rescale(t, cloud, e.names("Server")[0], "cx33")
+			rescale(t, cloud, e.names("Server")[0], "cx33", false)
 			require.NoError(t, e.up(snapshot, typedPool("cx33", setting)))
 			require.Equal(t, ids, serverIDs(t, cloud))
 			requireAllInState(t, cloud, e)
 		})
 	}
+}
+
+func TestAServerThatCannotGoBackFromTheConsolesTypeIsRefusedBeforeItIsDrained(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	require.NoError(t, e.up(snapshot, typedPool("cx23", "resize")))
+	rescale(t, cloud, e.names("Server")[0], "cx33", true)
+	e.refresh()
+	require.ErrorContains(t, e.up(snapshot, typedPool("cx23", "resize")), "its disk of 80 GB cannot shrink to 40 GB")
 }
 
 func TestAServerIsMarkedWhileItIsOffAndIsStartedEvenIfTheTypeCannotBeHad(t *testing.T) {

@@ -57,7 +57,9 @@ func (c *construction) removeStrays(ctx context.Context, nodes inferx.Child) err
 			return m.Name == server.Name || c.children[childKey{serverToken, m.Name}].Read("cloudId").TextOr("") == strconv.FormatInt(server.ID, 10)
 		})
 		if !declared && !isNode && isPoolServer(c.prefix, server.Name) && !slices.Contains(former, server.Name) {
-			group.Go(func() error { return c.removeStray(ctx, server.Ref, slices.Contains(dropped.([]string), server.Name)) })
+			// An adopter declares servers that were nodes before its state began.
+			neverANode := slices.Contains(dropped.([]string), server.Name) && !c.spec.Adopt.Allowed()
+			group.Go(func() error { return c.removeStray(ctx, server.Ref, neverANode) })
 		}
 	}
 	return group.Wait()

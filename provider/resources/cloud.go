@@ -73,5 +73,6 @@ func FormerNodes(ctx context.Context, parent *inferx.Parent) (names []string, kn
 	for _, node := range former {
 		names = append(names, node.Name)
 	}
-	return names, err == nil
+	// One that was passed over gives its old output, which lacks the nodes just dropped.
+	return names, err == nil && configOf(ctx).operation.KeepsIntent(asComponent(parent))
 }

@@ -86,6 +86,12 @@ func (l *Log) KeepIntent(component Component, token string) {
 	l.note(component, func(s *seen) { s.intents = append(s.intents, token) })
 }
 
+// KeepsIntent reports whether Pulumi has asked about a cluster's Intent, as it does unless that is not targeted.
+func (l *Log) KeepsIntent(component Component) (kept bool) {
+	l.note(component, func(s *seen) { kept = len(s.intents) > 0 })
+	return kept
+}
+
 // DeleteNodes notes that a cluster's ClusterNodes has been deleted.
 func (l *Log) DeleteNodes(component Component) { l.note(component, func(s *seen) { s.deleted = true }) }
 

@@ -120,7 +120,9 @@ func keep(p Pool, server Server, last Entry, existing []Existing) string {
 		func(Existing) bool { return p.Resize },
 	} {
 		for _, e := range existing {
-			if slotOf(e.Name) == slotOf(server.Name) && e.Location == server.Location && e.Private == p.Private && suits(e) {
+			// The usual name says how a server was made, even if its address has since been unassigned.
+			alike := e.Name == server.Name || e.Location == server.Location && e.Private == p.Private
+			if slotOf(e.Name) == slotOf(server.Name) && alike && suits(e) {
 				return e.Name
 			}
 		}

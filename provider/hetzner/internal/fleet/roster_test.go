@@ -61,3 +61,9 @@ func TestAServerOfAnotherTypeIsKeptUntilTheProgramAsksForAThird(t *testing.T) {
 	}
 	require.Equal(t, first[0].Name, after(refreshed, poolOf(1, "cx33", false), first.Assumed())[0].Name, "the update deletes nothing that its preview kept")
 }
+
+func TestAStateWithoutARosterKeepsAServerWhoseAddressWasUnassigned(t *testing.T) {
+	p := poolOf(1, "cx23", false)
+	existing := []fleet.Existing{{Name: p.Servers("k8s")[0].Name, Location: "fsn1", Type: "cx23", Private: true}}
+	require.Equal(t, p.Servers("k8s"), after(nil, p, existing).Servers(p, "k8s"))
+}
