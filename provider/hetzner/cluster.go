@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 	"github.com/pulumi/pulumi/sdk/v3/go/property"
@@ -42,7 +43,7 @@ func construct(ctx context.Context, parent *inferx.Parent, in inferx.Input) (pro
 	if err := c.makeAnchor(); err != nil {
 		return property.Map{}, err
 	}
-	sessionOf(ctx).seen.declare(c.prefix, append(c.serverNames(), c.routeNames()...))
+	sessionOf(ctx).seen.declare(c.prefix, slices.Concat(c.serverNames(), c.routeNames(), c.sharedIPNames()))
 	if images, known := c.imageNames(); known {
 		sessionOf(ctx).seen.declareImages(c.prefix, images)
 	}

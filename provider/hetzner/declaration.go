@@ -57,6 +57,7 @@ func declare(ctx context.Context, in inferx.Input) declaration {
 	d.checkTalos()
 	d.checkNAT()
 	d.checkPrivatePools()
+	d.checkSharedIP()
 	warnings := append(checkFirewall(in), d.checkAutoscaling()...)
 	warnings = append(warnings, d.checkCapacity()...)
 	warnings = append(warnings, d.tryConfigs(job)...)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 )
 
@@ -45,6 +46,10 @@ func floatingIP() infer.InferredResource {
 		},
 		remove: func(ctx context.Context, c call[FloatingIPState]) error { return c.cloud.DeleteFloatingIP(ctx, *c.ref) },
 		dropped: func(ctx context.Context, c call[FloatingIPState]) (bool, error) {
+			// Talos never unassigns the shared one.
+			if fleet.IsSharedIP(c.ref.Name) {
+				return leftTheProgram(ctx, c.ref.Name), nil
+			}
 			server, err := c.cloud.ReadFloatingIP(ctx, *c.ref)
 			return server == 0, err
 		},

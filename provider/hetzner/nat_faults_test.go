@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/pulumi/pulumi/sdk/v3/go/property"
 	"github.com/stretchr/testify/require"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
@@ -122,4 +123,29 @@ func TestOnlyARouteToOurGatewayIsTakenFromAUsersNetwork(t *testing.T) {
 	require.NoError(t, e.destroy())
 	require.Empty(t, routesOf(t, cloud))
 	require.Equal(t, map[string][]string{"snapshots": {"mine"}, "networks": {"mine"}}, cloud.Held())
+}
+
+func TestRevertingAKilledChangeOfGatewayDoesNotSucceedWithoutARoute(t *testing.T) {
+	t.Parallel()
+	cloud := startCloud(t)
+	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
+	require.NoError(t, e.up(snapshot, ourGateway, privatePool))
+	routes := routesOf(t, cloud)
+
+	// The kill comes when state has the second gateway, and the route has left the first.
+	first, name := e.all("NatGateway")[0], e.names("Sweep")[0]+"-nat-second"
+	second, err := e.step(e.start(t.Context()), first.urn.Rename(name), first.inputs.Set("name", property.New(name)))
+	require.NoError(t, err)
+	e.save(second)
+	network, _, err := cloud.Owner.Network.GetByID(t.Context(), cloudID(t, e, "Network"))
+	require.NoError(t, err)
+	unrouted, _, err := cloud.Owner.Network.DeleteRoute(t.Context(), network, hcloud.NetworkDeleteRouteOpts{Route: network.Routes[0]})
+	require.NoError(t, err)
+	cloud.Await(unrouted)
+
+	require.ErrorContains(t, e.up(snapshot, ourGateway, privatePool), "the network has no default route")
+	e.refresh()
+	require.NoError(t, e.up(snapshot, ourGateway, privatePool))
+	require.Equal(t, routes, routesOf(t, cloud))
+	require.Nil(t, cloud.Server(name))
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pulumi/pulumi-go-provider/infer"
 
+	"github.com/talos-native/pulumi-talos-native/provider/hetzner/internal/fleet"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
 )
 
@@ -58,14 +59,14 @@ func natGateway() infer.InferredResource {
 			if !leftTheProgram(ctx, c.ref.Name) {
 				return nil
 			}
-			return c.cloud.DeleteGateway(ctx, *c.ref, readID(c.Inputs.Get("networkId")))
+			return c.cloud.DeleteGateway(ctx, *c.ref, readID(c.Inputs.Get("networkId")), !leftTheProgram(ctx, fleet.RouteOf(c.ref.Name)))
 		},
 		dropped: func(ctx context.Context, c serverCall) (bool, error) { return leftTheProgram(ctx, c.ref.Name), nil },
 	})
 }
 
-// leftTheProgram reports whether the program declares the cluster, and no longer its gateway or
-// route. Any other delete leaves these to the Sweep: the servers that need them may yet stay.
+// leftTheProgram reports whether the program declares the cluster, and no longer its gateway, route or
+// shared IP. Any other delete leaves the first two to the Sweep: the servers that need them may yet stay.
 func leftTheProgram(ctx context.Context, name string) bool {
 	return sessionOf(ctx).seen.deletion(name).InUpdate
 }

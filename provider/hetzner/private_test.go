@@ -59,6 +59,7 @@ func TestPrivatePoolsThatCouldNotWorkAreRefusedBeforeAnyRequest(t *testing.T) {
 		{"nat.gatewayIp: no server can have it", `nat: {gatewayIp: 10.0.0.1}`},
 		{"floatingIp needs a public link", ourGateway, `workerPools: {a: {count: 1, serverType: cx23, publicIp: false, floatingIp: true}}`},
 		{"sharedIp needs a public link", ourGateway, `controlPlane: {count: 1, serverType: cx23, publicIp: false, sharedIp: true}`},
+		{"controlPlane.sharedIp: the firewall would let nobody reach it", `{access: private, firewall: {}}`, `controlPlane: {count: 1, serverType: cx23, sharedIp: true}`},
 		{"could reach no control plane", ourGateway, `controlPlane: {count: 1, serverType: cx23, publicIp: false}`},
 		{"give pool b the same", ourGateway, `workerPools: {a: {publicIp: false, ` + scaled + `}, b: {` + scaled + `}}`},
 		{"and the load balancer, the pools take 101 places", `workerPools: {a: {count: 99, serverType: cx23}}`},
@@ -102,7 +103,7 @@ func TestTheKubeconfigNamesTheAddressThatTheControlPlanesShare(t *testing.T) {
 	t.Parallel()
 	cloud := startCloud(t)
 	e, snapshot := newEngine(t, cloud), withSnapshot(cloud)
-	const rest = `{firewall: {talosApiSources: [127.0.0.1], kubernetesApiSources: [127.0.0.1]}, clusterToken: inner, workerPools: {a: {count: 1, serverType: cx23}}}`
+	const rest = `{firewall: {talosApiSources: [127.0.0.1], kubernetesApiSources: [127.0.0.1]}, clusterToken: inner, onDestroy: leave, workerPools: {a: {count: 1, serverType: cx23}}}`
 	outputs, err := e.construct(program(t, snapshot, rest, `controlPlane: {count: 1, serverType: cx23, sharedIp: true}`))
 	require.NoError(t, err)
 	address := e.all("FloatingIp")[0].outputs.Get("address").AsString()
@@ -118,6 +119,7 @@ func TestTheKubeconfigNamesTheAddressThatTheControlPlanesShare(t *testing.T) {
 	assigned, _, err := cloud.Owner.FloatingIP.Assign(t.Context(), &hcloud.FloatingIP{ID: cloudID(t, e, "FloatingIp")}, cloud.Server(name))
 	require.NoError(t, err)
 	cloud.Await(assigned)
+	// Talos leaves it assigned, and onDestroy is only about a destroy.
 	require.NoError(t, e.up(snapshot, rest))
 	require.Empty(t, cloud.Held()["floatingIps"])
 }

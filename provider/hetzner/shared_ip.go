@@ -17,6 +17,31 @@ func (d declaration) sharesIP() bool {
 	return shared
 }
 
+// checkSharedIP refuses a kubeconfig that would name an address which the firewall closes.
+// checkFirewall does as much for a cluster whose access is public.
+func (d declaration) checkSharedIP() {
+	firewall := d.in.Get("firewall")
+	if !d.sharesIP() || !isPrivate(d.in.Get("access")) || d.in.Get("kubeconfigEndpoint").IsSet() || firewall.HasUnknown() || firewall.Get("id").IsSet() {
+		return
+	}
+	sources := firewall.Get("kubernetesApiSources")
+	if !sources.IsSet() {
+		sources = firewall.Get("talosApiSources")
+	}
+	if len(sources.Items()) == 0 {
+		d.in.Get("controlPlane").Get("sharedIp").Failf("the firewall would let nobody reach it, and the kubeconfig would name it; " +
+			"give firewall.kubernetesApiSources, or remove sharedIp: the load balancer's private address already outlasts a reboot")
+	}
+}
+
+// sharedIPNames has the address's name, if the cluster has one.
+func (c *construction) sharedIPNames() []string {
+	if !c.sharesIP() {
+		return nil
+	}
+	return []string{fleet.SharedIP(c.prefix)}
+}
+
 // addSharedIP never assigns the address: Talos does, to the control plane that etcd elects.
 func (c *construction) addSharedIP(b batch) {
 	name, wanted := fleet.SharedIP(c.prefix), c.sharesIP()

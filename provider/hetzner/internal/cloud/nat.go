@@ -83,14 +83,23 @@ func (c *Client) ReadGateway(ctx context.Context, ref Ref, want Server) (at Addr
 	return at, at.Private != "" && guards(server, want.Firewall) && server.Status != hcloud.ServerStatusOff, nil
 }
 
-// DeleteGateway deletes a gateway to which the default route no longer leads.
-func (c *Client) DeleteGateway(ctx context.Context, ref Ref, networkID int64) error {
+// DeleteGateway deletes a gateway to which the default route no longer leads. If a route is
+// declared, there must be one: an update that was killed while it moved the route has left
+// none, and after a revert this delete is the only call that can notice.
+func (c *Client) DeleteGateway(ctx context.Context, ref Ref, networkID int64, routeDeclared bool) error {
 	return c.servers().delete(ctx, ref, func(server *hcloud.Server) error {
 		network, _, err := c.api.Network.GetByID(ctx, networkID)
-		if at := addressesOf(server, networkID).Private; network != nil && at != "" && defaultGateway(network) == at {
-			return errors.New("the network's default route still leads to it; run `pulumi up` without --target or --exclude")
+		if err != nil || network == nil {
+			return err
 		}
-		return err
+		switch route := defaultGateway(network); {
+		case route == "" && routeDeclared:
+			return errors.New("the network has no default route, so servers without a public address have no way out; run `pulumi up --refresh`")
+		case route != "" && route == addressesOf(server, networkID).Private:
+			return errors.New("the network's default route still leads to it; run `pulumi up --refresh`, without --target or --exclude. " +
+				"If nat was removed after an update that did not finish, put it back for one update")
+		}
+		return nil
 	})
 }
 

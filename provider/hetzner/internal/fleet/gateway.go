@@ -15,6 +15,9 @@ func Gateway(prefix, serverType, location string) string {
 	return Route(prefix) + "-" + cluster.Digest(serverType, location)[:6]
 }
 
+// RouteOf names the route of a gateway's cluster.
+func RouteOf(gateway string) string { return gateway[:max(0, strings.LastIndex(gateway, "-"))] }
+
 // IsGateway reports whether Gateway could give a name. A pool's server has a number too.
 func IsGateway(prefix, name string) bool {
 	kind, found := strings.CutPrefix(name, Route(prefix)+"-")
@@ -23,3 +26,6 @@ func IsGateway(prefix, name string) bool {
 
 // SharedIP names the floating IP that the control planes share.
 func SharedIP(prefix string) string { return prefix + "-api" }
+
+// IsSharedIP reports whether a floating IP is that one. A server's ends in a number.
+func IsSharedIP(name string) bool { return strings.HasSuffix(name, SharedIP("")) }
