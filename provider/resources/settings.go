@@ -87,7 +87,7 @@ func (s *LifecycleSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.Rotate, "Replaces the Talos CA, the Kubernetes CA or the tokens, as after a leak. Defaults to none. Changing it replaces, on every node, each secret whose trigger has a new text.")
 	a.Describe(&s.Reinstall, DescribeReinstall("every node in turn"))
 	a.Describe(&s.Defragment, "Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. "+
-		"Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.")
+		"Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.")
 	a.Describe(&s.PruneManifests, "Whether to delete the objects that came from the config's manifests, and that it no longer holds. Namespaces, CRDs and volume claims are always kept. "+
 		"Defaults to false, which names them in a warning. Changing it to true deletes those that were left.")
 }
