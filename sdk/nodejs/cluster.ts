@@ -162,7 +162,7 @@ export interface ClusterArgs {
      */
     controlPlanePatches?: pulumi.Input<any[] | undefined>;
     /**
-     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
      */
     defragment?: pulumi.Input<string | undefined>;
     /**

@@ -177,6 +177,7 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["secretsGenerated"] = args?.secretsGenerated;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["secureBoot"] = args?.secureBoot;
+            resourceInputs["sizes"] = args?.sizes;
             resourceInputs["talosVersion"] = args?.talosVersion;
             resourceInputs["timeouts"] = args ? pulumi.output(args.timeouts).apply(v => v === undefined ? undefined : inputs.timeoutsArgsProvideDefaults(v)) : undefined;
             resourceInputs["waitFor"] = args?.waitFor;
@@ -245,7 +246,7 @@ export interface ClusterNodesArgs {
      */
     controlPlanePatches?: pulumi.Input<any[] | undefined>;
     /**
-     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
      */
     defragment?: pulumi.Input<string | undefined>;
     /**
@@ -340,6 +341,10 @@ export interface ClusterNodesArgs {
      * Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
      */
     secureBoot?: pulumi.Input<boolean | undefined>;
+    /**
+     * For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+     */
+    sizes?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
     /**
      * The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
      */

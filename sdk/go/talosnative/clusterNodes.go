@@ -157,7 +157,7 @@ type clusterNodesArgs struct {
 	ConfigContract *string `pulumi:"configContract"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
-	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
 	Defragment *string `pulumi:"defragment"`
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
@@ -205,6 +205,8 @@ type clusterNodesArgs struct {
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot *bool `pulumi:"secureBoot"`
+	// For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+	Sizes map[string]string `pulumi:"sizes"`
 	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion string `pulumi:"talosVersion"`
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -229,7 +231,7 @@ type ClusterNodesArgs struct {
 	ConfigContract pulumi.StringPtrInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
-	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
 	Defragment pulumi.StringPtrInput
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
@@ -277,6 +279,8 @@ type ClusterNodesArgs struct {
 	SecretsYaml pulumi.StringInput
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot pulumi.BoolPtrInput
+	// For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+	Sizes pulumi.StringMapInput
 	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion pulumi.StringInput
 	// How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.

@@ -67,6 +67,10 @@ export class Anchor extends pulumi.CustomResource {
      * True if an update failed or a refresh found drift, so that the next update has work to do.
      */
     declare public /*out*/ readonly pending: pulumi.Output<boolean | undefined>;
+    /**
+     * Which server has each number of each pool, in the provider's own format. By it a resized server keeps its name.
+     */
+    declare public /*out*/ readonly roster: pulumi.Output<string | undefined>;
 
     /**
      * Create a Anchor resource with the given unique name, arguments, and options.
@@ -100,18 +104,21 @@ export class Anchor extends pulumi.CustomResource {
             resourceInputs["offers"] = args?.offers;
             resourceInputs["onDestroy"] = args?.onDestroy;
             resourceInputs["owner"] = args?.owner;
+            resourceInputs["pools"] = args?.pools;
             resourceInputs["restores"] = args?.restores;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["snapshotId"] = args?.snapshotId;
             resourceInputs["cloudId"] = undefined /*out*/;
             resourceInputs["mark"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
+            resourceInputs["roster"] = undefined /*out*/;
         } else {
             resourceInputs["cloudId"] = undefined /*out*/;
             resourceInputs["mark"] = undefined /*out*/;
             resourceInputs["name"] = undefined /*out*/;
             resourceInputs["owner"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
+            resourceInputs["roster"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
         super(Anchor.__pulumiType, name, resourceInputs, opts);
@@ -158,6 +165,10 @@ export interface AnchorArgs {
      * Stands for the cluster in the labels. Required. Changing it does nothing.
      */
     owner: pulumi.Input<string>;
+    /**
+     * The pools that have a `count`, in the provider's own format. Defaults to none. Changing it chooses their servers anew, and checks that each resize can be done.
+     */
+    pools?: pulumi.Input<string | undefined>;
     /**
      * Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
      */

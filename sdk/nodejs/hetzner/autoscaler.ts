@@ -193,7 +193,7 @@ export interface AutoscalerArgs {
      */
     clusterName?: pulumi.Input<string | undefined>;
     /**
-     * The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+     * The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
      */
     clusterToken?: pulumi.Input<string | undefined>;
     /**

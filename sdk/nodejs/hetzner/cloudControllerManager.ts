@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager into the cluster, and waits until it has initialized every node.
+ * A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
  */
 export class CloudControllerManager extends pulumi.CustomResource {
     /**
@@ -55,6 +55,14 @@ export class CloudControllerManager extends pulumi.CustomResource {
      * A hash of the token that the controller has.
      */
     declare public /*out*/ readonly credentials: pulumi.Output<string | undefined>;
+    /**
+     * A hash of the volume driver's objects, or empty if it is not deployed.
+     */
+    declare public /*out*/ readonly driverApplied: pulumi.Output<string | undefined>;
+    /**
+     * A hash of the token that the volume driver has.
+     */
+    declare public /*out*/ readonly driverCredentials: pulumi.Output<string | undefined>;
     /**
      * True if an update failed or a refresh found drift, so that the next update has work to do.
      */
@@ -105,12 +113,14 @@ export class CloudControllerManager extends pulumi.CustomResource {
             resourceInputs["cloudControllerManager"] = args?.cloudControllerManager;
             resourceInputs["clusterToken"] = args?.clusterToken ? pulumi.secret(args.clusterToken) : undefined;
             resourceInputs["controlPlanes"] = args?.controlPlanes;
+            resourceInputs["csi"] = args?.csi;
             resourceInputs["generation"] = args?.generation;
             resourceInputs["kubeconfigEndpoint"] = args?.kubeconfigEndpoint;
             resourceInputs["kubernetesVersion"] = args?.kubernetesVersion;
             resourceInputs["location"] = args?.location;
             resourceInputs["networkId"] = args?.networkId;
             resourceInputs["podSubnets"] = args?.podSubnets;
+            resourceInputs["prefix"] = args?.prefix;
             resourceInputs["revision"] = args?.revision;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["taints"] = args?.taints;
@@ -118,16 +128,20 @@ export class CloudControllerManager extends pulumi.CustomResource {
             resourceInputs["wait"] = args?.wait;
             resourceInputs["applied"] = undefined /*out*/;
             resourceInputs["credentials"] = undefined /*out*/;
+            resourceInputs["driverApplied"] = undefined /*out*/;
+            resourceInputs["driverCredentials"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
             resourceInputs["settled"] = undefined /*out*/;
         } else {
             resourceInputs["applied"] = undefined /*out*/;
             resourceInputs["credentials"] = undefined /*out*/;
+            resourceInputs["driverApplied"] = undefined /*out*/;
+            resourceInputs["driverCredentials"] = undefined /*out*/;
             resourceInputs["pending"] = undefined /*out*/;
             resourceInputs["settled"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
-        const secretOpts = { additionalSecretOutputs: ["applied", "credentials"] };
+        const secretOpts = { additionalSecretOutputs: ["applied", "credentials", "driverApplied", "driverCredentials"] };
         opts = pulumi.mergeOptions(opts, secretOpts);
         super(CloudControllerManager.__pulumiType, name, resourceInputs, opts);
     }
@@ -142,13 +156,17 @@ export interface CloudControllerManagerArgs {
      */
     cloudControllerManager?: pulumi.Input<inputs.hetzner.CloudControllerManagerSettingsArgs | undefined>;
     /**
-     * The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+     * The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
      */
     clusterToken?: pulumi.Input<string | undefined>;
     /**
      * The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
      */
     controlPlanes: pulumi.Input<pulumi.Input<string>[]>;
+    /**
+     * Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+     */
+    csi?: pulumi.Input<inputs.hetzner.CSISettingsArgs | undefined>;
     /**
      * `Sweep`'s `generation`. Required. Changing it makes the next update look at the cluster.
      */
@@ -173,6 +191,10 @@ export interface CloudControllerManagerArgs {
      * The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
      */
     podSubnets: pulumi.Input<pulumi.Input<string>[]>;
+    /**
+     * The cluster's name in the cloud, which labels its volumes. Defaults to none. Changing it restarts the volume driver.
+     */
+    prefix?: pulumi.Input<string | undefined>;
     /**
      * The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
      */

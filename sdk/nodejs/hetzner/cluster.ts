@@ -46,6 +46,10 @@ export class Cluster extends pulumi.ComponentResource {
      */
     declare public readonly kubernetesEndpoint: pulumi.Output<string>;
     /**
+     * The public address of the gateway, if the provider runs one.
+     */
+    declare public /*out*/ readonly natAddress: pulumi.Output<string | undefined>;
+    /**
      * The ID of the cluster's network.
      */
     declare public /*out*/ readonly networkId: pulumi.Output<string>;
@@ -69,6 +73,10 @@ export class Cluster extends pulumi.ComponentResource {
      * The servers of the pools that have a `count`, by name, which is also that of the node.
      */
     declare public /*out*/ readonly servers: pulumi.Output<{[key: string]: outputs.hetzner.ServerInfo}>;
+    /**
+     * The address that the control planes share, if they have `sharedIp`.
+     */
+    declare public /*out*/ readonly sharedIp: pulumi.Output<string | undefined>;
     /**
      * An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
      */
@@ -108,6 +116,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["configContract"] = args?.configContract;
             resourceInputs["controlPlane"] = args?.controlPlane;
             resourceInputs["controlPlanePatches"] = args?.controlPlanePatches;
+            resourceInputs["csi"] = args?.csi;
             resourceInputs["defragment"] = args?.defragment;
             resourceInputs["deletionProtection"] = (args?.deletionProtection) ?? false;
             resourceInputs["dnsServers"] = args?.dnsServers;
@@ -118,6 +127,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["kubernetesVersion"] = args?.kubernetesVersion;
             resourceInputs["loadBalancer"] = args?.loadBalancer;
             resourceInputs["location"] = args?.location;
+            resourceInputs["nat"] = args?.nat;
             resourceInputs["network"] = args?.network;
             resourceInputs["onDestroy"] = args?.onDestroy;
             resourceInputs["patches"] = args?.patches;
@@ -139,11 +149,13 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["autoscaledPools"] = undefined /*out*/;
             resourceInputs["clusterId"] = undefined /*out*/;
             resourceInputs["kubeconfig"] = undefined /*out*/;
+            resourceInputs["natAddress"] = undefined /*out*/;
             resourceInputs["networkId"] = undefined /*out*/;
             resourceInputs["nodeStatus"] = undefined /*out*/;
             resourceInputs["nodes"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
             resourceInputs["servers"] = undefined /*out*/;
+            resourceInputs["sharedIp"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
         } else {
             resourceInputs["autoscaledPools"] = undefined /*out*/;
@@ -151,12 +163,14 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["configContract"] = undefined /*out*/;
             resourceInputs["kubeconfig"] = undefined /*out*/;
             resourceInputs["kubernetesEndpoint"] = undefined /*out*/;
+            resourceInputs["natAddress"] = undefined /*out*/;
             resourceInputs["networkId"] = undefined /*out*/;
             resourceInputs["nodeStatus"] = undefined /*out*/;
             resourceInputs["nodes"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
             resourceInputs["secretsYaml"] = undefined /*out*/;
             resourceInputs["servers"] = undefined /*out*/;
+            resourceInputs["sharedIp"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);
@@ -171,7 +185,7 @@ export class Cluster extends pulumi.ComponentResource {
  */
 export interface ClusterArgs {
     /**
-     * Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+     * Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
      */
     access?: pulumi.Input<string | undefined>;
     /**
@@ -195,7 +209,7 @@ export interface ClusterArgs {
      */
     clusterName?: pulumi.Input<string | undefined>;
     /**
-     * The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+     * The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
      */
     clusterToken?: pulumi.Input<string | undefined>;
     /**
@@ -215,7 +229,11 @@ export interface ClusterArgs {
      */
     controlPlanePatches?: pulumi.Input<any[] | undefined>;
     /**
-     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+     * Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+     */
+    csi?: pulumi.Input<inputs.hetzner.CSISettingsArgs | undefined>;
+    /**
+     * Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
      */
     defragment?: pulumi.Input<string | undefined>;
     /**
@@ -235,7 +253,7 @@ export interface ClusterArgs {
      */
     installerImage?: pulumi.Input<string | undefined>;
     /**
-     * Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
+     * Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the control planes' `sharedIp`, else to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
      */
     kubeconfigEndpoint?: pulumi.Input<string | undefined>;
     /**
@@ -254,6 +272,10 @@ export interface ClusterArgs {
      * The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
      */
     location: pulumi.Input<string>;
+    /**
+     * The way to the internet for pools with `publicIp` false. Required if there is one. Changing it moves the network's default route.
+     */
+    nat?: pulumi.Input<inputs.hetzner.NATSettingsArgs | undefined>;
     /**
      * The private network of the servers. Defaults to a new one, `10.0.0.0/16`. It is write-once: changing it is an error.
      */

@@ -86,11 +86,13 @@ export class Image extends pulumi.CustomResource {
             if (args?.talosVersion === undefined && !opts.urn) {
                 throw new Error("Missing required property 'talosVersion'");
             }
+            resourceInputs["autoscaled"] = args?.autoscaled;
             resourceInputs["name"] = args?.name;
             resourceInputs["offers"] = args?.offers;
             resourceInputs["onDestroy"] = args?.onDestroy;
             resourceInputs["owner"] = args?.owner;
             resourceInputs["schematic"] = args?.schematic;
+            resourceInputs["servers"] = args?.servers;
             resourceInputs["talosVersion"] = args?.talosVersion;
             resourceInputs["cloudId"] = undefined /*out*/;
             resourceInputs["mark"] = undefined /*out*/;
@@ -109,6 +111,10 @@ export class Image extends pulumi.CustomResource {
  * The set of arguments for constructing a Image resource.
  */
 export interface ImageArgs {
+    /**
+     * Whether an autoscaled pool boots it, so that its build cannot wait. Defaults to false. Changing it builds nothing.
+     */
+    autoscaled?: pulumi.Input<boolean | undefined>;
     /**
      * Its name in the cloud. Required. Changing it does nothing.
      */
@@ -129,6 +135,10 @@ export interface ImageArgs {
      * The ID of the schematic. Required. Changing it does nothing: another image has another name.
      */
     schematic: pulumi.Input<string>;
+    /**
+     * The names of the servers whose pools boot it. If they all exist, a build for which Hetzner has no server can wait. Defaults to none. Changing them builds nothing.
+     */
+    servers?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
      * The Talos release. Required. Changing it does nothing: another image has another name.
      */

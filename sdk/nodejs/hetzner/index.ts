@@ -50,6 +50,16 @@ export type LoadBalancer = import("./loadBalancer").LoadBalancer;
 export const LoadBalancer: typeof import("./loadBalancer").LoadBalancer = null as any;
 utilities.lazyLoad(exports, ["LoadBalancer"], () => require("./loadBalancer"));
 
+export { NatGatewayArgs } from "./natGateway";
+export type NatGateway = import("./natGateway").NatGateway;
+export const NatGateway: typeof import("./natGateway").NatGateway = null as any;
+utilities.lazyLoad(exports, ["NatGateway"], () => require("./natGateway"));
+
+export { NatRouteArgs } from "./natRoute";
+export type NatRoute = import("./natRoute").NatRoute;
+export const NatRoute: typeof import("./natRoute").NatRoute = null as any;
+utilities.lazyLoad(exports, ["NatRoute"], () => require("./natRoute"));
+
 export { NetworkArgs } from "./network";
 export type Network = import("./network").Network;
 export const Network: typeof import("./network").Network = null as any;
@@ -93,6 +103,10 @@ const _module = {
                 return new Image(name, <any>undefined, { urn })
             case "talos-native:hetzner:LoadBalancer":
                 return new LoadBalancer(name, <any>undefined, { urn })
+            case "talos-native:hetzner:NatGateway":
+                return new NatGateway(name, <any>undefined, { urn })
+            case "talos-native:hetzner:NatRoute":
+                return new NatRoute(name, <any>undefined, { urn })
             case "talos-native:hetzner:Network":
                 return new Network(name, <any>undefined, { urn })
             case "talos-native:hetzner:PlacementGroup":

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
+ * A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never replaced, and only `ClusterNodes` resizes it. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
  */
 export class Server extends pulumi.CustomResource {
     /**
@@ -110,6 +110,7 @@ export class Server extends pulumi.CustomResource {
                 throw new Error("Missing required property 'sshKeyId'");
             }
             resourceInputs["access"] = args?.access;
+            resourceInputs["deletionProtection"] = args?.deletionProtection;
             resourceInputs["firewallId"] = args?.firewallId;
             resourceInputs["image"] = args?.image;
             resourceInputs["location"] = args?.location;
@@ -118,6 +119,7 @@ export class Server extends pulumi.CustomResource {
             resourceInputs["onDestroy"] = args?.onDestroy;
             resourceInputs["owner"] = args?.owner;
             resourceInputs["placementGroupId"] = args?.placementGroupId;
+            resourceInputs["publicIp"] = args?.publicIp;
             resourceInputs["role"] = args?.role;
             resourceInputs["secretsYaml"] = args?.secretsYaml ? pulumi.secret(args.secretsYaml) : undefined;
             resourceInputs["serverType"] = args?.serverType;
@@ -144,9 +146,13 @@ export class Server extends pulumi.CustomResource {
  */
 export interface ServerArgs {
     /**
-     * Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+     * Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
      */
     access?: pulumi.Input<string | undefined>;
+    /**
+     * The cluster's `deletionProtection`. Defaults to false. Changing it sets or lifts Hetzner's delete and rebuild protection.
+     */
+    deletionProtection?: pulumi.Input<boolean | undefined>;
     /**
      * The firewall. Required. Changing it moves the servers to the other.
      */
@@ -179,6 +185,10 @@ export interface ServerArgs {
      * Its placement group. Required. Changing it does nothing to a server that exists.
      */
     placementGroupId: pulumi.Input<string>;
+    /**
+     * Whether it has public addresses, and with them a firewall. Defaults to true. Changing it does nothing to a server that exists.
+     */
+    publicIp?: pulumi.Input<boolean | undefined>;
     /**
      * `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
      */

@@ -108,6 +108,7 @@ export class Sweep extends pulumi.CustomResource {
             if (args?.sshKeyId === undefined && !opts.urn) {
                 throw new Error("Missing required property 'sshKeyId'");
             }
+            resourceInputs["controlPlaneLocations"] = args?.controlPlaneLocations;
             resourceInputs["controllers"] = args?.controllers;
             resourceInputs["deletionProtection"] = args?.deletionProtection;
             resourceInputs["floatingIps"] = args?.floatingIps;
@@ -118,6 +119,7 @@ export class Sweep extends pulumi.CustomResource {
             resourceInputs["owner"] = args?.owner;
             resourceInputs["servers"] = args?.servers;
             resourceInputs["sshKeyId"] = args?.sshKeyId;
+            resourceInputs["workloadLocations"] = args?.workloadLocations;
             resourceInputs["cloudId"] = undefined /*out*/;
             resourceInputs["formerFloatingIps"] = undefined /*out*/;
             resourceInputs["formerServers"] = undefined /*out*/;
@@ -143,6 +145,10 @@ export class Sweep extends pulumi.CustomResource {
  * The set of arguments for constructing a Sweep resource.
  */
 export interface SweepArgs {
+    /**
+     * The locations of the declared control planes. Defaults to none. Changing them is refused if it strands an attached volume.
+     */
+    controlPlaneLocations?: pulumi.Input<pulumi.Input<string>[] | undefined>;
     /**
      * A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
      */
@@ -183,4 +189,8 @@ export interface SweepArgs {
      * The key of the `Anchor`, whose labels hold this resource's mark. Required. Changing it marks the other key.
      */
     sshKeyId: pulumi.Input<string>;
+    /**
+     * The locations in which a declared node takes ordinary pods. Defaults to none. Changing them is refused if it strands an attached volume.
+     */
+    workloadLocations?: pulumi.Input<pulumi.Input<string>[] | undefined>;
 }

@@ -460,6 +460,10 @@ export namespace hetzner {
      */
     export interface AutoscalerSettingsArgs {
         /**
+         * Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
+         */
+        env?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
+        /**
          * Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
          */
         extraArgs?: pulumi.Input<pulumi.Input<string>[] | undefined>;
@@ -478,11 +482,29 @@ export namespace hetzner {
     }
 
     /**
+     * Hetzner's volume driver, which gives each PersistentVolumeClaim of the class `hcloud-volumes` a volume that outlasts the claim and the cluster.
+     */
+    export interface CSISettingsArgs {
+        /**
+         * Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+         */
+        defaultStorageClass?: pulumi.Input<boolean | undefined>;
+        /**
+         * Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+         */
+        enabled?: pulumi.Input<boolean | undefined>;
+        /**
+         * Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+         */
+        encryptionPassphrase?: pulumi.Input<string | undefined>;
+    }
+
+    /**
      * Hetzner's cloud controller manager, which ties Nodes to servers and makes a load balancer for each Service of that type.
      */
     export interface CloudControllerManagerSettingsArgs {
         /**
-         * Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+         * Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
          */
         enabled?: pulumi.Input<boolean | undefined>;
         /**
@@ -516,9 +538,17 @@ export namespace hetzner {
          */
         locations?: pulumi.Input<pulumi.Input<string>[] | undefined>;
         /**
+         * What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+         */
+        onTypeChange?: pulumi.Input<string | undefined>;
+        /**
          * Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         patches?: pulumi.Input<any[] | undefined>;
+        /**
+         * False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        publicIp?: pulumi.Input<boolean | undefined>;
         /**
          * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
          */
@@ -528,9 +558,13 @@ export namespace hetzner {
          */
         schematic?: pulumi.Input<string | undefined>;
         /**
-         * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         serverType: pulumi.Input<string>;
+        /**
+         * Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.
+         */
+        sharedIp?: pulumi.Input<boolean | undefined>;
         /**
          * Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
@@ -634,11 +668,29 @@ export namespace hetzner {
     }
 
     /**
-     * A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.
+     * A gateway that the provider runs, by its `serverType`, or one of your own, by its `gatewayIp`.
+     */
+    export interface NATSettingsArgs {
+        /**
+         * The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+         */
+        gatewayIp?: pulumi.Input<string | undefined>;
+        /**
+         * The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+         */
+        location?: pulumi.Input<string | undefined>;
+        /**
+         * The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+         */
+        serverType?: pulumi.Input<string | undefined>;
+    }
+
+    /**
+     * A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers and load balancers.
      */
     export interface NetworkSettingsArgs {
         /**
-         * The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+         * The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
          */
         id?: pulumi.Input<string | undefined>;
         /**
@@ -676,9 +728,17 @@ export namespace hetzner {
          */
         locations?: pulumi.Input<pulumi.Input<string>[] | undefined>;
         /**
+         * What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+         */
+        onTypeChange?: pulumi.Input<string | undefined>;
+        /**
          * Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         patches?: pulumi.Input<any[] | undefined>;
+        /**
+         * False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         */
+        publicIp?: pulumi.Input<boolean | undefined>;
         /**
          * Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
          */
@@ -688,7 +748,7 @@ export namespace hetzner {
          */
         schematic?: pulumi.Input<string | undefined>;
         /**
-         * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+         * Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
          */
         serverType: pulumi.Input<string>;
         /**

@@ -256,7 +256,7 @@ export namespace hetzner {
          */
         privateAddress: string;
         /**
-         * Its public IPv4 address.
+         * Its public IPv4 address, or empty.
          */
         publicAddress: string;
         /**

@@ -49,6 +49,8 @@ _utilities.register(
    "talos-native:hetzner:FloatingIpAssignment": "FloatingIpAssignment",
    "talos-native:hetzner:Image": "Image",
    "talos-native:hetzner:LoadBalancer": "LoadBalancer",
+   "talos-native:hetzner:NatGateway": "NatGateway",
+   "talos-native:hetzner:NatRoute": "NatRoute",
    "talos-native:hetzner:Network": "Network",
    "talos-native:hetzner:PlacementGroup": "PlacementGroup",
    "talos-native:hetzner:Server": "Server",

@@ -53,6 +53,7 @@ class ClusterNodesArgs:
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
+                 sizes: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  timeouts: pulumi.Input[Optional['TimeoutsArgs']] = None,
                  wait_for: pulumi.Input[Optional['HealthLevel']] = None,
                  worker_patches: pulumi.Input[Optional[Sequence[Any]]] = None):
@@ -73,7 +74,7 @@ class ClusterNodesArgs:
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
         :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to `kubernetesEndpoint`. Changing it updates the control planes' configs and the `kubeconfig`.
@@ -90,6 +91,7 @@ class ClusterNodesArgs:
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] sizes: For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
         :param pulumi.Input['TimeoutsArgs'] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.
         :param pulumi.Input[Sequence[Any]] worker_patches: Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
@@ -152,6 +154,8 @@ class ClusterNodesArgs:
             pulumi.set(__self__, "secrets_generated", secrets_generated)
         if secure_boot is not None:
             pulumi.set(__self__, "secure_boot", secure_boot)
+        if sizes is not None:
+            pulumi.set(__self__, "sizes", sizes)
         if timeouts is not None:
             pulumi.set(__self__, "timeouts", timeouts)
         if wait_for is not None:
@@ -331,7 +335,7 @@ class ClusterNodesArgs:
     @pulumi.getter
     def defragment(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
         """
         return pulumi.get(self, "defragment")
 
@@ -533,6 +537,18 @@ class ClusterNodesArgs:
 
     @_builtins.property
     @pulumi.getter
+    def sizes(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]:
+        """
+        For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+        """
+        return pulumi.get(self, "sizes")
+
+    @sizes.setter
+    def sizes(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "sizes", value)
+
+    @_builtins.property
+    @pulumi.getter
     def timeouts(self) -> pulumi.Input[Optional['TimeoutsArgs']]:
         """
         How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -604,6 +620,7 @@ class ClusterNodes(pulumi.CustomResource):
                  secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
+                 sizes: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None,
                  timeouts: pulumi.Input[Optional[Union['TimeoutsArgs', 'TimeoutsArgsDict']]] = None,
                  wait_for: pulumi.Input[Optional['HealthLevel']] = None,
@@ -620,7 +637,7 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input['Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] former_nodes: `Intent`'s `formerNodes`. Required. Changing it changes where an update looks for nodes of this cluster to retire.
         :param pulumi.Input[_builtins.int] generation: `Intent`'s `generation`. Required. Changing it makes the next update look at the machines, even if no other input changed.
@@ -644,6 +661,7 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's first secrets. Required. Changing it to another cluster's is an error.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] sizes: For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[Union['TimeoutsArgs', 'TimeoutsArgsDict']] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.
@@ -703,6 +721,7 @@ class ClusterNodes(pulumi.CustomResource):
                  secrets_generated: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  secure_boot: pulumi.Input[Optional[_builtins.bool]] = None,
+                 sizes: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None,
                  timeouts: pulumi.Input[Optional[Union['TimeoutsArgs', 'TimeoutsArgsDict']]] = None,
                  wait_for: pulumi.Input[Optional['HealthLevel']] = None,
@@ -764,6 +783,7 @@ class ClusterNodes(pulumi.CustomResource):
                 raise TypeError("Missing required property 'secrets_yaml'")
             __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)
             __props__.__dict__["secure_boot"] = secure_boot
+            __props__.__dict__["sizes"] = sizes
             if talos_version is None and not opts.urn:
                 raise TypeError("Missing required property 'talos_version'")
             __props__.__dict__["talos_version"] = talos_version

@@ -27,6 +27,8 @@ type Anchor struct {
 	Owner pulumi.StringOutput `pulumi:"owner"`
 	// True if an update failed or a refresh found drift, so that the next update has work to do.
 	Pending pulumi.BoolPtrOutput `pulumi:"pending"`
+	// Which server has each number of each pool, in the provider's own format. By it a resized server keeps its name.
+	Roster pulumi.StringPtrOutput `pulumi:"roster"`
 }
 
 // NewAnchor registers a new resource with the given unique name, arguments, and options.
@@ -108,6 +110,8 @@ type anchorArgs struct {
 	OnDestroy *talosnative.OnDestroy `pulumi:"onDestroy"`
 	// Stands for the cluster in the labels. Required. Changing it does nothing.
 	Owner string `pulumi:"owner"`
+	// The pools that have a `count`, in the provider's own format. Defaults to none. Changing it chooses their servers anew, and checks that each resize can be done.
+	Pools *string `pulumi:"pools"`
 	// Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
 	Restores *bool `pulumi:"restores"`
 	// The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
@@ -136,6 +140,8 @@ type AnchorArgs struct {
 	OnDestroy talosnative.OnDestroyPtrInput
 	// Stands for the cluster in the labels. Required. Changing it does nothing.
 	Owner pulumi.StringInput
+	// The pools that have a `count`, in the provider's own format. Defaults to none. Changing it chooses their servers anew, and checks that each resize can be done.
+	Pools pulumi.StringPtrInput
 	// Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
 	Restores pulumi.BoolPtrInput
 	// The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
@@ -204,6 +210,11 @@ func (o AnchorOutput) Owner() pulumi.StringOutput {
 // True if an update failed or a refresh found drift, so that the next update has work to do.
 func (o AnchorOutput) Pending() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *Anchor) pulumi.BoolPtrOutput { return v.Pending }).(pulumi.BoolPtrOutput)
+}
+
+// Which server has each number of each pool, in the provider's own format. By it a resized server keeps its name.
+func (o AnchorOutput) Roster() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Anchor) pulumi.StringPtrOutput { return v.Roster }).(pulumi.StringPtrOutput)
 }
 
 func init() {

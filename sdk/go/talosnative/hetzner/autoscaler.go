@@ -136,7 +136,7 @@ type autoscalerArgs struct {
 	Autoscaler *AutoscalerSettings `pulumi:"autoscaler"`
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName *string `pulumi:"clusterName"`
-	// The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+	// The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
 	ClusterToken *string `pulumi:"clusterToken"`
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni *talosnative.Cni `pulumi:"cni"`
@@ -208,7 +208,7 @@ type AutoscalerArgs struct {
 	Autoscaler AutoscalerSettingsPtrInput
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName pulumi.StringPtrInput
-	// The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+	// The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
 	ClusterToken pulumi.StringPtrInput
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni talosnative.CniPtrInput

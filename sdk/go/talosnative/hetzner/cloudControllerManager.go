@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager into the cluster, and waits until it has initialized every node.
+// A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
 type CloudControllerManager struct {
 	pulumi.CustomResourceState
 
@@ -21,6 +21,10 @@ type CloudControllerManager struct {
 	Applied pulumi.StringPtrOutput `pulumi:"applied"`
 	// A hash of the token that the controller has.
 	Credentials pulumi.StringPtrOutput `pulumi:"credentials"`
+	// A hash of the volume driver's objects, or empty if it is not deployed.
+	DriverApplied pulumi.StringPtrOutput `pulumi:"driverApplied"`
+	// A hash of the token that the volume driver has.
+	DriverCredentials pulumi.StringPtrOutput `pulumi:"driverCredentials"`
 	// True if an update failed or a refresh found drift, so that the next update has work to do.
 	Pending pulumi.BoolPtrOutput `pulumi:"pending"`
 	// The `generation` of the last update.
@@ -73,6 +77,8 @@ func NewCloudControllerManager(ctx *pulumi.Context,
 	secrets := pulumi.AdditionalSecretOutputs([]string{
 		"applied",
 		"credentials",
+		"driverApplied",
+		"driverCredentials",
 	})
 	opts = append(opts, secrets)
 	opts = internal.PkgResourceDefaultOpts(opts)
@@ -116,10 +122,12 @@ func CloudControllerManagerExists(ctx *pulumi.Context,
 type cloudControllerManagerArgs struct {
 	// Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
 	CloudControllerManager *CloudControllerManagerSettings `pulumi:"cloudControllerManager"`
-	// The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+	// The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
 	ClusterToken *string `pulumi:"clusterToken"`
 	// The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
 	ControlPlanes []string `pulumi:"controlPlanes"`
+	// Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+	Csi *CSISettings `pulumi:"csi"`
 	// `Sweep`'s `generation`. Required. Changing it makes the next update look at the cluster.
 	Generation int `pulumi:"generation"`
 	// Where to reach the Kubernetes API. Required. Changing it changes nothing in the cluster.
@@ -132,6 +140,8 @@ type cloudControllerManagerArgs struct {
 	NetworkId string `pulumi:"networkId"`
 	// The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
 	PodSubnets []string `pulumi:"podSubnets"`
+	// The cluster's name in the cloud, which labels its volumes. Defaults to none. Changing it restarts the volume driver.
+	Prefix *string `pulumi:"prefix"`
 	// The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
 	Revision *int `pulumi:"revision"`
 	// The cluster's secrets. Required. Changing it changes nothing in the cluster.
@@ -148,10 +158,12 @@ type cloudControllerManagerArgs struct {
 type CloudControllerManagerArgs struct {
 	// Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
 	CloudControllerManager CloudControllerManagerSettingsPtrInput
-	// The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+	// The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
 	ClusterToken pulumi.StringPtrInput
 	// The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
 	ControlPlanes pulumi.StringArrayInput
+	// Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+	Csi CSISettingsPtrInput
 	// `Sweep`'s `generation`. Required. Changing it makes the next update look at the cluster.
 	Generation pulumi.IntInput
 	// Where to reach the Kubernetes API. Required. Changing it changes nothing in the cluster.
@@ -164,6 +176,8 @@ type CloudControllerManagerArgs struct {
 	NetworkId pulumi.StringInput
 	// The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
 	PodSubnets pulumi.StringArrayInput
+	// The cluster's name in the cloud, which labels its volumes. Defaults to none. Changing it restarts the volume driver.
+	Prefix pulumi.StringPtrInput
 	// The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
 	Revision pulumi.IntPtrInput
 	// The cluster's secrets. Required. Changing it changes nothing in the cluster.
@@ -221,6 +235,16 @@ func (o CloudControllerManagerOutput) Applied() pulumi.StringPtrOutput {
 // A hash of the token that the controller has.
 func (o CloudControllerManagerOutput) Credentials() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *CloudControllerManager) pulumi.StringPtrOutput { return v.Credentials }).(pulumi.StringPtrOutput)
+}
+
+// A hash of the volume driver's objects, or empty if it is not deployed.
+func (o CloudControllerManagerOutput) DriverApplied() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *CloudControllerManager) pulumi.StringPtrOutput { return v.DriverApplied }).(pulumi.StringPtrOutput)
+}
+
+// A hash of the token that the volume driver has.
+func (o CloudControllerManagerOutput) DriverCredentials() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *CloudControllerManager) pulumi.StringPtrOutput { return v.DriverCredentials }).(pulumi.StringPtrOutput)
 }
 
 // True if an update failed or a refresh found drift, so that the next update has work to do.

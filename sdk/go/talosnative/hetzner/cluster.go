@@ -27,6 +27,8 @@ type Cluster struct {
 	Kubeconfig pulumi.StringOutput `pulumi:"kubeconfig"`
 	// The URL at which nodes reach the Kubernetes API.
 	KubernetesEndpoint pulumi.StringOutput `pulumi:"kubernetesEndpoint"`
+	// The public address of the gateway, if the provider runs one.
+	NatAddress pulumi.StringPtrOutput `pulumi:"natAddress"`
 	// The ID of the cluster's network.
 	NetworkId pulumi.StringOutput `pulumi:"networkId"`
 	// What was last read from each node, by name. After a `pulumi refresh` it follows on the next `pulumi up`.
@@ -39,6 +41,8 @@ type Cluster struct {
 	SecretsYaml pulumi.StringOutput `pulumi:"secretsYaml"`
 	// The servers of the pools that have a `count`, by name, which is also that of the node.
 	Servers ServerInfoMapOutput `pulumi:"servers"`
+	// The address that the control planes share, if they have `sharedIp`.
+	SharedIp pulumi.StringPtrOutput `pulumi:"sharedIp"`
 	// An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 	Talosconfig pulumi.StringOutput `pulumi:"talosconfig"`
 }
@@ -96,7 +100,7 @@ func NewCluster(ctx *pulumi.Context,
 }
 
 type clusterArgs struct {
-	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
 	Access *string `pulumi:"access"`
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt *talosnative.Adopt `pulumi:"adopt"`
@@ -108,7 +112,7 @@ type clusterArgs struct {
 	CloudControllerManager *CloudControllerManagerSettings `pulumi:"cloudControllerManager"`
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName *string `pulumi:"clusterName"`
-	// The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+	// The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
 	ClusterToken *string `pulumi:"clusterToken"`
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni *talosnative.Cni `pulumi:"cni"`
@@ -118,7 +122,9 @@ type clusterArgs struct {
 	ControlPlane ControlPlane `pulumi:"controlPlane"`
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches []interface{} `pulumi:"controlPlanePatches"`
-	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	// Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+	Csi *CSISettings `pulumi:"csi"`
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
 	Defragment *string `pulumi:"defragment"`
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
@@ -128,7 +134,7 @@ type clusterArgs struct {
 	Firewall *FirewallSettings `pulumi:"firewall"`
 	// The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
 	InstallerImage *string `pulumi:"installerImage"`
-	// Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
+	// Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the control planes' `sharedIp`, else to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
 	KubeconfigEndpoint *string `pulumi:"kubeconfigEndpoint"`
 	// Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. Defaults to the load balancer's private address. Changing it updates every node's config; service account tokens stay valid.
 	KubernetesEndpoint *string `pulumi:"kubernetesEndpoint"`
@@ -138,6 +144,8 @@ type clusterArgs struct {
 	LoadBalancer *LoadBalancerSettings `pulumi:"loadBalancer"`
 	// The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
 	Location string `pulumi:"location"`
+	// The way to the internet for pools with `publicIp` false. Required if there is one. Changing it moves the network's default route.
+	Nat *NATSettings `pulumi:"nat"`
 	// The private network of the servers. Defaults to a new one, `10.0.0.0/16`. It is write-once: changing it is an error.
 	Network *NetworkSettings `pulumi:"network"`
 	// What a destroy does: `reset` deletes all that the cluster has in the cloud but its volumes, and `leave` keeps everything, running and billing. Defaults to `reset`. Changing it changes no server, and needs a `pulumi up` before the destroy.
@@ -178,7 +186,7 @@ type clusterArgs struct {
 
 // The set of arguments for constructing a Cluster resource.
 type ClusterArgs struct {
-	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
 	Access pulumi.StringPtrInput
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt talosnative.AdoptPtrInput
@@ -190,7 +198,7 @@ type ClusterArgs struct {
 	CloudControllerManager CloudControllerManagerSettingsPtrInput
 	// The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
 	ClusterName pulumi.StringPtrInput
-	// The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+	// The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
 	ClusterToken pulumi.StringPtrInput
 	// The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
 	Cni talosnative.CniPtrInput
@@ -200,7 +208,9 @@ type ClusterArgs struct {
 	ControlPlane ControlPlaneInput
 	// Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
 	ControlPlanePatches pulumi.ArrayInput
-	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+	// Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+	Csi CSISettingsPtrInput
+	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
 	Defragment pulumi.StringPtrInput
 	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
@@ -210,7 +220,7 @@ type ClusterArgs struct {
 	Firewall FirewallSettingsPtrInput
 	// The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
 	InstallerImage pulumi.StringPtrInput
-	// Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
+	// Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the control planes' `sharedIp`, else to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
 	KubeconfigEndpoint pulumi.StringPtrInput
 	// Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. Defaults to the load balancer's private address. Changing it updates every node's config; service account tokens stay valid.
 	KubernetesEndpoint pulumi.StringPtrInput
@@ -220,6 +230,8 @@ type ClusterArgs struct {
 	LoadBalancer LoadBalancerSettingsPtrInput
 	// The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
 	Location pulumi.StringInput
+	// The way to the internet for pools with `publicIp` false. Required if there is one. Changing it moves the network's default route.
+	Nat NATSettingsPtrInput
 	// The private network of the servers. Defaults to a new one, `10.0.0.0/16`. It is write-once: changing it is an error.
 	Network NetworkSettingsPtrInput
 	// What a destroy does: `reset` deletes all that the cluster has in the cloud but its volumes, and `leave` keeps everything, running and billing. Defaults to `reset`. Changing it changes no server, and needs a `pulumi up` before the destroy.
@@ -320,6 +332,11 @@ func (o ClusterOutput) KubernetesEndpoint() pulumi.StringOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.KubernetesEndpoint }).(pulumi.StringOutput)
 }
 
+// The public address of the gateway, if the provider runs one.
+func (o ClusterOutput) NatAddress() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Cluster) pulumi.StringPtrOutput { return v.NatAddress }).(pulumi.StringPtrOutput)
+}
+
 // The ID of the cluster's network.
 func (o ClusterOutput) NetworkId() pulumi.StringOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.NetworkId }).(pulumi.StringOutput)
@@ -348,6 +365,11 @@ func (o ClusterOutput) SecretsYaml() pulumi.StringOutput {
 // The servers of the pools that have a `count`, by name, which is also that of the node.
 func (o ClusterOutput) Servers() ServerInfoMapOutput {
 	return o.ApplyT(func(v *Cluster) ServerInfoMapOutput { return v.Servers }).(ServerInfoMapOutput)
+}
+
+// The address that the control planes share, if they have `sharedIp`.
+func (o ClusterOutput) SharedIp() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *Cluster) pulumi.StringPtrOutput { return v.SharedIp }).(pulumi.StringPtrOutput)
 }
 
 // An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.

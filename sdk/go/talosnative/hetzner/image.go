@@ -86,6 +86,8 @@ func ImageExists(ctx *pulumi.Context,
 }
 
 type imageArgs struct {
+	// Whether an autoscaled pool boots it, so that its build cannot wait. Defaults to false. Changing it builds nothing.
+	Autoscaled *bool `pulumi:"autoscaled"`
 	// Its name in the cloud. Required. Changing it does nothing.
 	Name string `pulumi:"name"`
 	// Each server type that the pools use, with a location, as in `cx23@fsn1`. Required. Changing it builds a snapshot for an architecture that has none.
@@ -96,12 +98,16 @@ type imageArgs struct {
 	Owner string `pulumi:"owner"`
 	// The ID of the schematic. Required. Changing it does nothing: another image has another name.
 	Schematic string `pulumi:"schematic"`
+	// The names of the servers whose pools boot it. If they all exist, a build for which Hetzner has no server can wait. Defaults to none. Changing them builds nothing.
+	Servers []string `pulumi:"servers"`
 	// The Talos release. Required. Changing it does nothing: another image has another name.
 	TalosVersion string `pulumi:"talosVersion"`
 }
 
 // The set of arguments for constructing a Image resource.
 type ImageArgs struct {
+	// Whether an autoscaled pool boots it, so that its build cannot wait. Defaults to false. Changing it builds nothing.
+	Autoscaled pulumi.BoolPtrInput
 	// Its name in the cloud. Required. Changing it does nothing.
 	Name pulumi.StringInput
 	// Each server type that the pools use, with a location, as in `cx23@fsn1`. Required. Changing it builds a snapshot for an architecture that has none.
@@ -112,6 +118,8 @@ type ImageArgs struct {
 	Owner pulumi.StringInput
 	// The ID of the schematic. Required. Changing it does nothing: another image has another name.
 	Schematic pulumi.StringInput
+	// The names of the servers whose pools boot it. If they all exist, a build for which Hetzner has no server can wait. Defaults to none. Changing them builds nothing.
+	Servers pulumi.StringArrayInput
 	// The Talos release. Required. Changing it does nothing: another image has another name.
 	TalosVersion pulumi.StringInput
 }

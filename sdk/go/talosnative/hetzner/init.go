@@ -39,6 +39,10 @@ func (m *module) Construct(ctx *pulumi.Context, name, typ, urn string) (r pulumi
 		r = &Image{}
 	case "talos-native:hetzner:LoadBalancer":
 		r = &LoadBalancer{}
+	case "talos-native:hetzner:NatGateway":
+		r = &NatGateway{}
+	case "talos-native:hetzner:NatRoute":
+		r = &NatRoute{}
 	case "talos-native:hetzner:Network":
 		r = &Network{}
 	case "talos-native:hetzner:PlacementGroup":

@@ -302,6 +302,8 @@ func (o AutoscaledServerMapOutput) MapIndex(k pulumi.StringInput) AutoscaledServ
 
 // Kubernetes's cluster autoscaler, which sizes the pools that have `autoscale`.
 type AutoscalerSettings struct {
+	// Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
+	Env map[string]string `pulumi:"env"`
 	// Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
 	ExtraArgs []string `pulumi:"extraArgs"`
 	// The autoscaler's container image, with its tag. Defaults to the release for `kubernetesVersion`, from 1.33 to 1.36. Changing it restarts the autoscaler.
@@ -325,6 +327,8 @@ type AutoscalerSettingsInput interface {
 
 // Kubernetes's cluster autoscaler, which sizes the pools that have `autoscale`.
 type AutoscalerSettingsArgs struct {
+	// Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
+	Env pulumi.StringMapInput `pulumi:"env"`
 	// Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
 	ExtraArgs pulumi.StringArrayInput `pulumi:"extraArgs"`
 	// The autoscaler's container image, with its tag. Defaults to the release for `kubernetesVersion`, from 1.33 to 1.36. Changing it restarts the autoscaler.
@@ -413,6 +417,11 @@ func (o AutoscalerSettingsOutput) ToAutoscalerSettingsPtrOutputWithContext(ctx c
 	}).(AutoscalerSettingsPtrOutput)
 }
 
+// Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
+func (o AutoscalerSettingsOutput) Env() pulumi.StringMapOutput {
+	return o.ApplyT(func(v AutoscalerSettings) map[string]string { return v.Env }).(pulumi.StringMapOutput)
+}
+
 // Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
 func (o AutoscalerSettingsOutput) ExtraArgs() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v AutoscalerSettings) []string { return v.ExtraArgs }).(pulumi.StringArrayOutput)
@@ -457,6 +466,16 @@ func (o AutoscalerSettingsPtrOutput) Elem() AutoscalerSettingsOutput {
 	}).(AutoscalerSettingsOutput)
 }
 
+// Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
+func (o AutoscalerSettingsPtrOutput) Env() pulumi.StringMapOutput {
+	return o.ApplyT(func(v *AutoscalerSettings) map[string]string {
+		if v == nil {
+			return nil
+		}
+		return v.Env
+	}).(pulumi.StringMapOutput)
+}
+
 // Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
 func (o AutoscalerSettingsPtrOutput) ExtraArgs() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v *AutoscalerSettings) []string {
@@ -497,9 +516,187 @@ func (o AutoscalerSettingsPtrOutput) ScaleDownUnneededTime() pulumi.StringPtrOut
 	}).(pulumi.StringPtrOutput)
 }
 
+// Hetzner's volume driver, which gives each PersistentVolumeClaim of the class `hcloud-volumes` a volume that outlasts the claim and the cluster.
+type CSISettings struct {
+	// Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+	DefaultStorageClass *bool `pulumi:"defaultStorageClass"`
+	// Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+	Enabled *bool `pulumi:"enabled"`
+	// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+	EncryptionPassphrase *string `pulumi:"encryptionPassphrase"`
+}
+
+// CSISettingsInput is an input type that accepts CSISettingsArgs and CSISettingsOutput values.
+// You can construct a concrete instance of `CSISettingsInput` via:
+//
+//	CSISettingsArgs{...}
+type CSISettingsInput interface {
+	pulumi.Input
+
+	ToCSISettingsOutput() CSISettingsOutput
+	ToCSISettingsOutputWithContext(context.Context) CSISettingsOutput
+}
+
+// Hetzner's volume driver, which gives each PersistentVolumeClaim of the class `hcloud-volumes` a volume that outlasts the claim and the cluster.
+type CSISettingsArgs struct {
+	// Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+	DefaultStorageClass pulumi.BoolPtrInput `pulumi:"defaultStorageClass"`
+	// Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+	Enabled pulumi.BoolPtrInput `pulumi:"enabled"`
+	// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+	EncryptionPassphrase pulumi.StringPtrInput `pulumi:"encryptionPassphrase"`
+}
+
+func (CSISettingsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*CSISettings)(nil)).Elem()
+}
+
+func (i CSISettingsArgs) ToCSISettingsOutput() CSISettingsOutput {
+	return i.ToCSISettingsOutputWithContext(context.Background())
+}
+
+func (i CSISettingsArgs) ToCSISettingsOutputWithContext(ctx context.Context) CSISettingsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(CSISettingsOutput)
+}
+
+func (i CSISettingsArgs) ToCSISettingsPtrOutput() CSISettingsPtrOutput {
+	return i.ToCSISettingsPtrOutputWithContext(context.Background())
+}
+
+func (i CSISettingsArgs) ToCSISettingsPtrOutputWithContext(ctx context.Context) CSISettingsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(CSISettingsOutput).ToCSISettingsPtrOutputWithContext(ctx)
+}
+
+// CSISettingsPtrInput is an input type that accepts CSISettingsArgs, CSISettingsPtr and CSISettingsPtrOutput values.
+// You can construct a concrete instance of `CSISettingsPtrInput` via:
+//
+//	        CSISettingsArgs{...}
+//
+//	or:
+//
+//	        nil
+type CSISettingsPtrInput interface {
+	pulumi.Input
+
+	ToCSISettingsPtrOutput() CSISettingsPtrOutput
+	ToCSISettingsPtrOutputWithContext(context.Context) CSISettingsPtrOutput
+}
+
+type csisettingsPtrType CSISettingsArgs
+
+func CSISettingsPtr(v *CSISettingsArgs) CSISettingsPtrInput {
+	return (*csisettingsPtrType)(v)
+}
+
+func (*csisettingsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**CSISettings)(nil)).Elem()
+}
+
+func (i *csisettingsPtrType) ToCSISettingsPtrOutput() CSISettingsPtrOutput {
+	return i.ToCSISettingsPtrOutputWithContext(context.Background())
+}
+
+func (i *csisettingsPtrType) ToCSISettingsPtrOutputWithContext(ctx context.Context) CSISettingsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(CSISettingsPtrOutput)
+}
+
+// Hetzner's volume driver, which gives each PersistentVolumeClaim of the class `hcloud-volumes` a volume that outlasts the claim and the cluster.
+type CSISettingsOutput struct{ *pulumi.OutputState }
+
+func (CSISettingsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*CSISettings)(nil)).Elem()
+}
+
+func (o CSISettingsOutput) ToCSISettingsOutput() CSISettingsOutput {
+	return o
+}
+
+func (o CSISettingsOutput) ToCSISettingsOutputWithContext(ctx context.Context) CSISettingsOutput {
+	return o
+}
+
+func (o CSISettingsOutput) ToCSISettingsPtrOutput() CSISettingsPtrOutput {
+	return o.ToCSISettingsPtrOutputWithContext(context.Background())
+}
+
+func (o CSISettingsOutput) ToCSISettingsPtrOutputWithContext(ctx context.Context) CSISettingsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v CSISettings) *CSISettings {
+		return &v
+	}).(CSISettingsPtrOutput)
+}
+
+// Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+func (o CSISettingsOutput) DefaultStorageClass() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v CSISettings) *bool { return v.DefaultStorageClass }).(pulumi.BoolPtrOutput)
+}
+
+// Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+func (o CSISettingsOutput) Enabled() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v CSISettings) *bool { return v.Enabled }).(pulumi.BoolPtrOutput)
+}
+
+// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+func (o CSISettingsOutput) EncryptionPassphrase() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v CSISettings) *string { return v.EncryptionPassphrase }).(pulumi.StringPtrOutput)
+}
+
+type CSISettingsPtrOutput struct{ *pulumi.OutputState }
+
+func (CSISettingsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**CSISettings)(nil)).Elem()
+}
+
+func (o CSISettingsPtrOutput) ToCSISettingsPtrOutput() CSISettingsPtrOutput {
+	return o
+}
+
+func (o CSISettingsPtrOutput) ToCSISettingsPtrOutputWithContext(ctx context.Context) CSISettingsPtrOutput {
+	return o
+}
+
+func (o CSISettingsPtrOutput) Elem() CSISettingsOutput {
+	return o.ApplyT(func(v *CSISettings) CSISettings {
+		if v != nil {
+			return *v
+		}
+		var ret CSISettings
+		return ret
+	}).(CSISettingsOutput)
+}
+
+// Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+func (o CSISettingsPtrOutput) DefaultStorageClass() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *CSISettings) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.DefaultStorageClass
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+func (o CSISettingsPtrOutput) Enabled() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v *CSISettings) *bool {
+		if v == nil {
+			return nil
+		}
+		return v.Enabled
+	}).(pulumi.BoolPtrOutput)
+}
+
+// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+func (o CSISettingsPtrOutput) EncryptionPassphrase() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *CSISettings) *string {
+		if v == nil {
+			return nil
+		}
+		return v.EncryptionPassphrase
+	}).(pulumi.StringPtrOutput)
+}
+
 // Hetzner's cloud controller manager, which ties Nodes to servers and makes a load balancer for each Service of that type.
 type CloudControllerManagerSettings struct {
-	// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+	// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
 	Enabled *bool `pulumi:"enabled"`
 	// Its environment variables, over the provider's: routes off, and load balancers in the cluster's location with private targets. Defaults to none. Changing them restarts it.
 	Env map[string]string `pulumi:"env"`
@@ -518,7 +715,7 @@ type CloudControllerManagerSettingsInput interface {
 
 // Hetzner's cloud controller manager, which ties Nodes to servers and makes a load balancer for each Service of that type.
 type CloudControllerManagerSettingsArgs struct {
-	// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+	// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
 	Enabled pulumi.BoolPtrInput `pulumi:"enabled"`
 	// Its environment variables, over the provider's: routes off, and load balancers in the cluster's location with private targets. Defaults to none. Changing them restarts it.
 	Env pulumi.StringMapInput `pulumi:"env"`
@@ -602,7 +799,7 @@ func (o CloudControllerManagerSettingsOutput) ToCloudControllerManagerSettingsPt
 	}).(CloudControllerManagerSettingsPtrOutput)
 }
 
-// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
 func (o CloudControllerManagerSettingsOutput) Enabled() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v CloudControllerManagerSettings) *bool { return v.Enabled }).(pulumi.BoolPtrOutput)
 }
@@ -636,7 +833,7 @@ func (o CloudControllerManagerSettingsPtrOutput) Elem() CloudControllerManagerSe
 	}).(CloudControllerManagerSettingsOutput)
 }
 
-// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+// Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
 func (o CloudControllerManagerSettingsPtrOutput) Enabled() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v *CloudControllerManagerSettings) *bool {
 		if v == nil {
@@ -668,14 +865,20 @@ type ControlPlane struct {
 	Labels map[string]string `pulumi:"labels"`
 	// Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
 	Locations []string `pulumi:"locations"`
+	// What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+	OnTypeChange *string `pulumi:"onTypeChange"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches []interface{} `pulumi:"patches"`
+	// False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	PublicIp *bool `pulumi:"publicIp"`
 	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
 	Reinstall *string `pulumi:"reinstall"`
 	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Schematic *string `pulumi:"schematic"`
-	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType string `pulumi:"serverType"`
+	// Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.
+	SharedIp *bool `pulumi:"sharedIp"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints []talosnative.Taint `pulumi:"taints"`
 	// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
@@ -705,14 +908,20 @@ type ControlPlaneArgs struct {
 	Labels pulumi.StringMapInput `pulumi:"labels"`
 	// Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
 	Locations pulumi.StringArrayInput `pulumi:"locations"`
+	// What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+	OnTypeChange pulumi.StringPtrInput `pulumi:"onTypeChange"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches pulumi.ArrayInput `pulumi:"patches"`
+	// False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	PublicIp pulumi.BoolPtrInput `pulumi:"publicIp"`
 	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
 	Reinstall pulumi.StringPtrInput `pulumi:"reinstall"`
 	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Schematic pulumi.StringPtrInput `pulumi:"schematic"`
-	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType pulumi.StringInput `pulumi:"serverType"`
+	// Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.
+	SharedIp pulumi.BoolPtrInput `pulumi:"sharedIp"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints talosnative.TaintArrayInput `pulumi:"taints"`
 	// The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
@@ -771,9 +980,19 @@ func (o ControlPlaneOutput) Locations() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v ControlPlane) []string { return v.Locations }).(pulumi.StringArrayOutput)
 }
 
+// What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+func (o ControlPlaneOutput) OnTypeChange() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v ControlPlane) *string { return v.OnTypeChange }).(pulumi.StringPtrOutput)
+}
+
 // Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o ControlPlaneOutput) Patches() pulumi.ArrayOutput {
 	return o.ApplyT(func(v ControlPlane) []interface{} { return v.Patches }).(pulumi.ArrayOutput)
+}
+
+// False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+func (o ControlPlaneOutput) PublicIp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ControlPlane) *bool { return v.PublicIp }).(pulumi.BoolPtrOutput)
 }
 
 // Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
@@ -786,9 +1005,14 @@ func (o ControlPlaneOutput) Schematic() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v ControlPlane) *string { return v.Schematic }).(pulumi.StringPtrOutput)
 }
 
-// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o ControlPlaneOutput) ServerType() pulumi.StringOutput {
 	return o.ApplyT(func(v ControlPlane) string { return v.ServerType }).(pulumi.StringOutput)
+}
+
+// Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.
+func (o ControlPlaneOutput) SharedIp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v ControlPlane) *bool { return v.SharedIp }).(pulumi.BoolPtrOutput)
 }
 
 // Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
@@ -1518,9 +1742,187 @@ func (o LoadBalancerSettingsPtrOutput) Type() pulumi.StringPtrOutput {
 	}).(pulumi.StringPtrOutput)
 }
 
-// A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.
+// A gateway that the provider runs, by its `serverType`, or one of your own, by its `gatewayIp`.
+type NATSettings struct {
+	// The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+	GatewayIp *string `pulumi:"gatewayIp"`
+	// The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+	Location *string `pulumi:"location"`
+	// The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+	ServerType *string `pulumi:"serverType"`
+}
+
+// NATSettingsInput is an input type that accepts NATSettingsArgs and NATSettingsOutput values.
+// You can construct a concrete instance of `NATSettingsInput` via:
+//
+//	NATSettingsArgs{...}
+type NATSettingsInput interface {
+	pulumi.Input
+
+	ToNATSettingsOutput() NATSettingsOutput
+	ToNATSettingsOutputWithContext(context.Context) NATSettingsOutput
+}
+
+// A gateway that the provider runs, by its `serverType`, or one of your own, by its `gatewayIp`.
+type NATSettingsArgs struct {
+	// The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+	GatewayIp pulumi.StringPtrInput `pulumi:"gatewayIp"`
+	// The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+	Location pulumi.StringPtrInput `pulumi:"location"`
+	// The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+	ServerType pulumi.StringPtrInput `pulumi:"serverType"`
+}
+
+func (NATSettingsArgs) ElementType() reflect.Type {
+	return reflect.TypeOf((*NATSettings)(nil)).Elem()
+}
+
+func (i NATSettingsArgs) ToNATSettingsOutput() NATSettingsOutput {
+	return i.ToNATSettingsOutputWithContext(context.Background())
+}
+
+func (i NATSettingsArgs) ToNATSettingsOutputWithContext(ctx context.Context) NATSettingsOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(NATSettingsOutput)
+}
+
+func (i NATSettingsArgs) ToNATSettingsPtrOutput() NATSettingsPtrOutput {
+	return i.ToNATSettingsPtrOutputWithContext(context.Background())
+}
+
+func (i NATSettingsArgs) ToNATSettingsPtrOutputWithContext(ctx context.Context) NATSettingsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(NATSettingsOutput).ToNATSettingsPtrOutputWithContext(ctx)
+}
+
+// NATSettingsPtrInput is an input type that accepts NATSettingsArgs, NATSettingsPtr and NATSettingsPtrOutput values.
+// You can construct a concrete instance of `NATSettingsPtrInput` via:
+//
+//	        NATSettingsArgs{...}
+//
+//	or:
+//
+//	        nil
+type NATSettingsPtrInput interface {
+	pulumi.Input
+
+	ToNATSettingsPtrOutput() NATSettingsPtrOutput
+	ToNATSettingsPtrOutputWithContext(context.Context) NATSettingsPtrOutput
+}
+
+type natsettingsPtrType NATSettingsArgs
+
+func NATSettingsPtr(v *NATSettingsArgs) NATSettingsPtrInput {
+	return (*natsettingsPtrType)(v)
+}
+
+func (*natsettingsPtrType) ElementType() reflect.Type {
+	return reflect.TypeOf((**NATSettings)(nil)).Elem()
+}
+
+func (i *natsettingsPtrType) ToNATSettingsPtrOutput() NATSettingsPtrOutput {
+	return i.ToNATSettingsPtrOutputWithContext(context.Background())
+}
+
+func (i *natsettingsPtrType) ToNATSettingsPtrOutputWithContext(ctx context.Context) NATSettingsPtrOutput {
+	return pulumi.ToOutputWithContext(ctx, i).(NATSettingsPtrOutput)
+}
+
+// A gateway that the provider runs, by its `serverType`, or one of your own, by its `gatewayIp`.
+type NATSettingsOutput struct{ *pulumi.OutputState }
+
+func (NATSettingsOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((*NATSettings)(nil)).Elem()
+}
+
+func (o NATSettingsOutput) ToNATSettingsOutput() NATSettingsOutput {
+	return o
+}
+
+func (o NATSettingsOutput) ToNATSettingsOutputWithContext(ctx context.Context) NATSettingsOutput {
+	return o
+}
+
+func (o NATSettingsOutput) ToNATSettingsPtrOutput() NATSettingsPtrOutput {
+	return o.ToNATSettingsPtrOutputWithContext(context.Background())
+}
+
+func (o NATSettingsOutput) ToNATSettingsPtrOutputWithContext(ctx context.Context) NATSettingsPtrOutput {
+	return o.ApplyTWithContext(ctx, func(_ context.Context, v NATSettings) *NATSettings {
+		return &v
+	}).(NATSettingsPtrOutput)
+}
+
+// The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+func (o NATSettingsOutput) GatewayIp() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v NATSettings) *string { return v.GatewayIp }).(pulumi.StringPtrOutput)
+}
+
+// The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+func (o NATSettingsOutput) Location() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v NATSettings) *string { return v.Location }).(pulumi.StringPtrOutput)
+}
+
+// The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+func (o NATSettingsOutput) ServerType() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v NATSettings) *string { return v.ServerType }).(pulumi.StringPtrOutput)
+}
+
+type NATSettingsPtrOutput struct{ *pulumi.OutputState }
+
+func (NATSettingsPtrOutput) ElementType() reflect.Type {
+	return reflect.TypeOf((**NATSettings)(nil)).Elem()
+}
+
+func (o NATSettingsPtrOutput) ToNATSettingsPtrOutput() NATSettingsPtrOutput {
+	return o
+}
+
+func (o NATSettingsPtrOutput) ToNATSettingsPtrOutputWithContext(ctx context.Context) NATSettingsPtrOutput {
+	return o
+}
+
+func (o NATSettingsPtrOutput) Elem() NATSettingsOutput {
+	return o.ApplyT(func(v *NATSettings) NATSettings {
+		if v != nil {
+			return *v
+		}
+		var ret NATSettings
+		return ret
+	}).(NATSettingsOutput)
+}
+
+// The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+func (o NATSettingsPtrOutput) GatewayIp() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *NATSettings) *string {
+		if v == nil {
+			return nil
+		}
+		return v.GatewayIp
+	}).(pulumi.StringPtrOutput)
+}
+
+// The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+func (o NATSettingsPtrOutput) Location() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *NATSettings) *string {
+		if v == nil {
+			return nil
+		}
+		return v.Location
+	}).(pulumi.StringPtrOutput)
+}
+
+// The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+func (o NATSettingsPtrOutput) ServerType() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *NATSettings) *string {
+		if v == nil {
+			return nil
+		}
+		return v.ServerType
+	}).(pulumi.StringPtrOutput)
+}
+
+// A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers and load balancers.
 type NetworkSettings struct {
-	// The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+	// The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
 	Id *string `pulumi:"id"`
 	// A private IPv4 range of /24 or larger. Servers get addresses in its first /24, which must be clear of the pod and service subnets. Defaults to `10.0.0.0/16`. It is write-once: changing it is an error.
 	IpRange *string `pulumi:"ipRange"`
@@ -1537,9 +1939,9 @@ type NetworkSettingsInput interface {
 	ToNetworkSettingsOutputWithContext(context.Context) NetworkSettingsOutput
 }
 
-// A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.
+// A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers and load balancers.
 type NetworkSettingsArgs struct {
-	// The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+	// The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
 	Id pulumi.StringPtrInput `pulumi:"id"`
 	// A private IPv4 range of /24 or larger. Servers get addresses in its first /24, which must be clear of the pod and service subnets. Defaults to `10.0.0.0/16`. It is write-once: changing it is an error.
 	IpRange pulumi.StringPtrInput `pulumi:"ipRange"`
@@ -1598,7 +2000,7 @@ func (i *networkSettingsPtrType) ToNetworkSettingsPtrOutputWithContext(ctx conte
 	return pulumi.ToOutputWithContext(ctx, i).(NetworkSettingsPtrOutput)
 }
 
-// A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.
+// A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers and load balancers.
 type NetworkSettingsOutput struct{ *pulumi.OutputState }
 
 func (NetworkSettingsOutput) ElementType() reflect.Type {
@@ -1623,7 +2025,7 @@ func (o NetworkSettingsOutput) ToNetworkSettingsPtrOutputWithContext(ctx context
 	}).(NetworkSettingsPtrOutput)
 }
 
-// The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+// The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
 func (o NetworkSettingsOutput) Id() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v NetworkSettings) *string { return v.Id }).(pulumi.StringPtrOutput)
 }
@@ -1657,7 +2059,7 @@ func (o NetworkSettingsPtrOutput) Elem() NetworkSettingsOutput {
 	}).(NetworkSettingsOutput)
 }
 
-// The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+// The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
 func (o NetworkSettingsPtrOutput) Id() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *NetworkSettings) *string {
 		if v == nil {
@@ -1689,7 +2091,7 @@ type ServerInfo struct {
 	Pool string `pulumi:"pool"`
 	// Its address in the cluster's network.
 	PrivateAddress string `pulumi:"privateAddress"`
-	// Its public IPv4 address.
+	// Its public IPv4 address, or empty.
 	PublicAddress string `pulumi:"publicAddress"`
 	// Its ID at Hetzner.
 	ServerId string `pulumi:"serverId"`
@@ -1737,7 +2139,7 @@ func (o ServerInfoOutput) PrivateAddress() pulumi.StringOutput {
 	return o.ApplyT(func(v ServerInfo) string { return v.PrivateAddress }).(pulumi.StringOutput)
 }
 
-// Its public IPv4 address.
+// Its public IPv4 address, or empty.
 func (o ServerInfoOutput) PublicAddress() pulumi.StringOutput {
 	return o.ApplyT(func(v ServerInfo) string { return v.PublicAddress }).(pulumi.StringOutput)
 }
@@ -1786,13 +2188,17 @@ type WorkerPool struct {
 	Labels map[string]string `pulumi:"labels"`
 	// Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
 	Locations []string `pulumi:"locations"`
+	// What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+	OnTypeChange *string `pulumi:"onTypeChange"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches []interface{} `pulumi:"patches"`
+	// False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	PublicIp *bool `pulumi:"publicIp"`
 	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
 	Reinstall *string `pulumi:"reinstall"`
 	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Schematic *string `pulumi:"schematic"`
-	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType string `pulumi:"serverType"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints []talosnative.Taint `pulumi:"taints"`
@@ -1825,13 +2231,17 @@ type WorkerPoolArgs struct {
 	Labels pulumi.StringMapInput `pulumi:"labels"`
 	// Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
 	Locations pulumi.StringArrayInput `pulumi:"locations"`
+	// What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+	OnTypeChange pulumi.StringPtrInput `pulumi:"onTypeChange"`
 	// Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Patches pulumi.ArrayInput `pulumi:"patches"`
+	// False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	PublicIp pulumi.BoolPtrInput `pulumi:"publicIp"`
 	// Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
 	Reinstall pulumi.StringPtrInput `pulumi:"reinstall"`
 	// The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Schematic pulumi.StringPtrInput `pulumi:"schematic"`
-	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+	// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	ServerType pulumi.StringInput `pulumi:"serverType"`
 	// Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 	Taints talosnative.TaintArrayInput `pulumi:"taints"`
@@ -1921,9 +2331,19 @@ func (o WorkerPoolOutput) Locations() pulumi.StringArrayOutput {
 	return o.ApplyT(func(v WorkerPool) []string { return v.Locations }).(pulumi.StringArrayOutput)
 }
 
+// What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+func (o WorkerPoolOutput) OnTypeChange() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v WorkerPool) *string { return v.OnTypeChange }).(pulumi.StringPtrOutput)
+}
+
 // Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o WorkerPoolOutput) Patches() pulumi.ArrayOutput {
 	return o.ApplyT(func(v WorkerPool) []interface{} { return v.Patches }).(pulumi.ArrayOutput)
+}
+
+// False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+func (o WorkerPoolOutput) PublicIp() pulumi.BoolPtrOutput {
+	return o.ApplyT(func(v WorkerPool) *bool { return v.PublicIp }).(pulumi.BoolPtrOutput)
 }
 
 // Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
@@ -1936,7 +2356,7 @@ func (o WorkerPoolOutput) Schematic() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v WorkerPool) *string { return v.Schematic }).(pulumi.StringPtrOutput)
 }
 
-// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+// Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
 func (o WorkerPoolOutput) ServerType() pulumi.StringOutput {
 	return o.ApplyT(func(v WorkerPool) string { return v.ServerType }).(pulumi.StringOutput)
 }
@@ -1976,6 +2396,8 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*AutoscalePtrInput)(nil)).Elem(), AutoscaleArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*AutoscalerSettingsInput)(nil)).Elem(), AutoscalerSettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*AutoscalerSettingsPtrInput)(nil)).Elem(), AutoscalerSettingsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*CSISettingsInput)(nil)).Elem(), CSISettingsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*CSISettingsPtrInput)(nil)).Elem(), CSISettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*CloudControllerManagerSettingsInput)(nil)).Elem(), CloudControllerManagerSettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*CloudControllerManagerSettingsPtrInput)(nil)).Elem(), CloudControllerManagerSettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*ControlPlaneInput)(nil)).Elem(), ControlPlaneArgs{})
@@ -1987,6 +2409,8 @@ func init() {
 	pulumi.RegisterInputType(reflect.TypeOf((*HealthCheckPtrInput)(nil)).Elem(), HealthCheckArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*LoadBalancerSettingsInput)(nil)).Elem(), LoadBalancerSettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*LoadBalancerSettingsPtrInput)(nil)).Elem(), LoadBalancerSettingsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*NATSettingsInput)(nil)).Elem(), NATSettingsArgs{})
+	pulumi.RegisterInputType(reflect.TypeOf((*NATSettingsPtrInput)(nil)).Elem(), NATSettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*NetworkSettingsInput)(nil)).Elem(), NetworkSettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*NetworkSettingsPtrInput)(nil)).Elem(), NetworkSettingsArgs{})
 	pulumi.RegisterInputType(reflect.TypeOf((*WorkerPoolInput)(nil)).Elem(), WorkerPoolArgs{})
@@ -1999,6 +2423,8 @@ func init() {
 	pulumi.RegisterOutputType(AutoscaledServerMapOutput{})
 	pulumi.RegisterOutputType(AutoscalerSettingsOutput{})
 	pulumi.RegisterOutputType(AutoscalerSettingsPtrOutput{})
+	pulumi.RegisterOutputType(CSISettingsOutput{})
+	pulumi.RegisterOutputType(CSISettingsPtrOutput{})
 	pulumi.RegisterOutputType(CloudControllerManagerSettingsOutput{})
 	pulumi.RegisterOutputType(CloudControllerManagerSettingsPtrOutput{})
 	pulumi.RegisterOutputType(ControlPlaneOutput{})
@@ -2010,6 +2436,8 @@ func init() {
 	pulumi.RegisterOutputType(HealthCheckPtrOutput{})
 	pulumi.RegisterOutputType(LoadBalancerSettingsOutput{})
 	pulumi.RegisterOutputType(LoadBalancerSettingsPtrOutput{})
+	pulumi.RegisterOutputType(NATSettingsOutput{})
+	pulumi.RegisterOutputType(NATSettingsPtrOutput{})
 	pulumi.RegisterOutputType(NetworkSettingsOutput{})
 	pulumi.RegisterOutputType(NetworkSettingsPtrOutput{})
 	pulumi.RegisterOutputType(ServerInfoOutput{})

@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
+// A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never replaced, and only `ClusterNodes` resizes it. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
 type Server struct {
 	pulumi.CustomResourceState
 
@@ -108,8 +108,10 @@ func ServerExists(ctx *pulumi.Context,
 }
 
 type serverArgs struct {
-	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
 	Access *string `pulumi:"access"`
+	// The cluster's `deletionProtection`. Defaults to false. Changing it sets or lifts Hetzner's delete and rebuild protection.
+	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// The firewall. Required. Changing it moves the servers to the other.
 	FirewallId string `pulumi:"firewallId"`
 	// The ID or the label selector of the snapshot to boot. Required. Changing it does nothing to a server that exists.
@@ -126,6 +128,8 @@ type serverArgs struct {
 	Owner string `pulumi:"owner"`
 	// Its placement group. Required. Changing it does nothing to a server that exists.
 	PlacementGroupId string `pulumi:"placementGroupId"`
+	// Whether it has public addresses, and with them a firewall. Defaults to true. Changing it does nothing to a server that exists.
+	PublicIp *bool `pulumi:"publicIp"`
 	// `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
 	Role string `pulumi:"role"`
 	// Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
@@ -138,8 +142,10 @@ type serverArgs struct {
 
 // The set of arguments for constructing a Server resource.
 type ServerArgs struct {
-	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+	// Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
 	Access pulumi.StringPtrInput
+	// The cluster's `deletionProtection`. Defaults to false. Changing it sets or lifts Hetzner's delete and rebuild protection.
+	DeletionProtection pulumi.BoolPtrInput
 	// The firewall. Required. Changing it moves the servers to the other.
 	FirewallId pulumi.StringInput
 	// The ID or the label selector of the snapshot to boot. Required. Changing it does nothing to a server that exists.
@@ -156,6 +162,8 @@ type ServerArgs struct {
 	Owner pulumi.StringInput
 	// Its placement group. Required. Changing it does nothing to a server that exists.
 	PlacementGroupId pulumi.StringInput
+	// Whether it has public addresses, and with them a firewall. Defaults to true. Changing it does nothing to a server that exists.
+	PublicIp pulumi.BoolPtrInput
 	// `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
 	Role pulumi.StringInput
 	// Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.

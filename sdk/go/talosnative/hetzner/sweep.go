@@ -100,6 +100,8 @@ func SweepExists(ctx *pulumi.Context,
 }
 
 type sweepArgs struct {
+	// The locations of the declared control planes. Defaults to none. Changing them is refused if it strands an attached volume.
+	ControlPlaneLocations []string `pulumi:"controlPlaneLocations"`
 	// A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
 	Controllers string `pulumi:"controllers"`
 	// The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
@@ -120,10 +122,14 @@ type sweepArgs struct {
 	Servers []string `pulumi:"servers"`
 	// The key of the `Anchor`, whose labels hold this resource's mark. Required. Changing it marks the other key.
 	SshKeyId string `pulumi:"sshKeyId"`
+	// The locations in which a declared node takes ordinary pods. Defaults to none. Changing them is refused if it strands an attached volume.
+	WorkloadLocations []string `pulumi:"workloadLocations"`
 }
 
 // The set of arguments for constructing a Sweep resource.
 type SweepArgs struct {
+	// The locations of the declared control planes. Defaults to none. Changing them is refused if it strands an attached volume.
+	ControlPlaneLocations pulumi.StringArrayInput
 	// A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
 	Controllers pulumi.StringInput
 	// The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
@@ -144,6 +150,8 @@ type SweepArgs struct {
 	Servers pulumi.StringArrayInput
 	// The key of the `Anchor`, whose labels hold this resource's mark. Required. Changing it marks the other key.
 	SshKeyId pulumi.StringInput
+	// The locations in which a declared node takes ordinary pods. Defaults to none. Changing them is refused if it strands an attached volume.
+	WorkloadLocations pulumi.StringArrayInput
 }
 
 func (SweepArgs) ElementType() reflect.Type {

@@ -15,6 +15,8 @@ from .floating_ip import *
 from .floating_ip_assignment import *
 from .image import *
 from .load_balancer import *
+from .nat_gateway import *
+from .nat_route import *
 from .network import *
 from .placement_group import *
 from .server import *

@@ -20,6 +20,8 @@ __all__ = [
     'AutoscaleArgsDict',
     'AutoscalerSettingsArgs',
     'AutoscalerSettingsArgsDict',
+    'CSISettingsArgs',
+    'CSISettingsArgsDict',
     'CloudControllerManagerSettingsArgs',
     'CloudControllerManagerSettingsArgsDict',
     'ControlPlaneArgs',
@@ -32,6 +34,8 @@ __all__ = [
     'HealthCheckArgsDict',
     'LoadBalancerSettingsArgs',
     'LoadBalancerSettingsArgsDict',
+    'NATSettingsArgs',
+    'NATSettingsArgsDict',
     'NetworkSettingsArgs',
     'NetworkSettingsArgsDict',
     'WorkerPoolArgs',
@@ -94,6 +98,10 @@ class AutoscalerSettingsArgsDict(TypedDict):
     """
     Kubernetes's cluster autoscaler, which sizes the pools that have `autoscale`.
     """
+    env: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]]
+    """
+    Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
+    """
     extra_args: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]]
     """
     Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
@@ -114,6 +122,7 @@ class AutoscalerSettingsArgsDict(TypedDict):
 @pulumi.input_type
 class AutoscalerSettingsArgs:
     def __init__(__self__, *,
+                 env: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  extra_args: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  scale_down_trigger: pulumi.Input[Optional[_builtins.str]] = None,
@@ -121,11 +130,14 @@ class AutoscalerSettingsArgs:
         """
         Kubernetes's cluster autoscaler, which sizes the pools that have `autoscale`.
 
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] env: Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] extra_args: Further arguments, each as `--name=value`. Defaults to none. Changing them restarts the autoscaler.
         :param pulumi.Input[_builtins.str] image: The autoscaler's container image, with its tag. Defaults to the release for `kubernetesVersion`, from 1.33 to 1.36. Changing it restarts the autoscaler.
         :param pulumi.Input[_builtins.str] scale_down_trigger: Any text, such as a date. Defaults to none. Changing it to a new text makes that one update delete idle servers down to each pool's `min`, and drain and delete the outdated ones, one at a time. A server is idle if it runs only the pods of DaemonSets.
         :param pulumi.Input[_builtins.str] scale_down_unneeded_time: How long a server must have been unneeded before the autoscaler removes it. Defaults to `10m`. Changing it restarts the autoscaler.
         """
+        if env is not None:
+            pulumi.set(__self__, "env", env)
         if extra_args is not None:
             pulumi.set(__self__, "extra_args", extra_args)
         if image is not None:
@@ -134,6 +146,18 @@ class AutoscalerSettingsArgs:
             pulumi.set(__self__, "scale_down_trigger", scale_down_trigger)
         if scale_down_unneeded_time is not None:
             pulumi.set(__self__, "scale_down_unneeded_time", scale_down_unneeded_time)
+
+    @_builtins.property
+    @pulumi.getter
+    def env(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]:
+        """
+        Its environment variables, over the provider's, which give a new server 15 minutes to start (`HCLOUD_SERVER_CREATION_TIMEOUT`). They show in its Deployment. Defaults to none. Changing them restarts the autoscaler.
+        """
+        return pulumi.get(self, "env")
+
+    @env.setter
+    def env(self, value: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "env", value)
 
     @_builtins.property
     @pulumi.getter(name="extraArgs")
@@ -184,13 +208,87 @@ class AutoscalerSettingsArgs:
         pulumi.set(self, "scale_down_unneeded_time", value)
 
 
+class CSISettingsArgsDict(TypedDict):
+    """
+    Hetzner's volume driver, which gives each PersistentVolumeClaim of the class `hcloud-volumes` a volume that outlasts the claim and the cluster.
+    """
+    default_storage_class: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+    """
+    enabled: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+    """
+    encryption_passphrase: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+    """
+
+@pulumi.input_type
+class CSISettingsArgs:
+    def __init__(__self__, *,
+                 default_storage_class: pulumi.Input[Optional[_builtins.bool]] = None,
+                 enabled: pulumi.Input[Optional[_builtins.bool]] = None,
+                 encryption_passphrase: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        Hetzner's volume driver, which gives each PersistentVolumeClaim of the class `hcloud-volumes` a volume that outlasts the claim and the cluster.
+
+        :param pulumi.Input[_builtins.bool] default_storage_class: Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+        :param pulumi.Input[_builtins.bool] enabled: Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+        :param pulumi.Input[_builtins.str] encryption_passphrase: Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+        """
+        if default_storage_class is not None:
+            pulumi.set(__self__, "default_storage_class", default_storage_class)
+        if enabled is not None:
+            pulumi.set(__self__, "enabled", enabled)
+        if encryption_passphrase is not None:
+            pulumi.set(__self__, "encryption_passphrase", encryption_passphrase)
+
+    @_builtins.property
+    @pulumi.getter(name="defaultStorageClass")
+    def default_storage_class(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
+        """
+        return pulumi.get(self, "default_storage_class")
+
+    @default_storage_class.setter
+    def default_storage_class(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "default_storage_class", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def enabled(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
+        """
+        return pulumi.get(self, "enabled")
+
+    @enabled.setter
+    def enabled(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "enabled", value)
+
+    @_builtins.property
+    @pulumi.getter(name="encryptionPassphrase")
+    def encryption_passphrase(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+        """
+        return pulumi.get(self, "encryption_passphrase")
+
+    @encryption_passphrase.setter
+    def encryption_passphrase(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "encryption_passphrase", value)
+
+
 class CloudControllerManagerSettingsArgsDict(TypedDict):
     """
     Hetzner's cloud controller manager, which ties Nodes to servers and makes a load balancer for each Service of that type.
     """
     enabled: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
     """
-    Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+    Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
     """
     env: NotRequired[pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]]
     """
@@ -205,7 +303,7 @@ class CloudControllerManagerSettingsArgs:
         """
         Hetzner's cloud controller manager, which ties Nodes to servers and makes a load balancer for each Service of that type.
 
-        :param pulumi.Input[_builtins.bool] enabled: Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+        :param pulumi.Input[_builtins.bool] enabled: Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] env: Its environment variables, over the provider's: routes off, and load balancers in the cluster's location with private targets. Defaults to none. Changing them restarts it.
         """
         if enabled is not None:
@@ -217,7 +315,7 @@ class CloudControllerManagerSettingsArgs:
     @pulumi.getter
     def enabled(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
-        Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it restarts each kubelet, and only nodes that join later are initialized by it.
+        Whether to run it. Autoscaled pools need it, or one of your own. Defaults to true. Changing it deploys or removes it. Either way a new node waits for a manager, unless this is false and a patch turns `cluster.externalCloudProvider` off.
         """
         return pulumi.get(self, "enabled")
 
@@ -248,7 +346,7 @@ class ControlPlaneArgsDict(TypedDict):
     """
     server_type: pulumi.Input[_builtins.str]
     """
-    Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
     exclude: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.int]]]]]
     """
@@ -266,9 +364,17 @@ class ControlPlaneArgsDict(TypedDict):
     """
     Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
     """
+    on_type_change: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+    """
     patches: NotRequired[pulumi.Input[Optional[Sequence[Any]]]]
     """
     Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    """
+    public_ip: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
     reinstall: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -277,6 +383,10 @@ class ControlPlaneArgsDict(TypedDict):
     schematic: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
     The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    """
+    shared_ip: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.
     """
     taints: NotRequired[pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgsDict']]]]]
     """
@@ -296,23 +406,29 @@ class ControlPlaneArgs:
                  floating_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  labels: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 on_type_change: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 public_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 shared_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None,
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The pool of control planes.
 
         :param pulumi.Input[_builtins.int] count: How many control planes there are. Three survive the loss of one. Required. Changing it adds or removes only the highest-numbered servers.
-        :param pulumi.Input[_builtins.str] server_type: Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.str] server_type: Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.int]]] exclude: The numbers, from 1 to `count`, of servers to leave out; the pool is that much smaller. Not for autoscaled pools. Defaults to none. Changing it drains and deletes the servers that it gains, and creates those that it loses.
         :param pulumi.Input[_builtins.bool] floating_ip: Give each server a floating IPv4 address on its public link, which outlasts a roll of the pool. Not for autoscaled pools. Defaults to false. Changing it to false gives the addresses up.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] labels: Kubernetes labels of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] locations: Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
+        :param pulumi.Input[_builtins.str] on_type_change: What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.bool] public_ip: False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
         :param pulumi.Input[_builtins.str] schematic: The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.bool] shared_ip: Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[_builtins.str] talos_version: The pool's Talos release, at most one minor version from the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         """
@@ -326,12 +442,18 @@ class ControlPlaneArgs:
             pulumi.set(__self__, "labels", labels)
         if locations is not None:
             pulumi.set(__self__, "locations", locations)
+        if on_type_change is not None:
+            pulumi.set(__self__, "on_type_change", on_type_change)
         if patches is not None:
             pulumi.set(__self__, "patches", patches)
+        if public_ip is not None:
+            pulumi.set(__self__, "public_ip", public_ip)
         if reinstall is not None:
             pulumi.set(__self__, "reinstall", reinstall)
         if schematic is not None:
             pulumi.set(__self__, "schematic", schematic)
+        if shared_ip is not None:
+            pulumi.set(__self__, "shared_ip", shared_ip)
         if taints is not None:
             pulumi.set(__self__, "taints", taints)
         if talos_version is not None:
@@ -353,7 +475,7 @@ class ControlPlaneArgs:
     @pulumi.getter(name="serverType")
     def server_type(self) -> pulumi.Input[_builtins.str]:
         """
-        Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         """
         return pulumi.get(self, "server_type")
 
@@ -410,6 +532,18 @@ class ControlPlaneArgs:
         pulumi.set(self, "locations", value)
 
     @_builtins.property
+    @pulumi.getter(name="onTypeChange")
+    def on_type_change(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+        """
+        return pulumi.get(self, "on_type_change")
+
+    @on_type_change.setter
+    def on_type_change(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "on_type_change", value)
+
+    @_builtins.property
     @pulumi.getter
     def patches(self) -> pulumi.Input[Optional[Sequence[Any]]]:
         """
@@ -420,6 +554,18 @@ class ControlPlaneArgs:
     @patches.setter
     def patches(self, value: pulumi.Input[Optional[Sequence[Any]]]):
         pulumi.set(self, "patches", value)
+
+    @_builtins.property
+    @pulumi.getter(name="publicIp")
+    def public_ip(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        """
+        return pulumi.get(self, "public_ip")
+
+    @public_ip.setter
+    def public_ip(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "public_ip", value)
 
     @_builtins.property
     @pulumi.getter
@@ -444,6 +590,18 @@ class ControlPlaneArgs:
     @schematic.setter
     def schematic(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "schematic", value)
+
+    @_builtins.property
+    @pulumi.getter(name="sharedIp")
+    def shared_ip(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Give the control planes one floating IP, which Talos moves to a healthy one and the firewall guards. It becomes the default `kubeconfigEndpoint`. Their configs then hold `clusterToken`. Defaults to false. Changing it updates their configs, with no reboot, and the `kubeconfig`.
+        """
+        return pulumi.get(self, "shared_ip")
+
+    @shared_ip.setter
+    def shared_ip(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "shared_ip", value)
 
     @_builtins.property
     @pulumi.getter
@@ -866,13 +1024,87 @@ class LoadBalancerSettingsArgs:
         pulumi.set(self, "type", value)
 
 
+class NATSettingsArgsDict(TypedDict):
+    """
+    A gateway that the provider runs, by its `serverType`, or one of your own, by its `gatewayIp`.
+    """
+    gateway_ip: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+    """
+    location: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+    """
+    server_type: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+    """
+
+@pulumi.input_type
+class NATSettingsArgs:
+    def __init__(__self__, *,
+                 gateway_ip: pulumi.Input[Optional[_builtins.str]] = None,
+                 location: pulumi.Input[Optional[_builtins.str]] = None,
+                 server_type: pulumi.Input[Optional[_builtins.str]] = None):
+        """
+        A gateway that the provider runs, by its `serverType`, or one of your own, by its `gatewayIp`.
+
+        :param pulumi.Input[_builtins.str] gateway_ip: The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+        :param pulumi.Input[_builtins.str] location: The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+        :param pulumi.Input[_builtins.str] server_type: The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+        """
+        if gateway_ip is not None:
+            pulumi.set(__self__, "gateway_ip", gateway_ip)
+        if location is not None:
+            pulumi.set(__self__, "location", location)
+        if server_type is not None:
+            pulumi.set(__self__, "server_type", server_type)
+
+    @_builtins.property
+    @pulumi.getter(name="gatewayIp")
+    def gateway_ip(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The private address of a gateway that you run in the cluster's network. Defaults to none. Changing it moves the network's default route.
+        """
+        return pulumi.get(self, "gateway_ip")
+
+    @gateway_ip.setter
+    def gateway_ip(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "gateway_ip", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def location(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The gateway's location. Defaults to the cluster's `location`. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+        """
+        return pulumi.get(self, "location")
+
+    @location.setter
+    def location(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "location", value)
+
+    @_builtins.property
+    @pulumi.getter(name="serverType")
+    def server_type(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The gateway's server type, such as `cx23`. Required, unless `gatewayIp` is given. Changing it makes a new gateway, with another public address, and cuts the connections that go through the old one.
+        """
+        return pulumi.get(self, "server_type")
+
+    @server_type.setter
+    def server_type(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "server_type", value)
+
+
 class NetworkSettingsArgsDict(TypedDict):
     """
-    A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.
+    A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers and load balancers.
     """
     id: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+    The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
     """
     ip_range: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -885,9 +1117,9 @@ class NetworkSettingsArgs:
                  id: pulumi.Input[Optional[_builtins.str]] = None,
                  ip_range: pulumi.Input[Optional[_builtins.str]] = None):
         """
-        A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers.
+        A new network by its `ipRange`, or one of your own by its `id`. A network holds at most 100 servers and load balancers.
 
-        :param pulumi.Input[_builtins.str] id: The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+        :param pulumi.Input[_builtins.str] id: The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
         :param pulumi.Input[_builtins.str] ip_range: A private IPv4 range of /24 or larger. Servers get addresses in its first /24, which must be clear of the pod and service subnets. Defaults to `10.0.0.0/16`. It is write-once: changing it is an error.
         """
         if id is not None:
@@ -899,7 +1131,7 @@ class NetworkSettingsArgs:
     @pulumi.getter
     def id(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The ID of a network that you manage, with a subnet in the cluster's zone. It is never changed or deleted. Defaults to none. It is write-once: changing it is an error.
+        The ID of a network that you manage, with a subnet in the cluster's zone. It is never deleted, and changed only by `nat`, which needs its default route. Defaults to none. It is write-once: changing it is an error.
         """
         return pulumi.get(self, "id")
 
@@ -926,7 +1158,7 @@ class WorkerPoolArgsDict(TypedDict):
     """
     server_type: pulumi.Input[_builtins.str]
     """
-    Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
     autoscale: NotRequired[pulumi.Input[Optional['AutoscaleArgsDict']]]
     """
@@ -952,9 +1184,17 @@ class WorkerPoolArgsDict(TypedDict):
     """
     Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
     """
+    on_type_change: NotRequired[pulumi.Input[Optional[_builtins.str]]]
+    """
+    What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+    """
     patches: NotRequired[pulumi.Input[Optional[Sequence[Any]]]]
     """
     Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+    """
+    public_ip: NotRequired[pulumi.Input[Optional[_builtins.bool]]]
+    """
+    False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
     """
     reinstall: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
@@ -983,7 +1223,9 @@ class WorkerPoolArgs:
                  floating_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  labels: pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]] = None,
                  locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 on_type_change: pulumi.Input[Optional[_builtins.str]] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 public_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  reinstall: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
                  taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None,
@@ -991,14 +1233,16 @@ class WorkerPoolArgs:
         """
         A pool of like workers, with either a `count` or `autoscale`.
 
-        :param pulumi.Input[_builtins.str] server_type: Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.str] server_type: Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input['AutoscaleArgs'] autoscale: Let the cluster autoscaler size the pool. Required, unless the pool has a `count`. Changing it to or from a `count` replaces all its servers.
         :param pulumi.Input[_builtins.int] count: How many servers there are. Required, unless the pool has `autoscale`. Changing it adds or removes only the highest-numbered servers.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.int]]] exclude: The numbers, from 1 to `count`, of servers to leave out; the pool is that much smaller. Not for autoscaled pools. Defaults to none. Changing it drains and deletes the servers that it gains, and creates those that it loses.
         :param pulumi.Input[_builtins.bool] floating_ip: Give each server a floating IPv4 address on its public link, which outlasts a roll of the pool. Not for autoscaled pools. Defaults to false. Changing it to false gives the addresses up.
         :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] labels: Kubernetes labels of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] locations: Locations of one network zone, which the servers take in turn. An autoscaled pool's `min` and `max` are shared out over them. Defaults to the cluster's `location`. Changing them replaces the servers whose location changes.
+        :param pulumi.Input[_builtins.str] on_type_change: What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for the pool's nodes, applied after the cluster's and the role's. Defaults to none. Changing them rolls the new config out, with a reboot only if it needs one. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        :param pulumi.Input[_builtins.bool] public_ip: False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[_builtins.str] reinstall: Any text, such as a date. It is the way to change what cannot change in place, such as disk encryption or the install disk. Defaults to none. Changing it to a new text drains each of the pool's nodes in turn, WIPES its system disk's data, and joins it again under its name. Removing it, or giving it to a new node, wipes nothing. Not for autoscaled pools.
         :param pulumi.Input[_builtins.str] schematic: The ID of the pool's Image Factory schematic, which takes the place of the cluster's. An autoscaled pool needs Kubernetes 1.34 for it. Defaults to the cluster's. Changing it builds a snapshot for the pool's new servers, and upgrades and reboots its nodes in turn. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: Kubernetes taints of the pool's nodes. Defaults to none. Changing them updates the Nodes, with no reboot. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
@@ -1017,8 +1261,12 @@ class WorkerPoolArgs:
             pulumi.set(__self__, "labels", labels)
         if locations is not None:
             pulumi.set(__self__, "locations", locations)
+        if on_type_change is not None:
+            pulumi.set(__self__, "on_type_change", on_type_change)
         if patches is not None:
             pulumi.set(__self__, "patches", patches)
+        if public_ip is not None:
+            pulumi.set(__self__, "public_ip", public_ip)
         if reinstall is not None:
             pulumi.set(__self__, "reinstall", reinstall)
         if schematic is not None:
@@ -1032,7 +1280,7 @@ class WorkerPoolArgs:
     @pulumi.getter(name="serverType")
     def server_type(self) -> pulumi.Input[_builtins.str]:
         """
-        Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        Hetzner's server type, such as `cx23`, or `cax11` for Arm. Required. Changing it resizes the servers under `onTypeChange: resize`, and otherwise rolls the pool: new servers join, then the old ones are drained and deleted with their local data. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
         """
         return pulumi.get(self, "server_type")
 
@@ -1113,6 +1361,18 @@ class WorkerPoolArgs:
         pulumi.set(self, "locations", value)
 
     @_builtins.property
+    @pulumi.getter(name="onTypeChange")
+    def on_type_change(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        What a new `serverType` does: `replace` rolls the pool, and `resize` drains, stops, rescales and starts each server in turn, which keeps its name, addresses and disk. `resize` is not for autoscaled pools. Defaults to `replace`. Changing it changes no server that has the declared type.
+        """
+        return pulumi.get(self, "on_type_change")
+
+    @on_type_change.setter
+    def on_type_change(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "on_type_change", value)
+
+    @_builtins.property
     @pulumi.getter
     def patches(self) -> pulumi.Input[Optional[Sequence[Any]]]:
         """
@@ -1123,6 +1383,18 @@ class WorkerPoolArgs:
     @patches.setter
     def patches(self, value: pulumi.Input[Optional[Sequence[Any]]]):
         pulumi.set(self, "patches", value)
+
+    @_builtins.property
+    @pulumi.getter(name="publicIp")
+    def public_ip(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        False gives the servers no public address: they go out through `nat`. All autoscaled pools must agree on it. Defaults to true. Changing it rolls the pool. In an autoscaled pool only new servers get the change, and the others are reported as outdated.
+        """
+        return pulumi.get(self, "public_ip")
+
+    @public_ip.setter
+    def public_ip(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "public_ip", value)
 
     @_builtins.property
     @pulumi.getter

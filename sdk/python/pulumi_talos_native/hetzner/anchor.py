@@ -30,6 +30,7 @@ class AnchorArgs:
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  network: pulumi.Input[Optional['NetworkSettingsArgs']] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
+                 pools: pulumi.Input[Optional[_builtins.str]] = None,
                  restores: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  snapshot_id: pulumi.Input[Optional[_builtins.str]] = None):
@@ -45,6 +46,7 @@ class AnchorArgs:
         :param pulumi.Input[_builtins.str] firewall_id: The ID of the user's firewall. Defaults to none. Changing it checks that it exists.
         :param pulumi.Input['NetworkSettingsArgs'] network: The cluster's `network`. Defaults to a new one. It is write-once: changing it is an error.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
+        :param pulumi.Input[_builtins.str] pools: The pools that have a `count`, in the provider's own format. Defaults to none. Changing it chooses their servers anew, and checks that each resize can be done.
         :param pulumi.Input[_builtins.bool] restores: Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
         :param pulumi.Input[_builtins.str] snapshot_id: The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
@@ -63,6 +65,8 @@ class AnchorArgs:
             pulumi.set(__self__, "network", network)
         if on_destroy is not None:
             pulumi.set(__self__, "on_destroy", on_destroy)
+        if pools is not None:
+            pulumi.set(__self__, "pools", pools)
         if restores is not None:
             pulumi.set(__self__, "restores", restores)
         if secrets_yaml is not None:
@@ -180,6 +184,18 @@ class AnchorArgs:
 
     @_builtins.property
     @pulumi.getter
+    def pools(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The pools that have a `count`, in the provider's own format. Defaults to none. Changing it chooses their servers anew, and checks that each resize can be done.
+        """
+        return pulumi.get(self, "pools")
+
+    @pools.setter
+    def pools(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "pools", value)
+
+    @_builtins.property
+    @pulumi.getter
     def restores(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
         Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
@@ -230,6 +246,7 @@ class Anchor(pulumi.CustomResource):
                  offers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
+                 pools: pulumi.Input[Optional[_builtins.str]] = None,
                  restores: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  snapshot_id: pulumi.Input[Optional[_builtins.str]] = None,
@@ -248,6 +265,7 @@ class Anchor(pulumi.CustomResource):
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] offers: Each server type that the pools use, with a location, as in `cx23@fsn1`. Required. Changing it checks that the added ones can be ordered.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
+        :param pulumi.Input[_builtins.str] pools: The pools that have a `count`, in the provider's own format. Defaults to none. Changing it chooses their servers anew, and checks that each resize can be done.
         :param pulumi.Input[_builtins.bool] restores: Whether the cluster has a `restore`, which lets a create share its secrets with another. Defaults to false. Changing it does nothing.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, by which a create tells its own cluster from a namesake. They never go to Hetzner. Defaults to none. Changing it does nothing.
         :param pulumi.Input[_builtins.str] snapshot_id: The ID of a Talos snapshot of your own for new servers to boot. It is never deleted. Defaults to one that the provider builds. Changing it replaces no server.
@@ -285,6 +303,7 @@ class Anchor(pulumi.CustomResource):
                  offers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
+                 pools: pulumi.Input[Optional[_builtins.str]] = None,
                  restores: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  snapshot_id: pulumi.Input[Optional[_builtins.str]] = None,
@@ -314,12 +333,14 @@ class Anchor(pulumi.CustomResource):
             if owner is None and not opts.urn:
                 raise TypeError("Missing required property 'owner'")
             __props__.__dict__["owner"] = owner
+            __props__.__dict__["pools"] = pools
             __props__.__dict__["restores"] = restores
             __props__.__dict__["secrets_yaml"] = None if secrets_yaml is None else pulumi.Output.secret(secrets_yaml)
             __props__.__dict__["snapshot_id"] = snapshot_id
             __props__.__dict__["cloud_id"] = None
             __props__.__dict__["mark"] = None
             __props__.__dict__["pending"] = None
+            __props__.__dict__["roster"] = None
         super(Anchor, __self__).__init__(
             'talos-native:hetzner:Anchor',
             resource_name,
@@ -347,6 +368,7 @@ class Anchor(pulumi.CustomResource):
         __props__.__dict__["name"] = None
         __props__.__dict__["owner"] = None
         __props__.__dict__["pending"] = None
+        __props__.__dict__["roster"] = None
         return Anchor(resource_name, opts=opts, __props__=__props__)
 
     @staticmethod
@@ -394,4 +416,12 @@ class Anchor(pulumi.CustomResource):
         True if an update failed or a refresh found drift, so that the next update has work to do.
         """
         return pulumi.get(self, "pending")
+
+    @_builtins.property
+    @pulumi.getter
+    def roster(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        Which server has each number of each pool, in the provider's own format. By it a resized server keeps its name.
+        """
+        return pulumi.get(self, "roster")
 

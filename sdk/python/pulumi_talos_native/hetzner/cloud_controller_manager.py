@@ -33,6 +33,8 @@ class CloudControllerManagerArgs:
                  wait: pulumi.Input[_builtins.bool],
                  cloud_controller_manager: pulumi.Input[Optional['CloudControllerManagerSettingsArgs']] = None,
                  cluster_token: pulumi.Input[Optional[_builtins.str]] = None,
+                 csi: pulumi.Input[Optional['CSISettingsArgs']] = None,
+                 prefix: pulumi.Input[Optional[_builtins.str]] = None,
                  revision: pulumi.Input[Optional[_builtins.int]] = None,
                  taints: pulumi.Input[Optional[Sequence[pulumi.Input['_root_inputs.TaintArgs']]]] = None,
                  timeouts: pulumi.Input[Optional['_root_inputs.TimeoutsArgs']] = None):
@@ -49,7 +51,9 @@ class CloudControllerManagerArgs:
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[_builtins.bool] wait: Whether to wait for proof that the controller works. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input['CloudControllerManagerSettingsArgs'] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
-        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        :param pulumi.Input['CSISettingsArgs'] csi: Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+        :param pulumi.Input[_builtins.str] prefix: The cluster's name in the cloud, which labels its volumes. Defaults to none. Changing it restarts the volume driver.
         :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
         :param pulumi.Input[Sequence[pulumi.Input['_root_inputs.TaintArgs']]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
         :param pulumi.Input['_root_inputs.TimeoutsArgs'] timeouts: The cluster's `timeouts`. Defaults to the cluster's defaults. Changing it changes nothing in the cluster.
@@ -67,6 +71,10 @@ class CloudControllerManagerArgs:
             pulumi.set(__self__, "cloud_controller_manager", cloud_controller_manager)
         if cluster_token is not None:
             pulumi.set(__self__, "cluster_token", cluster_token)
+        if csi is not None:
+            pulumi.set(__self__, "csi", csi)
+        if prefix is not None:
+            pulumi.set(__self__, "prefix", prefix)
         if revision is not None:
             pulumi.set(__self__, "revision", revision)
         if taints is not None:
@@ -198,13 +206,37 @@ class CloudControllerManagerArgs:
     @pulumi.getter(name="clusterToken")
     def cluster_token(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         """
         return pulumi.get(self, "cluster_token")
 
     @cluster_token.setter
     def cluster_token(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "cluster_token", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def csi(self) -> pulumi.Input[Optional['CSISettingsArgs']]:
+        """
+        Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+        """
+        return pulumi.get(self, "csi")
+
+    @csi.setter
+    def csi(self, value: pulumi.Input[Optional['CSISettingsArgs']]):
+        pulumi.set(self, "csi", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def prefix(self) -> pulumi.Input[Optional[_builtins.str]]:
+        """
+        The cluster's name in the cloud, which labels its volumes. Defaults to none. Changing it restarts the volume driver.
+        """
+        return pulumi.get(self, "prefix")
+
+    @prefix.setter
+    def prefix(self, value: pulumi.Input[Optional[_builtins.str]]):
+        pulumi.set(self, "prefix", value)
 
     @_builtins.property
     @pulumi.getter
@@ -252,12 +284,14 @@ class CloudControllerManager(pulumi.CustomResource):
                  cloud_controller_manager: pulumi.Input[Optional[Union['CloudControllerManagerSettingsArgs', 'CloudControllerManagerSettingsArgsDict']]] = None,
                  cluster_token: pulumi.Input[Optional[_builtins.str]] = None,
                  control_planes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 csi: pulumi.Input[Optional[Union['CSISettingsArgs', 'CSISettingsArgsDict']]] = None,
                  generation: pulumi.Input[Optional[_builtins.int]] = None,
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
                  kubernetes_version: pulumi.Input[Optional[_builtins.str]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
                  network_id: pulumi.Input[Optional[_builtins.str]] = None,
                  pod_subnets: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 prefix: pulumi.Input[Optional[_builtins.str]] = None,
                  revision: pulumi.Input[Optional[_builtins.int]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  taints: pulumi.Input[Optional[Sequence[pulumi.Input[Union['_root_inputs.TaintArgs', '_root_inputs.TaintArgsDict', '_root_outputs.Taint']]]]] = None,
@@ -265,19 +299,21 @@ class CloudControllerManager(pulumi.CustomResource):
                  wait: pulumi.Input[Optional[_builtins.bool]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager into the cluster, and waits until it has initialized every node.
+        A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input[Union['CloudControllerManagerSettingsArgs', 'CloudControllerManagerSettingsArgsDict']] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
-        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] control_planes: The addresses at which to try the Kubernetes API if its endpoint fails. Required. Changing it changes nothing in the cluster.
+        :param pulumi.Input[Union['CSISettingsArgs', 'CSISettingsArgsDict']] csi: Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
         :param pulumi.Input[_builtins.int] generation: `Sweep`'s `generation`. Required. Changing it makes the next update look at the cluster.
         :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where to reach the Kubernetes API. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[_builtins.str] kubernetes_version: The Kubernetes release. Required. Changing it may change the controller's release.
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
         :param pulumi.Input[_builtins.str] network_id: The cluster's network. Required. Changing it restarts the controller.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] pod_subnets: The cluster's pod subnets. Required. Changing it restarts the controller if it manages routes.
+        :param pulumi.Input[_builtins.str] prefix: The cluster's name in the cloud, which labels its volumes. Defaults to none. Changing it restarts the volume driver.
         :param pulumi.Input[_builtins.int] revision: The cluster's `revision`. Defaults to none. Changing it waits for new nodes to be initialized.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets. Required. Changing it changes nothing in the cluster.
         :param pulumi.Input[Sequence[pulumi.Input[Union['_root_inputs.TaintArgs', '_root_inputs.TaintArgsDict', '_root_outputs.Taint']]]] taints: The taints of the control planes, where the controller runs. Defaults to none. Changing them restarts it.
@@ -291,7 +327,7 @@ class CloudControllerManager(pulumi.CustomResource):
                  args: CloudControllerManagerArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager into the cluster, and waits until it has initialized every node.
+        A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
 
         :param str resource_name: The name of the resource.
         :param CloudControllerManagerArgs args: The arguments to use to populate this resource's properties.
@@ -311,12 +347,14 @@ class CloudControllerManager(pulumi.CustomResource):
                  cloud_controller_manager: pulumi.Input[Optional[Union['CloudControllerManagerSettingsArgs', 'CloudControllerManagerSettingsArgsDict']]] = None,
                  cluster_token: pulumi.Input[Optional[_builtins.str]] = None,
                  control_planes: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 csi: pulumi.Input[Optional[Union['CSISettingsArgs', 'CSISettingsArgsDict']]] = None,
                  generation: pulumi.Input[Optional[_builtins.int]] = None,
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
                  kubernetes_version: pulumi.Input[Optional[_builtins.str]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
                  network_id: pulumi.Input[Optional[_builtins.str]] = None,
                  pod_subnets: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
+                 prefix: pulumi.Input[Optional[_builtins.str]] = None,
                  revision: pulumi.Input[Optional[_builtins.int]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  taints: pulumi.Input[Optional[Sequence[pulumi.Input[Union['_root_inputs.TaintArgs', '_root_inputs.TaintArgsDict', '_root_outputs.Taint']]]]] = None,
@@ -336,6 +374,7 @@ class CloudControllerManager(pulumi.CustomResource):
             if control_planes is None and not opts.urn:
                 raise TypeError("Missing required property 'control_planes'")
             __props__.__dict__["control_planes"] = control_planes
+            __props__.__dict__["csi"] = csi
             if generation is None and not opts.urn:
                 raise TypeError("Missing required property 'generation'")
             __props__.__dict__["generation"] = generation
@@ -354,6 +393,7 @@ class CloudControllerManager(pulumi.CustomResource):
             if pod_subnets is None and not opts.urn:
                 raise TypeError("Missing required property 'pod_subnets'")
             __props__.__dict__["pod_subnets"] = pod_subnets
+            __props__.__dict__["prefix"] = prefix
             __props__.__dict__["revision"] = revision
             if secrets_yaml is None and not opts.urn:
                 raise TypeError("Missing required property 'secrets_yaml'")
@@ -365,9 +405,11 @@ class CloudControllerManager(pulumi.CustomResource):
             __props__.__dict__["wait"] = wait
             __props__.__dict__["applied"] = None
             __props__.__dict__["credentials"] = None
+            __props__.__dict__["driver_applied"] = None
+            __props__.__dict__["driver_credentials"] = None
             __props__.__dict__["pending"] = None
             __props__.__dict__["settled"] = None
-        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["applied", "credentials"])
+        secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["applied", "credentials", "driverApplied", "driverCredentials"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
         super(CloudControllerManager, __self__).__init__(
             'talos-native:hetzner:CloudControllerManager',
@@ -393,6 +435,8 @@ class CloudControllerManager(pulumi.CustomResource):
 
         __props__.__dict__["applied"] = None
         __props__.__dict__["credentials"] = None
+        __props__.__dict__["driver_applied"] = None
+        __props__.__dict__["driver_credentials"] = None
         __props__.__dict__["pending"] = None
         __props__.__dict__["settled"] = None
         return CloudControllerManager(resource_name, opts=opts, __props__=__props__)
@@ -418,6 +462,22 @@ class CloudControllerManager(pulumi.CustomResource):
         A hash of the token that the controller has.
         """
         return pulumi.get(self, "credentials")
+
+    @_builtins.property
+    @pulumi.getter(name="driverApplied")
+    def driver_applied(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        A hash of the volume driver's objects, or empty if it is not deployed.
+        """
+        return pulumi.get(self, "driver_applied")
+
+    @_builtins.property
+    @pulumi.getter(name="driverCredentials")
+    def driver_credentials(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        A hash of the token that the volume driver has.
+        """
+        return pulumi.get(self, "driver_credentials")
 
     @_builtins.property
     @pulumi.getter

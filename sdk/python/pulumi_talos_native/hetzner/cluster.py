@@ -38,6 +38,7 @@ class ClusterArgs:
                  cni: pulumi.Input[Optional['_root_enums.Cni']] = None,
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 csi: pulumi.Input[Optional['CSISettingsArgs']] = None,
                  defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -46,6 +47,7 @@ class ClusterArgs:
                  kubeconfig_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
                  kubernetes_endpoint: pulumi.Input[Optional[_builtins.str]] = None,
                  load_balancer: pulumi.Input[Optional['LoadBalancerSettingsArgs']] = None,
+                 nat: pulumi.Input[Optional['NATSettingsArgs']] = None,
                  network: pulumi.Input[Optional['NetworkSettingsArgs']] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
@@ -70,24 +72,26 @@ class ClusterArgs:
         :param pulumi.Input[_builtins.str] kubernetes_version: The Kubernetes release, such as `v1.36.3`, which `talosVersion` must support. Required. Changing it upgrades the control plane and then the kubelets, with no reboot, by at most one minor version.
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
-        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         :param pulumi.Input['_root_enums.Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
         :param pulumi.Input['AutoscalerSettingsArgs'] autoscaler: Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
         :param pulumi.Input['_root_inputs.BackupArgs'] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input['CloudControllerManagerSettingsArgs'] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
-        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        :param pulumi.Input['CSISettingsArgs'] csi: Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
         :param pulumi.Input['FirewallSettingsArgs'] firewall: The firewall on every server's public side, in force before the first boot. Required, unless `access` is private. Changing it updates the rules in place.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
+        :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the control planes' `sharedIp`, else to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
         :param pulumi.Input[_builtins.str] kubernetes_endpoint: Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. Defaults to the load balancer's private address. Changing it updates every node's config; service account tokens stay valid.
         :param pulumi.Input['LoadBalancerSettingsArgs'] load_balancer: The load balancer of the Kubernetes API. Defaults to an `lb11` with round robin. Changing it updates the load balancer in place.
+        :param pulumi.Input['NATSettingsArgs'] nat: The way to the internet for pools with `publicIp` false. Required if there is one. Changing it moves the network's default route.
         :param pulumi.Input['NetworkSettingsArgs'] network: The private network of the servers. Defaults to a new one, `10.0.0.0/16`. It is write-once: changing it is an error.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: What a destroy does: `reset` deletes all that the cluster has in the cloud but its volumes, and `leave` keeps everything, running and billing. Defaults to `reset`. Changing it changes no server, and needs a `pulumi up` before the destroy.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
@@ -132,6 +136,8 @@ class ClusterArgs:
             pulumi.set(__self__, "config_contract", config_contract)
         if control_plane_patches is not None:
             pulumi.set(__self__, "control_plane_patches", control_plane_patches)
+        if csi is not None:
+            pulumi.set(__self__, "csi", csi)
         if defragment is not None:
             pulumi.set(__self__, "defragment", defragment)
         if deletion_protection is None:
@@ -150,6 +156,8 @@ class ClusterArgs:
             pulumi.set(__self__, "kubernetes_endpoint", kubernetes_endpoint)
         if load_balancer is not None:
             pulumi.set(__self__, "load_balancer", load_balancer)
+        if nat is not None:
+            pulumi.set(__self__, "nat", nat)
         if network is not None:
             pulumi.set(__self__, "network", network)
         if on_destroy is not None:
@@ -237,7 +245,7 @@ class ClusterArgs:
     @pulumi.getter
     def access(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         """
         return pulumi.get(self, "access")
 
@@ -309,7 +317,7 @@ class ClusterArgs:
     @pulumi.getter(name="clusterToken")
     def cluster_token(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         """
         return pulumi.get(self, "cluster_token")
 
@@ -355,9 +363,21 @@ class ClusterArgs:
 
     @_builtins.property
     @pulumi.getter
+    def csi(self) -> pulumi.Input[Optional['CSISettingsArgs']]:
+        """
+        Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+        """
+        return pulumi.get(self, "csi")
+
+    @csi.setter
+    def csi(self, value: pulumi.Input[Optional['CSISettingsArgs']]):
+        pulumi.set(self, "csi", value)
+
+    @_builtins.property
+    @pulumi.getter
     def defragment(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
         """
         return pulumi.get(self, "defragment")
 
@@ -417,7 +437,7 @@ class ClusterArgs:
     @pulumi.getter(name="kubeconfigEndpoint")
     def kubeconfig_endpoint(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
+        Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the control planes' `sharedIp`, else to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
         """
         return pulumi.get(self, "kubeconfig_endpoint")
 
@@ -448,6 +468,18 @@ class ClusterArgs:
     @load_balancer.setter
     def load_balancer(self, value: pulumi.Input[Optional['LoadBalancerSettingsArgs']]):
         pulumi.set(self, "load_balancer", value)
+
+    @_builtins.property
+    @pulumi.getter
+    def nat(self) -> pulumi.Input[Optional['NATSettingsArgs']]:
+        """
+        The way to the internet for pools with `publicIp` false. Required if there is one. Changing it moves the network's default route.
+        """
+        return pulumi.get(self, "nat")
+
+    @nat.setter
+    def nat(self, value: pulumi.Input[Optional['NATSettingsArgs']]):
+        pulumi.set(self, "nat", value)
 
     @_builtins.property
     @pulumi.getter
@@ -671,6 +703,7 @@ class Cluster(pulumi.ComponentResource):
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane: pulumi.Input[Optional[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 csi: pulumi.Input[Optional[Union['CSISettingsArgs', 'CSISettingsArgsDict']]] = None,
                  defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -681,6 +714,7 @@ class Cluster(pulumi.ComponentResource):
                  kubernetes_version: pulumi.Input[Optional[_builtins.str]] = None,
                  load_balancer: pulumi.Input[Optional[Union['LoadBalancerSettingsArgs', 'LoadBalancerSettingsArgsDict']]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
+                 nat: pulumi.Input[Optional[Union['NATSettingsArgs', 'NATSettingsArgsDict']]] = None,
                  network: pulumi.Input[Optional[Union['NetworkSettingsArgs', 'NetworkSettingsArgsDict']]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
@@ -705,27 +739,29 @@ class Cluster(pulumi.ComponentResource):
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
-        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         :param pulumi.Input['_root_enums.Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
         :param pulumi.Input[Union['AutoscalerSettingsArgs', 'AutoscalerSettingsArgsDict']] autoscaler: Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
         :param pulumi.Input[Union['_root_inputs.BackupArgs', '_root_inputs.BackupArgsDict']] backup: Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
         :param pulumi.Input[Union['CloudControllerManagerSettingsArgs', 'CloudControllerManagerSettingsArgsDict']] cloud_controller_manager: Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
         :param pulumi.Input[_builtins.str] cluster_name: The cluster's name in machine configs, the kubeconfig and the talosconfig. Defaults to the resource's name at creation. It is write-once: changing it is an error.
-        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
+        :param pulumi.Input[_builtins.str] cluster_token: The API token that the cloud controller manager, the volume driver and the autoscaler get, in a Secret in `kube-system`. It must be of the same project. Defaults to `hcloudToken`. Changing it restarts them.
         :param pulumi.Input['_root_enums.Cni'] cni: The pod network that Talos installs. Defaults to what the patches say, or else `flannel`. Changing it updates the control planes' configs; it does not move running pods to another network.
         :param pulumi.Input[_builtins.str] config_contract: The Talos minor version whose config defaults are generated, such as `v1.13`. Defaults to `talosVersion` at creation, or to what adopted machines have, and then stays, so that an upgrade switches nothing on. Changing it rolls the new defaults out to every node.
         :param pulumi.Input[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']] control_plane: The pool of control planes. Required. Changing it adds, removes or rolls them, one at a time and with etcd's quorum kept.
         :param pulumi.Input[Sequence[Any]] control_plane_patches: Patches for control planes, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
-        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Removing it, or giving it to a new cluster, does nothing.
+        :param pulumi.Input[Union['CSISettingsArgs', 'CSISettingsArgsDict']] csi: Hetzner's volume driver, with the StorageClass `hcloud-volumes`. Defaults to not running it. Changing it deploys, updates or removes the driver, and never deletes a volume.
+        :param pulumi.Input[_builtins.str] defragment: Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
         :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] dns_servers: The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
         :param pulumi.Input[Union['FirewallSettingsArgs', 'FirewallSettingsArgsDict']] firewall: The firewall on every server's public side, in force before the first boot. Required, unless `access` is private. Changing it updates the rules in place.
         :param pulumi.Input[_builtins.str] installer_image: The repository of an installer image, without a tag, which `talosVersion` supplies. It stands in place of `schematic`, `platform` and `secureBoot`. Defaults to the Image Factory's. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
+        :param pulumi.Input[_builtins.str] kubeconfig_endpoint: Where users reach the Kubernetes API: a URL, or a bare host for port 6443. It is added to the API's certificate. Defaults to the control planes' `sharedIp`, else to the load balancer's public address, or to the first control plane's if it has none; with private `access`, to the load balancer's private address. Changing it updates the control planes' configs and the `kubeconfig`.
         :param pulumi.Input[_builtins.str] kubernetes_endpoint: Where nodes reach the Kubernetes API: a URL, or a bare host for port 6443. Defaults to the load balancer's private address. Changing it updates every node's config; service account tokens stay valid.
         :param pulumi.Input[_builtins.str] kubernetes_version: The Kubernetes release, such as `v1.36.3`, which `talosVersion` must support. Required. Changing it upgrades the control plane and then the kubelets, with no reboot, by at most one minor version.
         :param pulumi.Input[Union['LoadBalancerSettingsArgs', 'LoadBalancerSettingsArgsDict']] load_balancer: The load balancer of the Kubernetes API. Defaults to an `lb11` with round robin. Changing it updates the load balancer in place.
         :param pulumi.Input[_builtins.str] location: The cluster's Hetzner location, such as `fsn1`. Required. Changing it, within one network zone, rolls each pool that has no `locations`; the load balancer and the floating IPs stay where they are.
+        :param pulumi.Input[Union['NATSettingsArgs', 'NATSettingsArgsDict']] nat: The way to the internet for pools with `publicIp` false. Required if there is one. Changing it moves the network's default route.
         :param pulumi.Input[Union['NetworkSettingsArgs', 'NetworkSettingsArgsDict']] network: The private network of the servers. Defaults to a new one, `10.0.0.0/16`. It is write-once: changing it is an error.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: What a destroy does: `reset` deletes all that the cluster has in the cloud but its volumes, and `leave` keeps everything, running and billing. Defaults to `reset`. Changing it changes no server, and needs a `pulumi up` before the destroy.
         :param pulumi.Input[Sequence[Any]] patches: Talos config patches for every node, each a YAML string or an object: a strategic merge patch or a JSON patch. They apply before the role's and the node's, and one node's patches may total 4 MiB. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
@@ -780,6 +816,7 @@ class Cluster(pulumi.ComponentResource):
                  config_contract: pulumi.Input[Optional[_builtins.str]] = None,
                  control_plane: pulumi.Input[Optional[Union['ControlPlaneArgs', 'ControlPlaneArgsDict']]] = None,
                  control_plane_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
+                 csi: pulumi.Input[Optional[Union['CSISettingsArgs', 'CSISettingsArgsDict']]] = None,
                  defragment: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  dns_servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -790,6 +827,7 @@ class Cluster(pulumi.ComponentResource):
                  kubernetes_version: pulumi.Input[Optional[_builtins.str]] = None,
                  load_balancer: pulumi.Input[Optional[Union['LoadBalancerSettingsArgs', 'LoadBalancerSettingsArgsDict']]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
+                 nat: pulumi.Input[Optional[Union['NATSettingsArgs', 'NATSettingsArgsDict']]] = None,
                  network: pulumi.Input[Optional[Union['NetworkSettingsArgs', 'NetworkSettingsArgsDict']]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  patches: pulumi.Input[Optional[Sequence[Any]]] = None,
@@ -834,6 +872,7 @@ class Cluster(pulumi.ComponentResource):
                 raise TypeError("Missing required property 'control_plane'")
             __props__.__dict__["control_plane"] = control_plane
             __props__.__dict__["control_plane_patches"] = control_plane_patches
+            __props__.__dict__["csi"] = csi
             __props__.__dict__["defragment"] = defragment
             if deletion_protection is None:
                 deletion_protection = False
@@ -850,6 +889,7 @@ class Cluster(pulumi.ComponentResource):
             if location is None and not opts.urn:
                 raise TypeError("Missing required property 'location'")
             __props__.__dict__["location"] = location
+            __props__.__dict__["nat"] = nat
             __props__.__dict__["network"] = network
             __props__.__dict__["on_destroy"] = on_destroy
             __props__.__dict__["patches"] = patches
@@ -873,11 +913,13 @@ class Cluster(pulumi.ComponentResource):
             __props__.__dict__["autoscaled_pools"] = None
             __props__.__dict__["cluster_id"] = None
             __props__.__dict__["kubeconfig"] = None
+            __props__.__dict__["nat_address"] = None
             __props__.__dict__["network_id"] = None
             __props__.__dict__["node_status"] = None
             __props__.__dict__["nodes"] = None
             __props__.__dict__["revision"] = None
             __props__.__dict__["servers"] = None
+            __props__.__dict__["shared_ip"] = None
             __props__.__dict__["talosconfig"] = None
         secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "secretsYaml", "talosconfig"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
@@ -929,6 +971,14 @@ class Cluster(pulumi.ComponentResource):
         return pulumi.get(self, "kubernetes_endpoint")
 
     @_builtins.property
+    @pulumi.getter(name="natAddress")
+    def nat_address(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        The public address of the gateway, if the provider runs one.
+        """
+        return pulumi.get(self, "nat_address")
+
+    @_builtins.property
     @pulumi.getter(name="networkId")
     def network_id(self) -> pulumi.Output[_builtins.str]:
         """
@@ -975,6 +1025,14 @@ class Cluster(pulumi.ComponentResource):
         The servers of the pools that have a `count`, by name, which is also that of the node.
         """
         return pulumi.get(self, "servers")
+
+    @_builtins.property
+    @pulumi.getter(name="sharedIp")
+    def shared_ip(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        The address that the control planes share, if they have `sharedIp`.
+        """
+        return pulumi.get(self, "shared_ip")
 
     @_builtins.property
     @pulumi.getter

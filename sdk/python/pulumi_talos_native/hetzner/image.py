@@ -25,7 +25,9 @@ class ImageArgs:
                  owner: pulumi.Input[_builtins.str],
                  schematic: pulumi.Input[_builtins.str],
                  talos_version: pulumi.Input[_builtins.str],
-                 on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None):
+                 autoscaled: pulumi.Input[Optional[_builtins.bool]] = None,
+                 on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
+                 servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None):
         """
         The set of arguments for constructing a Image resource.
 
@@ -34,15 +36,21 @@ class ImageArgs:
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
         :param pulumi.Input[_builtins.str] schematic: The ID of the schematic. Required. Changing it does nothing: another image has another name.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release. Required. Changing it does nothing: another image has another name.
+        :param pulumi.Input[_builtins.bool] autoscaled: Whether an autoscaled pool boots it, so that its build cannot wait. Defaults to false. Changing it builds nothing.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] servers: The names of the servers whose pools boot it. If they all exist, a build for which Hetzner has no server can wait. Defaults to none. Changing them builds nothing.
         """
         pulumi.set(__self__, "name", name)
         pulumi.set(__self__, "offers", offers)
         pulumi.set(__self__, "owner", owner)
         pulumi.set(__self__, "schematic", schematic)
         pulumi.set(__self__, "talos_version", talos_version)
+        if autoscaled is not None:
+            pulumi.set(__self__, "autoscaled", autoscaled)
         if on_destroy is not None:
             pulumi.set(__self__, "on_destroy", on_destroy)
+        if servers is not None:
+            pulumi.set(__self__, "servers", servers)
 
     @_builtins.property
     @pulumi.getter
@@ -105,6 +113,18 @@ class ImageArgs:
         pulumi.set(self, "talos_version", value)
 
     @_builtins.property
+    @pulumi.getter
+    def autoscaled(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether an autoscaled pool boots it, so that its build cannot wait. Defaults to false. Changing it builds nothing.
+        """
+        return pulumi.get(self, "autoscaled")
+
+    @autoscaled.setter
+    def autoscaled(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "autoscaled", value)
+
+    @_builtins.property
     @pulumi.getter(name="onDestroy")
     def on_destroy(self) -> pulumi.Input[Optional['_root_enums.OnDestroy']]:
         """
@@ -116,6 +136,18 @@ class ImageArgs:
     def on_destroy(self, value: pulumi.Input[Optional['_root_enums.OnDestroy']]):
         pulumi.set(self, "on_destroy", value)
 
+    @_builtins.property
+    @pulumi.getter
+    def servers(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The names of the servers whose pools boot it. If they all exist, a build for which Hetzner has no server can wait. Defaults to none. Changing them builds nothing.
+        """
+        return pulumi.get(self, "servers")
+
+    @servers.setter
+    def servers(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "servers", value)
+
 
 @pulumi.type_token("talos-native:hetzner:Image")
 class Image(pulumi.CustomResource):
@@ -123,11 +155,13 @@ class Image(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 autoscaled: pulumi.Input[Optional[_builtins.bool]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  offers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
@@ -135,11 +169,13 @@ class Image(pulumi.CustomResource):
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[_builtins.bool] autoscaled: Whether an autoscaled pool boots it, so that its build cannot wait. Defaults to false. Changing it builds nothing.
         :param pulumi.Input[_builtins.str] name: Its name in the cloud. Required. Changing it does nothing.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] offers: Each server type that the pools use, with a location, as in `cx23@fsn1`. Required. Changing it builds a snapshot for an architecture that has none.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
         :param pulumi.Input[_builtins.str] schematic: The ID of the schematic. Required. Changing it does nothing: another image has another name.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] servers: The names of the servers whose pools boot it. If they all exist, a build for which Hetzner has no server can wait. Defaults to none. Changing them builds nothing.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release. Required. Changing it does nothing: another image has another name.
         """
         ...
@@ -166,11 +202,13 @@ class Image(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 autoscaled: pulumi.Input[Optional[_builtins.bool]] = None,
                  name: pulumi.Input[Optional[_builtins.str]] = None,
                  offers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  schematic: pulumi.Input[Optional[_builtins.str]] = None,
+                 servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
@@ -181,6 +219,7 @@ class Image(pulumi.CustomResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = ImageArgs.__new__(ImageArgs)
 
+            __props__.__dict__["autoscaled"] = autoscaled
             if name is None and not opts.urn:
                 raise TypeError("Missing required property 'name'")
             __props__.__dict__["name"] = name
@@ -194,6 +233,7 @@ class Image(pulumi.CustomResource):
             if schematic is None and not opts.urn:
                 raise TypeError("Missing required property 'schematic'")
             __props__.__dict__["schematic"] = schematic
+            __props__.__dict__["servers"] = servers
             if talos_version is None and not opts.urn:
                 raise TypeError("Missing required property 'talos_version'")
             __props__.__dict__["talos_version"] = talos_version

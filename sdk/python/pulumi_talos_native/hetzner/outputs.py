@@ -169,7 +169,7 @@ class ServerInfo(dict):
         :param _builtins.str location: Its location.
         :param _builtins.str pool: Its pool, which is `cp` for a control plane.
         :param _builtins.str private_address: Its address in the cluster's network.
-        :param _builtins.str public_address: Its public IPv4 address.
+        :param _builtins.str public_address: Its public IPv4 address, or empty.
         :param _builtins.str server_id: Its ID at Hetzner.
         :param _builtins.str server_type: Its server type.
         :param _builtins.str floating_ip: Its floating IP, if its pool has them.
@@ -220,7 +220,7 @@ class ServerInfo(dict):
     @pulumi.getter(name="publicAddress")
     def public_address(self) -> _builtins.str:
         """
-        Its public IPv4 address.
+        Its public IPv4 address, or empty.
         """
         return pulumi.get(self, "public_address")
 

@@ -31,7 +31,9 @@ class ServerArgs:
                  server_type: pulumi.Input[_builtins.str],
                  ssh_key_id: pulumi.Input[_builtins.str],
                  access: pulumi.Input[Optional[_builtins.str]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
+                 public_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None):
         """
         The set of arguments for constructing a Server resource.
@@ -46,8 +48,10 @@ class ServerArgs:
         :param pulumi.Input[_builtins.str] role: `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] server_type: Its server type. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, which keeps Hetzner from mailing a root password. Required. Changing it does nothing to a server that exists.
-        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`. Defaults to false. Changing it sets or lifts Hetzner's delete and rebuild protection.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
+        :param pulumi.Input[_builtins.bool] public_ip: Whether it has public addresses, and with them a firewall. Defaults to true. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] secrets_yaml: Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
         """
         pulumi.set(__self__, "firewall_id", firewall_id)
@@ -62,8 +66,12 @@ class ServerArgs:
         pulumi.set(__self__, "ssh_key_id", ssh_key_id)
         if access is not None:
             pulumi.set(__self__, "access", access)
+        if deletion_protection is not None:
+            pulumi.set(__self__, "deletion_protection", deletion_protection)
         if on_destroy is not None:
             pulumi.set(__self__, "on_destroy", on_destroy)
+        if public_ip is not None:
+            pulumi.set(__self__, "public_ip", public_ip)
         if secrets_yaml is not None:
             pulumi.set(__self__, "secrets_yaml", secrets_yaml)
 
@@ -191,13 +199,25 @@ class ServerArgs:
     @pulumi.getter
     def access(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
         """
         return pulumi.get(self, "access")
 
     @access.setter
     def access(self, value: pulumi.Input[Optional[_builtins.str]]):
         pulumi.set(self, "access", value)
+
+    @_builtins.property
+    @pulumi.getter(name="deletionProtection")
+    def deletion_protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        The cluster's `deletionProtection`. Defaults to false. Changing it sets or lifts Hetzner's delete and rebuild protection.
+        """
+        return pulumi.get(self, "deletion_protection")
+
+    @deletion_protection.setter
+    def deletion_protection(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "deletion_protection", value)
 
     @_builtins.property
     @pulumi.getter(name="onDestroy")
@@ -210,6 +230,18 @@ class ServerArgs:
     @on_destroy.setter
     def on_destroy(self, value: pulumi.Input[Optional['_root_enums.OnDestroy']]):
         pulumi.set(self, "on_destroy", value)
+
+    @_builtins.property
+    @pulumi.getter(name="publicIp")
+    def public_ip(self) -> pulumi.Input[Optional[_builtins.bool]]:
+        """
+        Whether it has public addresses, and with them a firewall. Defaults to true. Changing it does nothing to a server that exists.
+        """
+        return pulumi.get(self, "public_ip")
+
+    @public_ip.setter
+    def public_ip(self, value: pulumi.Input[Optional[_builtins.bool]]):
+        pulumi.set(self, "public_ip", value)
 
     @_builtins.property
     @pulumi.getter(name="secretsYaml")
@@ -231,6 +263,7 @@ class Server(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  access: pulumi.Input[Optional[_builtins.str]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
@@ -239,17 +272,19 @@ class Server(pulumi.CustomResource):
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  placement_group_id: pulumi.Input[Optional[_builtins.str]] = None,
+                 public_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  role: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  server_type: pulumi.Input[Optional[_builtins.str]] = None,
                  ssh_key_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
+        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never replaced, and only `ClusterNodes` resizes it. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
-        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. Servers have public addresses either way, for outbound traffic. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        :param pulumi.Input[_builtins.str] access: Which of a server's addresses the provider dials: `public`, or `private` if Pulumi runs in the network or has a `proxy` there. A server with `publicIp` false is always dialled at its private one. Defaults to `public`. Changing it updates the firewall, the load balancer and the nodes' addresses.
+        :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`. Defaults to false. Changing it sets or lifts Hetzner's delete and rebuild protection.
         :param pulumi.Input[_builtins.str] firewall_id: The firewall. Required. Changing it moves the servers to the other.
         :param pulumi.Input[_builtins.str] image: The ID or the label selector of the snapshot to boot. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] location: Its location. Required. Changing it does nothing to a server that exists.
@@ -258,6 +293,7 @@ class Server(pulumi.CustomResource):
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
         :param pulumi.Input[_builtins.str] placement_group_id: Its placement group. Required. Changing it does nothing to a server that exists.
+        :param pulumi.Input[_builtins.bool] public_ip: Whether it has public addresses, and with them a firewall. Defaults to true. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] role: `controlplane` or `worker`. Required. Changing it does nothing to a server that exists.
         :param pulumi.Input[_builtins.str] secrets_yaml: Not needed: a delete tells a blank machine from any other without them. Defaults to none. Changing it changes no server.
         :param pulumi.Input[_builtins.str] server_type: Its server type. Required. Changing it does nothing to a server that exists.
@@ -270,7 +306,7 @@ class Server(pulumi.CustomResource):
                  args: ServerArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never resized or replaced. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
+        A child of `hetzner:Cluster`, not for direct use. One server, which boots Talos into maintenance mode with no user data. It is never replaced, and only `ClusterNodes` resizes it. It is deleted once its node has been retired, or else with the cluster's `Sweep`.
 
         :param str resource_name: The name of the resource.
         :param ServerArgs args: The arguments to use to populate this resource's properties.
@@ -288,6 +324,7 @@ class Server(pulumi.CustomResource):
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
                  access: pulumi.Input[Optional[_builtins.str]] = None,
+                 deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  firewall_id: pulumi.Input[Optional[_builtins.str]] = None,
                  image: pulumi.Input[Optional[_builtins.str]] = None,
                  location: pulumi.Input[Optional[_builtins.str]] = None,
@@ -296,6 +333,7 @@ class Server(pulumi.CustomResource):
                  on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  placement_group_id: pulumi.Input[Optional[_builtins.str]] = None,
+                 public_ip: pulumi.Input[Optional[_builtins.bool]] = None,
                  role: pulumi.Input[Optional[_builtins.str]] = None,
                  secrets_yaml: pulumi.Input[Optional[_builtins.str]] = None,
                  server_type: pulumi.Input[Optional[_builtins.str]] = None,
@@ -310,6 +348,7 @@ class Server(pulumi.CustomResource):
             __props__ = ServerArgs.__new__(ServerArgs)
 
             __props__.__dict__["access"] = access
+            __props__.__dict__["deletion_protection"] = deletion_protection
             if firewall_id is None and not opts.urn:
                 raise TypeError("Missing required property 'firewall_id'")
             __props__.__dict__["firewall_id"] = firewall_id
@@ -332,6 +371,7 @@ class Server(pulumi.CustomResource):
             if placement_group_id is None and not opts.urn:
                 raise TypeError("Missing required property 'placement_group_id'")
             __props__.__dict__["placement_group_id"] = placement_group_id
+            __props__.__dict__["public_ip"] = public_ip
             if role is None and not opts.urn:
                 raise TypeError("Missing required property 'role'")
             __props__.__dict__["role"] = role

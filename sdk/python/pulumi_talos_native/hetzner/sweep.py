@@ -27,9 +27,11 @@ class SweepArgs:
                  owner: pulumi.Input[_builtins.str],
                  servers: pulumi.Input[Sequence[pulumi.Input[_builtins.str]]],
                  ssh_key_id: pulumi.Input[_builtins.str],
+                 control_plane_locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  floating_ips: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
-                 on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None):
+                 on_destroy: pulumi.Input[Optional['_root_enums.OnDestroy']] = None,
+                 workload_locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None):
         """
         The set of arguments for constructing a Sweep resource.
 
@@ -40,9 +42,11 @@ class SweepArgs:
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] servers: The names of the declared servers. Required. Changing it checks that old and new fit the network together.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, whose labels hold this resource's mark. Required. Changing it marks the other key.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] control_plane_locations: The locations of the declared control planes. Defaults to none. Changing them is refused if it strands an attached volume.
         :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] floating_ips: The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
         :param pulumi.Input['_root_enums.OnDestroy'] on_destroy: The cluster's `onDestroy`. Defaults to `reset`. Changing it to `leave` makes a destroy keep this.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] workload_locations: The locations in which a declared node takes ordinary pods. Defaults to none. Changing them is refused if it strands an attached volume.
         """
         pulumi.set(__self__, "controllers", controllers)
         pulumi.set(__self__, "location", location)
@@ -51,12 +55,16 @@ class SweepArgs:
         pulumi.set(__self__, "owner", owner)
         pulumi.set(__self__, "servers", servers)
         pulumi.set(__self__, "ssh_key_id", ssh_key_id)
+        if control_plane_locations is not None:
+            pulumi.set(__self__, "control_plane_locations", control_plane_locations)
         if deletion_protection is not None:
             pulumi.set(__self__, "deletion_protection", deletion_protection)
         if floating_ips is not None:
             pulumi.set(__self__, "floating_ips", floating_ips)
         if on_destroy is not None:
             pulumi.set(__self__, "on_destroy", on_destroy)
+        if workload_locations is not None:
+            pulumi.set(__self__, "workload_locations", workload_locations)
 
     @_builtins.property
     @pulumi.getter
@@ -143,6 +151,18 @@ class SweepArgs:
         pulumi.set(self, "ssh_key_id", value)
 
     @_builtins.property
+    @pulumi.getter(name="controlPlaneLocations")
+    def control_plane_locations(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The locations of the declared control planes. Defaults to none. Changing them is refused if it strands an attached volume.
+        """
+        return pulumi.get(self, "control_plane_locations")
+
+    @control_plane_locations.setter
+    def control_plane_locations(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "control_plane_locations", value)
+
+    @_builtins.property
     @pulumi.getter(name="deletionProtection")
     def deletion_protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
@@ -178,6 +198,18 @@ class SweepArgs:
     def on_destroy(self, value: pulumi.Input[Optional['_root_enums.OnDestroy']]):
         pulumi.set(self, "on_destroy", value)
 
+    @_builtins.property
+    @pulumi.getter(name="workloadLocations")
+    def workload_locations(self) -> pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]:
+        """
+        The locations in which a declared node takes ordinary pods. Defaults to none. Changing them is refused if it strands an attached volume.
+        """
+        return pulumi.get(self, "workload_locations")
+
+    @workload_locations.setter
+    def workload_locations(self, value: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]]):
+        pulumi.set(self, "workload_locations", value)
+
 
 @pulumi.type_token("talos-native:hetzner:Sweep")
 class Sweep(pulumi.CustomResource):
@@ -185,6 +217,7 @@ class Sweep(pulumi.CustomResource):
     def __init__(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 control_plane_locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  controllers: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  floating_ips: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -195,12 +228,14 @@ class Sweep(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  ssh_key_id: pulumi.Input[Optional[_builtins.str]] = None,
+                 workload_locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  __props__=None):
         """
         A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] control_plane_locations: The locations of the declared control planes. Defaults to none. Changing them is refused if it strands an attached volume.
         :param pulumi.Input[_builtins.str] controllers: A hash of the inputs that shape the two controllers. Required. Changing it starts a new generation.
         :param pulumi.Input[_builtins.bool] deletion_protection: The cluster's `deletionProtection`. Defaults to false. Changing it to true makes a delete fail while the cluster has servers.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] floating_ips: The names of the declared floating IPs. Defaults to none. Changing them changes nothing in the cloud.
@@ -211,6 +246,7 @@ class Sweep(pulumi.CustomResource):
         :param pulumi.Input[_builtins.str] owner: Stands for the cluster in the labels. Required. Changing it does nothing.
         :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] servers: The names of the declared servers. Required. Changing it checks that old and new fit the network together.
         :param pulumi.Input[_builtins.str] ssh_key_id: The key of the `Anchor`, whose labels hold this resource's mark. Required. Changing it marks the other key.
+        :param pulumi.Input[Sequence[pulumi.Input[_builtins.str]]] workload_locations: The locations in which a declared node takes ordinary pods. Defaults to none. Changing them is refused if it strands an attached volume.
         """
         ...
     @overload
@@ -236,6 +272,7 @@ class Sweep(pulumi.CustomResource):
     def _internal_init(__self__,
                  resource_name: str,
                  opts: Optional[pulumi.ResourceOptions] = None,
+                 control_plane_locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  controllers: pulumi.Input[Optional[_builtins.str]] = None,
                  deletion_protection: pulumi.Input[Optional[_builtins.bool]] = None,
                  floating_ips: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
@@ -246,6 +283,7 @@ class Sweep(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  servers: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  ssh_key_id: pulumi.Input[Optional[_builtins.str]] = None,
+                 workload_locations: pulumi.Input[Optional[Sequence[pulumi.Input[_builtins.str]]]] = None,
                  __props__=None):
         opts = pulumi.ResourceOptions.merge(_utilities.get_resource_opts_defaults(), opts)
         if not isinstance(opts, pulumi.ResourceOptions):
@@ -255,6 +293,7 @@ class Sweep(pulumi.CustomResource):
                 raise TypeError('__props__ is only valid when passed in combination with a valid opts.id to get an existing resource')
             __props__ = SweepArgs.__new__(SweepArgs)
 
+            __props__.__dict__["control_plane_locations"] = control_plane_locations
             if controllers is None and not opts.urn:
                 raise TypeError("Missing required property 'controllers'")
             __props__.__dict__["controllers"] = controllers
@@ -279,6 +318,7 @@ class Sweep(pulumi.CustomResource):
             if ssh_key_id is None and not opts.urn:
                 raise TypeError("Missing required property 'ssh_key_id'")
             __props__.__dict__["ssh_key_id"] = ssh_key_id
+            __props__.__dict__["workload_locations"] = workload_locations
             __props__.__dict__["cloud_id"] = None
             __props__.__dict__["former_floating_ips"] = None
             __props__.__dict__["former_servers"] = None
