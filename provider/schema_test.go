@@ -95,7 +95,7 @@ func TestEverythingInTheSchemaIsDescribed(t *testing.T) {
 }
 
 func TestEveryCredentialIsSecret(t *testing.T) {
-	credential := regexp.MustCompile(`(?i)\.(secretsYaml|kubeconfig|talosconfig|machineConfig|proxy|\w*password|\w*Identity|\w+Token)$`)
+	credential := regexp.MustCompile(`(?i)\.(secretsYaml|kubeconfig|talosconfig|machineConfig|proxy|\w*password|\w*Passphrase|secretAccessKey|\w*Identity|\w+Token)$`)
 	found := 0
 	eachProperty(packageSpec(t), func(path string, property schema.PropertySpec, _ use) {
 		// The token of a mark is on every Node for all to read.

@@ -27,7 +27,7 @@ func (s *CSISettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.Enabled, "Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.")
 	a.Describe(&s.DefaultStorageClass, "Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.")
 	a.Describe(&s.EncryptionPassphrase, "Encrypts new volumes with LUKS. Defaults to no encryption. "+
-		"Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.")
+		"Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.")
 }
 
 func checkCSI(settings inferx.Input) {

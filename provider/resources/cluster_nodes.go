@@ -46,7 +46,7 @@ func (c *ClusterNodesArgs) Annotate(a infer.Annotator) {
 	a.Describe(&c.SecretsYAML, "The cluster's first secrets. Required. Changing it to another cluster's is an error.")
 	a.Describe(&c.Rotations, describeRotations+" Defaults to none. Changing it brings every node to the newest.")
 	a.Describe(&c.SecretsGenerated, "Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.")
-	a.Describe(&c.Sizes, "For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.")
+	a.Describe(&c.Sizes, "For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing it for a node drains, stops, resizes and starts that node.")
 	a.Describe(&c.Owner, "`Intent`'s `owner`. Required. Changing it does nothing: the first value stays.")
 	a.Describe(&c.IntentToken, "`Intent`'s `token`. Required. Changing it rewrites the mark on each node, with no reboot.")
 	a.Describe(&c.Generation, "`Intent`'s `generation`. Required. Changing it makes the next update look at the machines, even if no other input changed.")
