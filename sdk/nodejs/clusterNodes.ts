@@ -342,7 +342,7 @@ export interface ClusterNodesArgs {
      */
     secureBoot?: pulumi.Input<boolean | undefined>;
     /**
-     * For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+     * For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing it for a node drains, stops, resizes and starts that node.
      */
     sizes?: pulumi.Input<{[key: string]: pulumi.Input<string>} | undefined>;
     /**

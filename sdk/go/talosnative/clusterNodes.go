@@ -205,7 +205,7 @@ type clusterNodesArgs struct {
 	SecretsYaml string `pulumi:"secretsYaml"`
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot *bool `pulumi:"secureBoot"`
-	// For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+	// For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing it for a node drains, stops, resizes and starts that node.
 	Sizes map[string]string `pulumi:"sizes"`
 	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion string `pulumi:"talosVersion"`
@@ -279,7 +279,7 @@ type ClusterNodesArgs struct {
 	SecretsYaml pulumi.StringInput
 	// Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
 	SecureBoot pulumi.BoolPtrInput
-	// For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+	// For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing it for a node drains, stops, resizes and starts that node.
 	Sizes pulumi.StringMapInput
 	// The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
 	TalosVersion pulumi.StringInput

@@ -494,7 +494,7 @@ export namespace hetzner {
          */
         enabled?: pulumi.Input<boolean | undefined>;
         /**
-         * Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+         * Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
          */
         encryptionPassphrase?: pulumi.Input<string | undefined>;
     }

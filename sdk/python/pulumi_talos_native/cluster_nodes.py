@@ -91,7 +91,7 @@ class ClusterNodesArgs:
         :param pulumi.Input[_builtins.str] schematic: The ID of the Image Factory schematic to install, which fixes the system extensions. Defaults to what each machine runs at first contact. Changing it upgrades and reboots the nodes in turn.
         :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] sizes: For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] sizes: For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing it for a node drains, stops, resizes and starts that node.
         :param pulumi.Input['TimeoutsArgs'] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.
         :param pulumi.Input[Sequence[Any]] worker_patches: Patches for workers, applied after `patches`. Defaults to none. Changing them rolls the new config out, draining and rebooting a node only if the change needs a reboot.
@@ -539,7 +539,7 @@ class ClusterNodesArgs:
     @pulumi.getter
     def sizes(self) -> pulumi.Input[Optional[Mapping[str, pulumi.Input[_builtins.str]]]]:
         """
-        For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+        For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing it for a node drains, stops, resizes and starts that node.
         """
         return pulumi.get(self, "sizes")
 
@@ -661,7 +661,7 @@ class ClusterNodes(pulumi.CustomResource):
         :param pulumi.Input[_builtins.bool] secrets_generated: Whether `Secrets` drew `secretsYaml` itself. Other secrets then mean that it was replaced, and the first ones stay. Defaults to false. Changing it changes no machine.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's first secrets. Required. Changing it to another cluster's is an error.
         :param pulumi.Input[_builtins.bool] secure_boot: Whether to use the Image Factory's SecureBoot installer. Defaults to what each machine runs at first contact. Changing it changes the installer image in each config, which the next upgrade installs.
-        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] sizes: For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing one drains, stops, resizes and starts that node.
+        :param pulumi.Input[Mapping[str, pulumi.Input[_builtins.str]]] sizes: For a cluster in a cloud, the size of each node that is resized in place, by name. Defaults to none. Changing it for a node drains, stops, resizes and starts that node.
         :param pulumi.Input[_builtins.str] talos_version: The Talos release of every node that names no other, such as `v1.13.9`. Required. Changing it upgrades and reboots the nodes in turn, control planes first, by at most one minor version.
         :param pulumi.Input[Union['TimeoutsArgs', 'TimeoutsArgsDict']] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
         :param pulumi.Input['HealthLevel'] wait_for: The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.

@@ -522,7 +522,7 @@ type CSISettings struct {
 	DefaultStorageClass *bool `pulumi:"defaultStorageClass"`
 	// Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
 	Enabled *bool `pulumi:"enabled"`
-	// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+	// Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
 	EncryptionPassphrase *string `pulumi:"encryptionPassphrase"`
 }
 
@@ -543,7 +543,7 @@ type CSISettingsArgs struct {
 	DefaultStorageClass pulumi.BoolPtrInput `pulumi:"defaultStorageClass"`
 	// Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
 	Enabled pulumi.BoolPtrInput `pulumi:"enabled"`
-	// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+	// Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
 	EncryptionPassphrase pulumi.StringPtrInput `pulumi:"encryptionPassphrase"`
 }
 
@@ -635,7 +635,7 @@ func (o CSISettingsOutput) Enabled() pulumi.BoolPtrOutput {
 	return o.ApplyT(func(v CSISettings) *bool { return v.Enabled }).(pulumi.BoolPtrOutput)
 }
 
-// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+// Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
 func (o CSISettingsOutput) EncryptionPassphrase() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v CSISettings) *string { return v.EncryptionPassphrase }).(pulumi.StringPtrOutput)
 }
@@ -684,7 +684,7 @@ func (o CSISettingsPtrOutput) Enabled() pulumi.BoolPtrOutput {
 	}).(pulumi.BoolPtrOutput)
 }
 
-// Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+// Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
 func (o CSISettingsPtrOutput) EncryptionPassphrase() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *CSISettings) *string {
 		if v == nil {

@@ -222,7 +222,7 @@ class CSISettingsArgsDict(TypedDict):
     """
     encryption_passphrase: NotRequired[pulumi.Input[Optional[_builtins.str]]]
     """
-    Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+    Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
     """
 
 @pulumi.input_type
@@ -236,7 +236,7 @@ class CSISettingsArgs:
 
         :param pulumi.Input[_builtins.bool] default_storage_class: Whether claims that name no class get `hcloud-volumes`. Defaults to true. Changing it leaves the claims that have a class as they are.
         :param pulumi.Input[_builtins.bool] enabled: Whether to run it. Defaults to false. Changing it to false is refused while a claim has one of its volumes.
-        :param pulumi.Input[_builtins.str] encryption_passphrase: Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+        :param pulumi.Input[_builtins.str] encryption_passphrase: Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
         """
         if default_storage_class is not None:
             pulumi.set(__self__, "default_storage_class", default_storage_class)
@@ -273,7 +273,7 @@ class CSISettingsArgs:
     @pulumi.getter(name="encryptionPassphrase")
     def encryption_passphrase(self) -> pulumi.Input[Optional[_builtins.str]]:
         """
-        Encrypts new volumes with LUKS. Defaults to no encryption. Changing or removing it is refused while the cluster has a PersistentVolume that was encrypted with it.
+        Encrypts new volumes with LUKS. Defaults to no encryption. Changing it, or removing it, is refused while the cluster has a PersistentVolume that was encrypted with it.
         """
         return pulumi.get(self, "encryption_passphrase")
 
