@@ -63,7 +63,7 @@ test-race: build ## Run the engine's tests under the race detector; needs a C co
 	$(GO_TEST) $(RACE) ./provider/internal/reconcile -run '$(call tests_in,$(raced_files))'
 
 # Only the tests in files behind the tag run, since `make test` has the rest.
-slow_files = $(shell grep -rl --include '*_test.go' '^//go:build slow' provider)
+slow_files = $(shell grep -rl --include '*_test.go' '^//go:build slow$$' provider)
 
 test-slow: build ## Run the long tests, which are behind the build tag `slow`
 	@$(GO_TEST) -tags slow -run '$(call tests_in,$(slow_files))' $(addprefix ./,$(sort $(dir $(slow_files))))
@@ -75,8 +75,8 @@ test-real: provider bin/pulumi bin/pulumi-language-yaml ## WIPE the blank Talos 
 	@cd provider/e2e && go test -ldflags '$(LDFLAGS)' -timeout 0 -tags real -v -run '^TestOnProvidedMachines$$' \
 		-addresses '$(ADDRESSES)' -talos-version '$(TALOS)' -kubernetes-version '$(KUBERNETES)' -install-disk '$(DISK)'
 
-# The cases that CI has no room for are behind the tag `faults`.
-fault_files = $(shell grep -rl --include '*_test.go' '^//go:build faults' provider)
+# The cases that CI has no room for are behind the tag `faults`, alone or with `slow`.
+fault_files = $(shell grep -rl --include '*_test.go' '^//go:build .*faults' provider)
 
 test-faults: build ## Run the longest cases, play every Pulumi operation, and kill each of ours at every call (over an hour)
 	$(GO_TEST) -tags slow,faults -run '$(call tests_in,$(fault_files))' $(addprefix ./,$(sort $(dir $(fault_files))))
