@@ -94,6 +94,8 @@ func TestAManifestSyncOnAnOlderClusterDeletesNothingOnDoubtfulEvidence(t *testin
 
 	t.Log("A dead worker holds up a DaemonSet, and not the update.")
 	w.machine("w-1").PowerOff()
+	// Both CoreDNS pods are on the worker if that was Ready first.
+	w.spec.WaitFor = cluster.LevelRegistered
 	w.edit("w-1", func(node *cluster.Node) { node.Paused = true })
 	declare("/v2", plain, agent("release: three"))
 	w.mustUp()
