@@ -1,14 +1,13 @@
 # Run `make` for the list of targets. CI calls the same ones.
 .DEFAULT_GOAL := help
 .PHONY: help build provider simulator demo demo-down test test-fast test-race test-slow test-faults fuzz fixtures bench lint generate check-generated
-.PHONY: install packages package-nodejs package-python archive release test-real lint-sdks demo-svg
+.PHONY: test-real lint-sdks demo-svg
 
 BIN := $(CURDIR)/bin
 export PATH := $(BIN):$(PATH)
 
 VERSION := $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' provider/provider.go)
 EXAMPLE ?= yaml
-DIST := $(CURDIR)/dist
 LDFLAGS := -s -w
 # The tests spend much of their time waiting, so more run at once than there are cores.
 GO_TEST := go test -ldflags '$(LDFLAGS)' -timeout 40m -parallel 4 $(TESTFLAGS)
@@ -16,7 +15,7 @@ GO_TEST := go test -ldflags '$(LDFLAGS)' -timeout 40m -parallel 4 $(TESTFLAGS)
 include .tools/tools.mk
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: provider simulator $(TOOLS) ## Put the provider, talos-sim and the pinned tools in bin/
 
@@ -140,29 +139,4 @@ check-generated: provider ## Fail if a generated file is out of date
 		diff -ru -x go.mod -x go.sum $$path bin/.generated/$$path || { echo "$$path is out of date: run make generate"; exit 1; }; \
 	done
 
-install: provider ## Install the plugin for your Pulumi CLI
-	@command -v pulumi >/dev/null || { echo "The Pulumi CLI is not on PATH. Install it, or build one with: make bin/pulumi"; exit 1; }
-	env pulumi plugin install resource talos-native $(VERSION) --reinstall --file bin/pulumi-resource-talos-native
-
-packages: package-nodejs package-python ## Put the npm package and the Python wheel in dist/
-
-# Both are built from a copy, so that sdk/ holds only what was generated.
-package-nodejs: $(NODE_TOOLS)
-	@rm -rf .tools/node/build && cp -R sdk/nodejs .tools/node/build && mkdir -p '$(DIST)'
-	@$(NODE_BIN)/tsc --project .tools/node/build
-	@cp LICENSE sdk/nodejs/package.json sdk/nodejs/README.md .tools/node/build/bin/
-	@npm pack --loglevel warn --pack-destination '$(DIST)' ./.tools/node/build/bin
-
-package-python: $(PYTHON_TOOLS)
-	@rm -rf .tools/python/build && cp -R sdk/python .tools/python/build && cp LICENSE .tools/python/build/
-	@$(PYTHON_BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir '$(DIST)' .tools/python/build
-
-# $(call goreleaser,EDITS) runs .goreleaser.yml, as sed edits it. It publishes nothing.
-goreleaser = @sed -e 's|^dist: .*|dist: $(DIST)/plugin|' $(1) .goreleaser.yml | VERSION=$(VERSION) goreleaser release --snapshot --clean --timeout 6h --config -
-
-# Without the release's compiler settings, it reuses what `make provider` has compiled.
-archive: ## Put the plugin's archive for this machine in dist/plugin/; needs goreleaser
-	$(call goreleaser,-e "s|targets: .*|targets: [$$(go env GOOS)_$$(go env GOARCH)]|" -e '/CGO_ENABLED=0/d' -e '/-trimpath/d')
-
-release: packages ## Put the packages and the static archives for all six platforms in dist/
-	$(call goreleaser)
+include .tools/release.mk
