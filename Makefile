@@ -6,7 +6,7 @@
 BIN := $(CURDIR)/bin
 export PATH := $(BIN):$(PATH)
 
-VERSION := $(shell sed -n 's/^var Version = "\(.*\)"/\1/p' provider/provider.go)
+VERSION := $(shell sed -n 's/^var Number = "\(.*\)"/\1/p' provider/internal/version/version.go)
 EXAMPLE ?= yaml
 LDFLAGS := -s -w
 # The tests spend much of their time waiting, so more run at once than there are cores.

@@ -18,12 +18,14 @@ import (
 	"filippo.io/age"
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.etcd.io/bbolt"
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/backup"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 // TestMain gives the AWS SDK fixed credentials, so that it looks for none.
@@ -128,6 +130,9 @@ func startS3(t testing.TB, front func(http.ResponseWriter, *http.Request) bool) 
 	require.NoError(t, backend.CreateBucket("vault"))
 	fake := gofakes3.New(backend).Server()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			assert.Contains(t, r.UserAgent(), version.UserAgent())
+		}
 		if front == nil || !front(w, r) {
 			fake.ServeHTTP(w, r)
 		}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/middleware"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager"
@@ -23,6 +24,7 @@ import (
 	"gocloud.dev/blob/s3blob"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 const defaultRegion = "us-east-1"
@@ -61,6 +63,7 @@ func (s Store) openS3(ctx context.Context, folder Location) (*blob.Bucket, error
 		if endpoint := endpointOf(query); endpoint != "" {
 			o.BaseEndpoint = &endpoint
 		}
+		o.APIOptions = append(o.APIOptions, middleware.AddUserAgentKeyValue(version.Product, version.Number))
 		o.EndpointOptions.DisableHTTPS = query.Get("disable_https") == "true"
 		o.UsePathStyle = usesPathStyle(query, o.BaseEndpoint != nil)
 		if !sendsChecksums(query, o.BaseEndpoint != nil) {

@@ -19,6 +19,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 // Compact drops the history of every key on all members, and returns once the member
@@ -58,6 +59,6 @@ func connect(dialer dial.Func, client pki.Client, host string) (*grpc.ClientConn
 	// NAT. So the CA proves the cluster, and the ID in the reply the member.
 	config := &tls.Config{Certificates: []tls.Certificate{certificate}, RootCAs: roots, ServerName: "localhost", MinVersion: tls.VersionTLS12}
 	address := net.JoinHostPort(host, strconv.Itoa(constants.EtcdClientPort))
-	return grpc.NewClient("passthrough:///etcd", grpc.WithTransportCredentials(credentials.NewTLS(config)),
+	return grpc.NewClient("passthrough:///etcd", grpc.WithTransportCredentials(credentials.NewTLS(config)), grpc.WithUserAgent(version.UserAgent()),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return dialer(ctx, "tcp", address) }))
 }

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/url"
 	"time"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 // buildPatience allows for a factory that builds an image when it is first asked for.
@@ -20,6 +22,7 @@ func (c Client) Download(ctx context.Context, address string) (io.ReadCloser, er
 	if err != nil {
 		return nil, errors.New("imageFactoryUrl is not a URL")
 	}
+	request.Header.Set("User-Agent", version.UserAgent())
 	if login := c.URL.User; login != nil {
 		password, _ := login.Password()
 		request.SetBasicAuth(login.Username(), password)

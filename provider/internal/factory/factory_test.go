@@ -16,6 +16,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/factory"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 func TestEverySpellingOfAnExtensionIsOneName(t *testing.T) {
@@ -32,7 +33,10 @@ func TestEverySpellingOfAnExtensionIsOneName(t *testing.T) {
 
 func clientOf(t *testing.T, handler http.HandlerFunc) factory.Client {
 	t.Helper()
-	server := httptest.NewServer(handler)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Equal(t, version.UserAgent(), r.UserAgent())
+		handler(w, r)
+	}))
 	t.Cleanup(server.Close)
 	address, err := url.Parse(server.URL + "/factory")
 	require.NoError(t, err)

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 const (
@@ -74,6 +75,7 @@ func (c Client) post(ctx context.Context, client *http.Client, body []byte) (str
 		return "", errors.New("imageFactoryUrl is not a URL")
 	}
 	request.Header.Set("Content-Type", "application/yaml")
+	request.Header.Set("User-Agent", version.UserAgent())
 	response, err := client.Do(request)
 	if withURL := new(url.Error); errors.As(err, &withURL) {
 		return "", passingError{withURL.Err}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 // requestTimeout ends a call on a connection that has gone silent, as happens
@@ -51,7 +52,6 @@ func New(dialer dial.Func, credentials pki.Client, server Server) (*Client, erro
 		TLSClientConfig: rest.TLSClientConfig{CAData: credentials.Roots(), CertData: credentials.Cert, KeyData: credentials.Key},
 		QPS:             -1,
 		WarningHandler:  rest.NoWarnings{},
-		UserAgent:       "talos-native",
 	}
 	if server.Direct {
 		config.ServerName = "kubernetes"
@@ -77,9 +77,11 @@ func New(dialer dial.Func, credentials pki.Client, server Server) (*Client, erro
 	return client, nil
 }
 
-// RoundTrip notes the server's clock, and drops the idle connections after a
-// failure, since they have probably gone the same way.
+// RoundTrip names the provider, notes the server's clock, and drops the idle
+// connections after a failure, since they have probably gone the same way.
 func (c *Client) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Header.Set("User-Agent", version.UserAgent())
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
 		c.transport.CloseIdleConnections()

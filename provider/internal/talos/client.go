@@ -17,6 +17,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 // Client talks to one machine over one TLS connection.
@@ -49,6 +50,7 @@ func (c *Connector) newClient(conn net.Conn, address cluster.Address, server ide
 			}
 			return conn, nil
 		}),
+		grpc.WithUserAgent(version.UserAgent()),
 		grpc.WithIdleTimeout(0),
 		// There is a connection to every node, and TLS has buffers of its own.
 		grpc.WithReadBufferSize(0),

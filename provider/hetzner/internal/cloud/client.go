@@ -18,6 +18,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 // Client talks to one Hetzner Cloud project. One serves a whole run, so that
@@ -40,7 +41,7 @@ func New(dialer dial.Func, token, endpoint string) *Client {
 	c.api = hcloud.NewClient(
 		hcloud.WithToken(c.Token),
 		hcloud.WithEndpoint(cmp.Or(endpoint, hcloud.Endpoint)),
-		hcloud.WithApplication("talos-native", ""),
+		hcloud.WithApplication(version.Product, version.Number),
 		hcloud.WithHTTPClient(&http.Client{Transport: newTransport(dialer, c.Token != "")}),
 		// Its own retries would send a create again after a timeout.
 		hcloud.WithRetryOpts(hcloud.RetryOpts{BackoffFunc: hcloud.ConstantBackoff(0)}),

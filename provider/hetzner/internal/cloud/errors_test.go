@@ -7,12 +7,16 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
 // refusing is a client of an API that refuses every request.
 func refusing(t *testing.T, token string, status int, code string) *Client {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		assert.Contains(t, r.UserAgent(), version.UserAgent())
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(status)
 		fmt.Fprintf(w, `{"error": {"code": %q, "message": "no"}}`, code)
