@@ -9,33 +9,45 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/hetzner"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/inferx"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 	"github.com/talos-native/pulumi-talos-native/provider/resources"
 )
 
 // Name is the provider's package name in Pulumi.
 const Name = "talos-native"
 
-// Version is the provider's version. A release sets it with the linker's -X flag.
-var Version = "0.1.0"
+// Version is the provider's version.
+var Version = version.Number
 
-const goSDK = "github.com/talos-native/pulumi-talos-native/sdk/go/talosnative"
+const (
+	repository  = "talos-native/pulumi-talos-native"
+	goSDK       = "github.com/" + repository + "/sdk/go/talosnative"
+	description = "Turns machines into a Talos Linux Kubernetes cluster, and keeps it that way."
+)
 
 // New assembles the provider.
 func New() p.Provider {
 	return inferx.Provider(infer.Options{
 		Metadata: schema.Metadata{
 			DisplayName: "Talos Native",
-			Description: "Turns machines into a Talos Linux Kubernetes cluster, and keeps it that way.",
-			Keywords:    []string{"pulumi", "talos", "kubernetes", "category/infrastructure", "kind/native"},
+			Description: description,
+			Keywords:    []string{"pulumi", "talos", "kubernetes", "hetzner", "category/infrastructure", "kind/native"},
 			License:     "Apache-2.0",
+			Publisher:   "talos-native",
+			Homepage:    "https://github.com/" + repository,
+			Repository:  "https://github.com/" + repository,
+			LogoURL:     "https://raw.githubusercontent.com/" + repository + "/main/docs/logo.svg",
+			// The URL is part of a default provider's name, so a change moves every stack to another provider.
+			PluginDownloadURL: "github://api.github.com/" + repository,
 			LanguageMap: map[string]any{
 				"go": map[string]any{
 					"importBasePath": goSDK, "respectSchemaVersion": true,
 					// From another module the generator calls an enum's package by the provider's name, hyphen and all.
 					"packageImportAliases": map[string]string{goSDK + "/" + Name: "talosnative"},
 				},
-				"nodejs": map[string]any{"respectSchemaVersion": true},
-				"python": map[string]any{"respectSchemaVersion": true, "pyproject": map[string]any{"enabled": true}},
+				"nodejs": map[string]any{"packageName": "@talos-native/pulumi", "packageDescription": description, "respectSchemaVersion": true},
+				// Without a name of its own, an SDK made from a git URL would take the repository's owner into it.
+				"python": map[string]any{"packageName": "pulumi_talos_native", "respectSchemaVersion": true, "pyproject": map[string]any{"enabled": true}},
 			},
 		},
 		Config:     infer.Config(&resources.Config{}),

@@ -2,7 +2,10 @@ package provider_test
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,4 +108,48 @@ func TestEveryCredentialIsSecret(t *testing.T) {
 		}
 	})
 	require.Positive(t, found)
+}
+
+// A resource is internal unless it is named here, so a new child cannot be left unmarked.
+func TestEveryChildIsMarkedInternal(t *testing.T) {
+	public := []string{"index:Cluster", "hetzner:Cluster", "index:ClusterHealth", "index:EtcdSnapshot", "index:MachineConfigApply", "index:Schematic", "index:Secrets"}
+	_, reference, _ := strings.Cut(committed(t, "docs/reference.md"), "\n## Internal resources\n")
+	for token, resource := range packageSpec(t).Resources {
+		token = strings.TrimPrefix(token, provider.Name+":")
+		internal := !slices.Contains(public, token)
+		assert.Equal(t, internal, strings.HasPrefix(resource.Description, "Internal: a child of "), token)
+		assert.Equal(t, internal, strings.Contains(reference, "| `"+strings.TrimPrefix(token, "index:")+"` |"), token)
+		// An SDK would repeat it as a warning in an update.
+		assert.Empty(t, resource.DeprecationMessage, token)
+
+		module, name, _ := strings.Cut(strings.TrimPrefix(token, "index"), ":")
+		camel := strings.ToLower(name[:1]) + name[1:]
+		snake := strings.ToLower(regexp.MustCompile(`[A-Z]`).ReplaceAllString(camel, "_$0"))
+		for sdk, file := range map[string]string{"go/talosnative": camel + ".go", "nodejs": camel + ".ts", "python/pulumi_talos_native": snake + ".py"} {
+			assert.Equal(t, internal, strings.Contains(committed(t, "sdk", sdk, module, file), "Internal: a child of "), "%s in sdk/%s", token, sdk)
+		}
+	}
+}
+
+func TestTheRegistryFindsWhatItAsksFor(t *testing.T) {
+	spec := packageSpec(t)
+	repository := strings.TrimPrefix(spec.Repository, "https://github.com/")
+	assert.Contains(t, committed(t, "go.mod"), "module github.com/"+repository+"\n")
+	assert.Equal(t, "github://api.github.com/"+repository, spec.PluginDownloadURL)
+	assert.NotEmpty(t, spec.Publisher)
+	_, logo, _ := strings.Cut(spec.LogoURL, repository+"/main/")
+	assert.Contains(t, committed(t, logo), "<svg ")
+
+	overview := committed(t, "docs/_index.md")
+	assert.Regexp(t, `\A---\ntitle: `+spec.DisplayName+`\nmeta_desc: .+\nlayout: package\n---\n`, overview)
+	for setting := range spec.Config.Variables {
+		assert.Contains(t, overview, "| `"+setting+"` |")
+	}
+}
+
+func committed(t *testing.T, path ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", filepath.Join(path...)))
+	require.NoError(t, err)
+	return string(text)
 }

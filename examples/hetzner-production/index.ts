@@ -1,6 +1,6 @@
 import * as kubernetes from "@pulumi/kubernetes";
 import * as pulumi from "@pulumi/pulumi";
-import * as talos from "@pulumi/talos-native";
+import * as talos from "@talos-native/pulumi";
 
 const config = new pulumi.Config();
 

@@ -1,5 +1,5 @@
 import * as pulumi from "@pulumi/pulumi";
-import * as talos from "@pulumi/talos-native";
+import * as talos from "@talos-native/pulumi";
 
 const config = new pulumi.Config();
 // Each maps a node's name to its address.

@@ -40,7 +40,9 @@ func TestTheNodeSDK(t *testing.T) {
 	simtest.Program(t, "npm")
 	u := userOfExample(t, "typescript")
 	u.make("package-nodejs").succeeds()
-	u.run("npm", "install", "--prefer-offline", "--no-audit", "./dist/pulumi-talos-native-"+provider.Version+".tgz").succeeds()
+	// The fixture's program imports @pulumi/talos-native, which the alias gives it.
+	tarball := "./dist/talos-native-pulumi-" + provider.Version + ".tgz"
+	u.run("npm", "install", "--prefer-offline", "--no-audit", tarball, "@pulumi/talos-native@file:"+tarball).succeeds()
 
 	u.copy("provider/e2e/testdata/typescript")
 	u.run("node_modules/.bin/tsc").succeeds()
@@ -149,7 +151,12 @@ func (u user) keepFixture(name, source string) {
 func (u user) previewFixture(name string, build func() inline) {
 	u.pulumi("stack", "rm", "test", "--yes").succeeds()
 	u.importFixture(name)
-	build()("preview").changesNothing()
+	program := build()
+	program("preview").changesNothing()
+	// The SDK's download URL gives its default provider another name, and the children move to that.
+	before := u.state()
+	program("up").succeeds("unchanged").omits("created", "updated", "replaced", "deleted", "warning")
+	u.state().requireMovedFrom(u.t, before)
 	u.pulumi("stack", "rm", "test", "--yes", "--force").succeeds()
 	u.pulumi("stack", "init", "test").succeeds()
 }

@@ -49,7 +49,7 @@ func newStackIn(t *testing.T, machines *simtest.Sim, dir string) *stack {
 	s.env = []string{
 		"PATH=/usr/bin:/bin", "HOME=" + s.dir, "USER=test", "PULUMI_HOME=" + s.path("home"),
 		"PULUMI_BACKEND_URL=file://" + s.dir, "PULUMI_CONFIG_PASSPHRASE=test",
-		"PULUMI_SKIP_UPDATE_CHECK=true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true",
+		"PULUMI_SKIP_UPDATE_CHECK=true", "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=true", "PULUMI_DISABLE_REGISTRY_RESOLVE=true",
 	}
 	s.write(launcher, fmt.Sprintf("#!/bin/sh\necho $$ >> '%s'\nexec '%s' \"$@\"\n", s.path("provider.pids"), program(pluginName)))
 	return s

@@ -13,6 +13,7 @@ import (
 // savedResource is a resource in exported state, with its secrets in the clear.
 type savedResource struct {
 	URN, Type, ID   string
+	Provider        string
 	Inputs, Outputs map[string]any
 	Dependencies    []string
 }

@@ -28,4 +28,4 @@ func Children() []infer.InferredResource {
 	}
 }
 
-const child = "A child of `hetzner:Cluster`, not for direct use. "
+const child = "Internal: a child of `hetzner:Cluster`, not for direct use. "

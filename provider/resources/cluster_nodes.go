@@ -18,11 +18,14 @@ import (
 
 const clusterNodesToken = "index:ClusterNodes"
 
+// child starts the description of a resource that only a component makes.
+const child = "Internal: a child of `Cluster`, not for direct use. "
+
 // ClusterNodes is the child of a cluster that owns its machines.
 func ClusterNodes(cloudOf CloudOf) infer.InferredResource {
 	return inferx.Resource[ClusterNodesArgs, ClusterNodesState](inferx.Meta{
 		Token:       clusterNodesToken,
-		Description: "A child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.",
+		Description: child + "It owns every node, so it alone orders the work on them and guards etcd's quorum.",
 	}, clusterNodesResource{cloudOf})
 }
 

@@ -22,7 +22,7 @@ const intentToken = "index:Intent"
 func Intent() infer.InferredResource {
 	return inferx.Resource[IntentArgs, IntentState](inferx.Meta{
 		Token: intentToken,
-		Description: "A child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, " +
+		Description: child + "It saves what an update is about to do before any machine is touched, " +
 			"so that a killed update can be reverted, and a killed create can be destroyed.",
 	}, intentResource{})
 }

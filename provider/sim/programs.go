@@ -52,7 +52,7 @@ func (o *Options) findPrograms() error {
 		}
 		path, err := FindProgram(program.name)
 		if err != nil {
-			return fmt.Errorf("%w; `make build` builds it", err)
+			return fmt.Errorf("%w; take it from a Kubernetes release's server binaries, or run `make build` in a checkout", err)
 		}
 		*program.path = path
 	}

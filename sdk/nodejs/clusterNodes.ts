@@ -8,7 +8,7 @@ import * as enums from "./types/enums";
 import * as utilities from "./utilities";
 
 /**
- * A child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
+ * Internal: a child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
  */
 export class ClusterNodes extends pulumi.CustomResource {
     /**

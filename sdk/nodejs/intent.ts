@@ -8,7 +8,7 @@ import * as enums from "./types/enums";
 import * as utilities from "./utilities";
 
 /**
- * A child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
+ * Internal: a child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
  */
 export class Intent extends pulumi.CustomResource {
     /**

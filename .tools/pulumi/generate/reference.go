@@ -20,8 +20,8 @@ A *secret* value is encrypted in state and hidden in Pulumi's output.
 `
 
 // A component's children are in the schema because Pulumi needs them there.
-// Their descriptions say so in these words.
-const childMarker = "not for direct use"
+// Their descriptions start with this word.
+const internalMarker = "Internal: "
 
 // page is the reference while it is written.
 type page struct {
@@ -59,7 +59,8 @@ func reference(pkg *schema.Package) []byte {
 
 	p.types()
 
-	p.printf("\n## Children of components\n\nThese appear in previews and in state.\n\n| Resource | Job |\n|---|---|\n")
+	p.printf("\n## Internal resources\n\nThe components make these, so they appear in previews, in state and in the SDKs. Do not declare them yourself.\n")
+	p.printf("\n| Resource | Job |\n|---|---|\n")
 	for _, e := range children {
 		p.printf("| `%s` | %s |\n", name(e.token), cell(e.description))
 	}
@@ -73,7 +74,7 @@ func entries(pkg *schema.Package) (public, children []entry) {
 		if r.IsComponent {
 			e.kind = "component"
 		}
-		if strings.Contains(r.Comment, childMarker) {
+		if strings.HasPrefix(r.Comment, internalMarker) {
 			children = append(children, e)
 		} else {
 			public = append(public, e)

@@ -12,7 +12,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
+// Internal: a child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
 type ClusterNodes struct {
 	pulumi.CustomResourceState
 

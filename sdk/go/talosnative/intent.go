@@ -12,7 +12,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
+// Internal: a child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
 type Intent struct {
 	pulumi.CustomResourceState
 

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
  */
 export class Anchor extends pulumi.CustomResource {
     /**

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
  */
 export class Autoscaler extends pulumi.CustomResource {
     /**

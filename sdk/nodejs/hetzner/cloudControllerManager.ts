@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
  */
 export class CloudControllerManager extends pulumi.CustomResource {
     /**

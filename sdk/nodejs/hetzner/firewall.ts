@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
  */
 export class Firewall extends pulumi.CustomResource {
     /**

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
  */
 export class FloatingIp extends pulumi.CustomResource {
     /**

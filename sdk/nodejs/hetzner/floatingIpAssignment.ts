@@ -5,7 +5,7 @@ import * as pulumi from "@pulumi/pulumi";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
  */
 export class FloatingIpAssignment extends pulumi.CustomResource {
     /**

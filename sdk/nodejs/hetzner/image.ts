@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
  */
 export class Image extends pulumi.CustomResource {
     /**

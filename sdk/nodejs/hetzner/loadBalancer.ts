@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
  */
 export class LoadBalancer extends pulumi.CustomResource {
     /**

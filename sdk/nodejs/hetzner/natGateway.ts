@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
  */
 export class NatGateway extends pulumi.CustomResource {
     /**

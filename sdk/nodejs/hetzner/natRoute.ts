@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
  */
 export class NatRoute extends pulumi.CustomResource {
     /**

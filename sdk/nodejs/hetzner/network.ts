@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
  */
 export class Network extends pulumi.CustomResource {
     /**

@@ -8,7 +8,7 @@ import * as enums from "../types/enums";
 import * as utilities from "../utilities";
 
 /**
- * A child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
+ * Internal: a child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
  */
 export class PlacementGroup extends pulumi.CustomResource {
     /**

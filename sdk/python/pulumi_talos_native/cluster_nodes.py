@@ -627,7 +627,7 @@ class ClusterNodes(pulumi.CustomResource):
                  worker_patches: pulumi.Input[Optional[Sequence[Any]]] = None,
                  __props__=None):
         """
-        A child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
+        Internal: a child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -674,7 +674,7 @@ class ClusterNodes(pulumi.CustomResource):
                  args: ClusterNodesArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
+        Internal: a child of `Cluster`, not for direct use. It owns every node, so it alone orders the work on them and guards etcd's quorum.
 
         :param str resource_name: The name of the resource.
         :param ClusterNodesArgs args: The arguments to use to populate this resource's properties.

@@ -189,7 +189,7 @@ class Intent(pulumi.CustomResource):
                  timeouts: pulumi.Input[Optional[Union['TimeoutsArgs', 'TimeoutsArgsDict']]] = None,
                  __props__=None):
         """
-        A child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
+        Internal: a child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -210,7 +210,7 @@ class Intent(pulumi.CustomResource):
                  args: IntentArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
+        Internal: a child of `Cluster`, not for direct use. It saves what an update is about to do before any machine is touched, so that a killed update can be reverted, and a killed create can be destroyed.
 
         :param str resource_name: The name of the resource.
         :param IntentArgs args: The arguments to use to populate this resource's properties.

@@ -1,7 +1,7 @@
 // Feeds a cluster's outputs, as they are, to the inputs that they are meant for.
 // examples/cilium does the same for the Kubernetes provider.
 import * as pulumi from "@pulumi/pulumi";
-import * as talos from "@pulumi/talos-native";
+import * as talos from "@talos-native/pulumi";
 
 const config = new pulumi.Config();
 const gate = new talos.Secrets("gate");

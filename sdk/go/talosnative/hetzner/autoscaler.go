@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
+// Internal: a child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
 type Autoscaler struct {
 	pulumi.CustomResourceState
 

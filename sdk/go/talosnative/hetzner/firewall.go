@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
+// Internal: a child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
 type Firewall struct {
 	pulumi.CustomResourceState
 

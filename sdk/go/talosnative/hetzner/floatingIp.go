@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
+// Internal: a child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
 type FloatingIp struct {
 	pulumi.CustomResourceState
 

@@ -12,7 +12,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
+// Internal: a child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
 type FloatingIpAssignment struct {
 	pulumi.CustomResourceState
 

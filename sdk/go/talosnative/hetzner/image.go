@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
+// Internal: a child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
 type Image struct {
 	pulumi.CustomResourceState
 

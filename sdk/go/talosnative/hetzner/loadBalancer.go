@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
+// Internal: a child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
 type LoadBalancer struct {
 	pulumi.CustomResourceState
 

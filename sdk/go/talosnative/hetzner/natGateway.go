@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
+// Internal: a child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
 type NatGateway struct {
 	pulumi.CustomResourceState
 

@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
+// Internal: a child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
 type NatRoute struct {
 	pulumi.CustomResourceState
 

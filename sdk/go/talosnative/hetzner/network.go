@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
+// Internal: a child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
 type Network struct {
 	pulumi.CustomResourceState
 

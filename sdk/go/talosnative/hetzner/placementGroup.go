@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
+// Internal: a child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
 type PlacementGroup struct {
 	pulumi.CustomResourceState
 

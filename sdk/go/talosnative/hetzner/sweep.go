@@ -13,7 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/sdk/go/talosnative/internal"
 )
 
-// A child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.
+// Internal: a child of `hetzner:Cluster`, not for direct use. It is made after the network and before the servers. Deleting it is the destroy of the cluster: it deletes the servers, the autoscaled ones too, and the load balancers of Services, with no call to Kubernetes.
 type Sweep struct {
 	pulumi.CustomResourceState
 

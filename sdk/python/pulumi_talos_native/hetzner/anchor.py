@@ -252,7 +252,7 @@ class Anchor(pulumi.CustomResource):
                  snapshot_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
+        Internal: a child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -277,7 +277,7 @@ class Anchor(pulumi.CustomResource):
                  args: AnchorArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
+        Internal: a child of `hetzner:Cluster`, not for direct use. It pins the cluster's names, and asks Hetzner whether what is declared can be had before anything bills. In the cloud it is an SSH key that nobody holds. Deleting it deletes what a killed create left, and nothing while the cluster has servers.
 
         :param str resource_name: The name of the resource.
         :param AnchorArgs args: The arguments to use to populate this resource's properties.

@@ -604,7 +604,7 @@ class Autoscaler(pulumi.CustomResource):
                  worker_pools: pulumi.Input[Optional[Mapping[str, pulumi.Input[Union['WorkerPoolArgs', 'WorkerPoolArgsDict']]]]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -650,7 +650,7 @@ class Autoscaler(pulumi.CustomResource):
                  args: AutoscalerArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Runs the cluster autoscaler while a pool has `autoscale`, removes the servers that it never will, and says why the others are still there.
 
         :param str resource_name: The name of the resource.
         :param AutoscalerArgs args: The arguments to use to populate this resource's properties.

@@ -299,7 +299,7 @@ class CloudControllerManager(pulumi.CustomResource):
                  wait: pulumi.Input[Optional[_builtins.bool]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -327,7 +327,7 @@ class CloudControllerManager(pulumi.CustomResource):
                  args: CloudControllerManagerArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Puts Hetzner's cloud controller manager and volume driver into the cluster, and waits until they serve every node.
 
         :param str resource_name: The name of the resource.
         :param CloudControllerManagerArgs args: The arguments to use to populate this resource's properties.

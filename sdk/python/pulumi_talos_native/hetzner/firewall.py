@@ -101,7 +101,7 @@ class Firewall(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -117,7 +117,7 @@ class Firewall(pulumi.CustomResource):
                  args: FirewallArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The firewall on every server's public side.
 
         :param str resource_name: The name of the resource.
         :param FirewallArgs args: The arguments to use to populate this resource's properties.

@@ -99,7 +99,7 @@ class FloatingIp(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -115,7 +115,7 @@ class FloatingIp(pulumi.CustomResource):
                  args: FloatingIpArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The floating IP of one number in a pool, whichever server has that number.
 
         :param str resource_name: The name of the resource.
         :param FloatingIpArgs args: The arguments to use to populate this resource's properties.

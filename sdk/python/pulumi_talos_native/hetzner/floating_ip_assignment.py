@@ -65,7 +65,7 @@ class FloatingIpAssignment(pulumi.CustomResource):
                  server_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -79,7 +79,7 @@ class FloatingIpAssignment(pulumi.CustomResource):
                  args: FloatingIpAssignmentArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Routes a floating IP to its server once that has joined, so that a roll which fails leaves the address where it was.
 
         :param str resource_name: The name of the resource.
         :param FloatingIpAssignmentArgs args: The arguments to use to populate this resource's properties.

@@ -165,7 +165,7 @@ class Image(pulumi.CustomResource):
                  talos_version: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
+        Internal: a child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -185,7 +185,7 @@ class Image(pulumi.CustomResource):
                  args: ImageArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
+        Internal: a child of `hetzner:Cluster`, not for direct use. A snapshot of one Talos release and schematic for each architecture in use, written through the rescue system of a temporary server.
 
         :param str resource_name: The name of the resource.
         :param ImageArgs args: The arguments to use to populate this resource's properties.

@@ -149,7 +149,7 @@ class LoadBalancer(pulumi.CustomResource):
                  public: pulumi.Input[Optional[_builtins.bool]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -168,7 +168,7 @@ class LoadBalancer(pulumi.CustomResource):
                  args: LoadBalancerArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The load balancer of the Kubernetes API.
 
         :param str resource_name: The name of the resource.
         :param LoadBalancerArgs args: The arguments to use to populate this resource's properties.

@@ -179,7 +179,7 @@ class NatGateway(pulumi.CustomResource):
                  ssh_key_id: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
+        Internal: a child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -200,7 +200,7 @@ class NatGateway(pulumi.CustomResource):
                  args: NatGatewayArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
+        Internal: a child of `hetzner:Cluster`, not for direct use. A Debian server through which those without a public address reach the internet. In a destroy it goes with the cluster's `Sweep`.
 
         :param str resource_name: The name of the resource.
         :param NatGatewayArgs args: The arguments to use to populate this resource's properties.

@@ -131,7 +131,7 @@ class NatRoute(pulumi.CustomResource):
                  prefix: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -149,7 +149,7 @@ class NatRoute(pulumi.CustomResource):
                  args: NatRouteArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The network's default route, to the gateway. It refuses to be deleted while a server of the cluster has no public address.
 
         :param str resource_name: The name of the resource.
         :param NatRouteArgs args: The arguments to use to populate this resource's properties.

@@ -117,7 +117,7 @@ class Network(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -134,7 +134,7 @@ class Network(pulumi.CustomResource):
                  args: NetworkArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
+        Internal: a child of `hetzner:Cluster`, not for direct use. The private network. It refuses to be deleted while it holds anything that the cluster did not make.
 
         :param str resource_name: The name of the resource.
         :param NetworkArgs args: The arguments to use to populate this resource's properties.

@@ -83,7 +83,7 @@ class PlacementGroup(pulumi.CustomResource):
                  owner: pulumi.Input[Optional[_builtins.str]] = None,
                  __props__=None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
 
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
@@ -98,7 +98,7 @@ class PlacementGroup(pulumi.CustomResource):
                  args: PlacementGroupArgs,
                  opts: Optional[pulumi.ResourceOptions] = None):
         """
-        A child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
+        Internal: a child of `hetzner:Cluster`, not for direct use. Keeps up to ten servers of a pool on separate hosts.
 
         :param str resource_name: The name of the resource.
         :param PlacementGroupArgs args: The arguments to use to populate this resource's properties.
