@@ -1,5 +1,5 @@
 # What a release holds, and how it is packed.
-.PHONY: install packages package-nodejs package-python archive release
+.PHONY: install packages package-nodejs package-python archive release cross-compile
 
 DIST := $(CURDIR)/dist
 
@@ -23,9 +23,15 @@ package-python: $(PYTHON_TOOLS)
 # $(call goreleaser,EDITS) runs .goreleaser.yml, as sed edits it. It publishes nothing.
 goreleaser = @sed -e 's|^dist: .*|dist: $(DIST)/plugin|' $(1) .goreleaser.yml | VERSION=$(VERSION) goreleaser release --snapshot --clean --timeout 6h --config -
 
-# Without the release's compiler settings, it reuses what `make provider` has compiled.
-archive: ## Put the plugin's archive for this machine in dist/plugin/; needs goreleaser
-	$(call goreleaser,-e "s|targets: .*|targets: [$$(go env GOOS)_$$(go env GOARCH)]|" -e '/CGO_ENABLED=0/d' -e '/-trimpath/d')
+TARGET = $(shell go env GOOS)_$(shell go env GOARCH)
+
+archive: ## Put the static archives for this machine, or for TARGET=darwin_arm64, in dist/plugin/; needs goreleaser
+	$(call goreleaser,-e 's|targets: .*|targets: [$(TARGET)]|' $(if $(filter linux_%,$(TARGET)),,-e 's|skip: false|skip: true|'))
 
 release: packages ## Put the packages and the static archives for all six platforms in dist/
 	$(call goreleaser)
+
+# Windows differs most from Linux. Nothing runs the result, so it is compiled
+# without optimisation or debug data, and with few garbage collections.
+cross-compile: ## Check that the plugin compiles and links for Windows
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go build -gcflags 'all=-N -l -dwarf=false -d=gcstart=400' -ldflags '-s -w' -o /dev/null .
