@@ -21,7 +21,7 @@ func TestADefaultTalosctlClusterIsAdoptedWithNoPatches(t *testing.T) {
 	machines.WaitForStage(sim.StageMaintenance)
 	s.talosctl(t, "apply-config", "--insecure", "--nodes", first, "--file", "controlplane.yaml").succeeds()
 	s.talosctl(t, "apply-config", "--insecure", "--nodes", second, "--file", "worker.yaml").succeeds()
-	machines.WaitFor("the install", func() bool { return machines.At(0).Status().MachineID != "" })
+	machines.WaitForInstall(machines.At(0))
 	s.talosctl(t, "--talosconfig", "talosconfig", "bootstrap", "--endpoints", first, "--nodes", first).succeeds()
 	machines.WaitForStage(sim.StageRunning)
 	machines.ForgetCalls()

@@ -19,9 +19,11 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
 func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsOwn(t *testing.T) {
@@ -38,7 +40,7 @@ func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsO
 		s.requireSize(pool, size)
 	}
 	egress := s.nodes("egress")[0]
-	require.Equal(t, []corev1.Taint{{Key: "example.com/role", Value: "egress", Effect: corev1.TaintEffectNoSchedule}}, egress.Spec.Taints)
+	require.Equal(t, []corev1.Taint{{Key: "example.com/role", Value: "egress", Effect: corev1.TaintEffectNoSchedule}}, simtest.Taints(&egress))
 	require.True(t, strings.HasPrefix(egress.Spec.ProviderID, "hcloud://"))
 	require.Len(t, s.cloud.Server(egress.Name).PublicNet.FloatingIPs, 1)
 	require.Equal(t, "storage", s.nodes("storage")[0].Labels["example.com/role"])
@@ -197,7 +199,15 @@ func TestAFailedRollLosesNoServerAndTwoStacksShareAProject(t *testing.T) {
 	t.Log("One roll fails for want of capacity, and one because the new control plane never answers.")
 	cloud.SetCapacity("cx43", "fsn1", hetzner.SoldOutUnannounced)
 	declare("cx33", "cx43", impatience)
+	// Pulumi begins no step after a failure, so the worker is refused only once the control plane is ordered.
+	stop = cloud.Intercept(func(ctx context.Context, request hetzner.Request) hetzner.Verdict {
+		if request.Route == "POST /servers" && strings.Contains(string(request.Body), "-agent-") {
+			_ = wait.PollUntilContextCancel(ctx, 10*time.Millisecond, true, func(context.Context) (bool, error) { return len(s.servers("cp")) == 2, nil })
+		}
+		return hetzner.Verdict{}
+	})
 	s.up().fails("Hetzner has no capacity for it now")
+	stop()
 	for _, name := range s.servers("cp") {
 		if name != held["servers"][1] {
 			cloud.Machine(name).PowerOff()

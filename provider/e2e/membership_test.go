@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -83,9 +84,10 @@ func TestWhatCannotBeObservedIsNeverHealthy(t *testing.T) {
 	const firstTwo = `nodes: {cp-1: {role: controlplane, address: @0}, cp-2: {role: controlplane, address: @1}`
 	s.declare(clusterOf(firstTwo+`, cp-3: {role: controlplane, address: @2}}`), healthOf("health"))
 	s.up().succeeds()
+	var said string
 	// refreshed gives both resources that report health.
 	refreshed := func(phrases ...string) []savedResource {
-		s.refresh().succeeds(phrases...)
+		said = s.refresh().succeeds(phrases...).output
 		saved := s.state()
 		return []savedResource{saved.of("ClusterNodes"), saved.named("health")}
 	}
@@ -102,8 +104,14 @@ func TestWhatCannotBeObservedIsNeverHealthy(t *testing.T) {
 		require.Equal(t, "True", report.condition("cp-2", "NodeHealthy"))
 	}
 	machines.At(1).PowerOff()
-	for _, report := range refreshed("no quorum") {
-		require.Contains(t, report.text("summary"), "etcd has no quorum")
+	// The leader steps down only after an election timeout or two. Until then etcd looks slow.
+	var reports []savedResource
+	machines.WaitFor("a refresh to find no quorum", func() bool {
+		reports = refreshed()
+		return strings.Contains(reports[0].text("summary"), "etcd has no quorum") && strings.Contains(reports[1].text("summary"), "etcd has no quorum")
+	})
+	require.Contains(t, said, "no quorum")
+	for _, report := range reports {
 		for _, node := range []string{"cp-2", "cp-3"} {
 			requireNothingTrue(report, node)
 			require.Equal(t, "Unknown", report.condition(node, "NodeHealthy"))
@@ -114,7 +122,6 @@ func TestWhatCannotBeObservedIsNeverHealthy(t *testing.T) {
 	machines.At(2).PowerOn()
 	// The Nodes' leases and pods recover a moment after their machines.
 	machines.WaitForReady()
-	var reports []savedResource
 	machines.WaitFor("a refresh to find health", func() bool {
 		reports = refreshed()
 		return reports[0].text("status") == "True" && reports[1].text("status") == "True"

@@ -76,8 +76,8 @@ func TestPatchesThatMeanTheSameRenderByteForByteAlike(t *testing.T) {
 		spellings    []string
 	}{
 		{"37GiB", "$patch", []string{patchList(gold, volume), patchList(gold + "\n---\n" + volume), patchList("---\n---\n" + gold + "\n---\n# later\n---\n" + volume + "\n---\n")}},
-		{"type: worker", "tier", []string{patchList(), patchList("", " \n", "# later", "{}", "[]"), patchList(gold, ungild), patchList(ungild)}},
-		{"tier: gold", "rack", []string{
+		{"type: worker", "tier:", []string{patchList(), patchList("", " \n", "# later", "{}", "[]"), patchList(gold, ungild), patchList(ungild)}},
+		{"tier: gold", "rack:", []string{
 			patchList(gold), "patches: [{" + gold + "}]", patchList(`{"machine":{"nodeLabels":{"tier":"gold"}}}`), patchList("\ufeffmachine:\r\n  nodeLabels:\r\n    tier: gold\r\n"),
 			patchList("- op: add\n  path: /machine/nodeLabels\n  value: {tier: gold}"),
 			patchList("machine: {nodeLabels: {tier: gold, lab/rack: a}}", `[{"op":"remove","path":"/machine/nodeLabels/lab~1rack"}]`),

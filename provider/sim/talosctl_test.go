@@ -37,7 +37,7 @@ func TestTalosctlAloneBuildsAndRunsACluster(t *testing.T) {
 	talosctl("apply-config --insecure -n " + worker + " -f worker.yaml")
 	talosctl("config endpoint " + cp)
 
-	s.WaitFor("the install", func() bool { return s.At(0).Status().MachineID != "" })
+	s.WaitForInstall(s.At(0))
 	talosctl("bootstrap -n " + cp)
 	s.WaitForReady() // spares the test some of health's five-second pauses
 	talosctl("health --server=false -n " + cp + " --control-plane-nodes " + cp + " --worker-nodes " + worker)

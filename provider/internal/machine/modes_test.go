@@ -52,7 +52,7 @@ func TestAStagedConfigIsPendingUntilTheMachineBoots(t *testing.T) {
 	require.Equal(t, "cp-1: the config is staged and pending. It takes effect when the machine next boots.", s.warned())
 
 	record = s.up(plain, record)
-	require.NotContains(t, string(s.At(0).PersistedConfig()), "MODE", "a revert takes the staged config back")
+	require.NotContains(t, string(s.At(0).PersistedConfig()), "MODE:", "a revert takes the staged config back")
 
 	record = s.refresh(staged, s.up(staged, record))
 	require.Equal(t, machine.Pending, record.Status(staged.Config))

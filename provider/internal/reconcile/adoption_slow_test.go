@@ -52,7 +52,7 @@ func (w *world) buildAsTerraformDoes(contract *config.VersionContract) {
 		require.NoError(w.t, err)
 		machines = append(machines, w.machine(name))
 	}
-	w.WaitFor("the install", func() bool { return w.At(0).Status().MachineID != "" })
+	w.WaitForInstall(w.At(0))
 	w.WaitFor("the bootstrap", func() bool { return w.talos(0).Bootstrap(w.Context()) == nil })
 	w.WaitForReady(machines...)
 	w.ForgetCalls()

@@ -37,7 +37,7 @@ func (w *world) buildWithTalosctl(secretsFile string, flags ...string) {
 		talosctl("apply-config --insecure --nodes " + node.Address.Host + " --file " + string(node.Role) + ".yaml")
 		machines = append(machines, w.machine(name))
 	}
-	w.WaitFor("the install", func() bool { return w.At(0).Status().MachineID != "" })
+	w.WaitForInstall(w.At(0))
 	talosctl("bootstrap --endpoints " + first + " --nodes " + first)
 	w.WaitForReady(machines...)
 

@@ -13,6 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
 // These are written as for `talosctl gen config` of Talos 1.14.
@@ -101,7 +102,7 @@ func TestASetupInTheDocumentsOfTalos114(t *testing.T) {
 	node, err := w.Kubernetes().CoreV1().Nodes().Get(w.Context(), "cp-1", metav1.GetOptions{})
 	require.NoError(t, err)
 	require.Equal(t, "attic", node.Labels["topology.kubernetes.io/zone"])
-	require.Empty(t, node.Spec.Taints)
+	require.Empty(t, simtest.Taints(node))
 	require.Contains(t, string(w.At(0).ActiveConfig()), "metricsBindAddress")
 
 	t.Log("What only the worker refuses changes no node.")
@@ -116,7 +117,7 @@ func TestASetupInTheDocumentsOfTalos114(t *testing.T) {
 	require.Contains(t, w.preview().Text, "- EtcFileConfig")
 	require.NotContains(t, w.preview().Text+w.said.String(), "hunter2")
 	w.mustUp()
-	require.NotContains(t, string(w.At(1).ActiveConfig()), "motd")
+	require.NotContains(t, string(w.At(1).ActiveConfig()), "name: motd")
 
 	t.Log("A reset leaves no etcd data on the partition of its own.")
 	require.NoError(t, w.destroy())

@@ -1,6 +1,7 @@
 package reconcile_test
 
 import (
+	"context"
 	"testing"
 	"time"
 
@@ -30,7 +31,9 @@ func TestAnInstallerThatTheRegistryRefusesFailsACreateAtOnce(t *testing.T) {
 func TestAMachineThatComesBackBlankSaysWhyAndIsNotConfiguredAgain(t *testing.T) {
 	t.Parallel()
 	w := unhurried(t, 0)
-	w.At(0).Inject(sim.InstallFails)
+	w.At(0).Inject(sim.InstallFails, sim.ImagePullStalls)
+	// The cause goes with the boot, so the installer waits until its console is read.
+	w.AddHook(sim.Hook{Match: sim.Method("Dmesg"), Before: func(context.Context, sim.Call) error { w.At(0).Clear(sim.ImagePullStalls); return nil }})
 
 	w.upFails("came back in maintenance mode, so the installation failed", "failed to install bootloader: input/output error")
 	require.Len(t, w.Calls(sim.Method("ApplyConfiguration")), 1)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
@@ -178,6 +179,9 @@ func TestAKilledChangeOfMembershipIsFinishedOrReverted(t *testing.T) {
 func TestADeadWorkerHoldsUpNobodyElse(t *testing.T) {
 	t.Parallel()
 	w := running(t, 1, 2, 1)
+	// Both CoreDNS pods are on w-1 if that was Ready first, and would not be evicted for five minutes.
+	require.NoError(t, w.Kubernetes().CoreV1().Pods(metav1.NamespaceSystem).DeleteCollection(w.Context(),
+		*metav1.NewDeleteOptions(0), metav1.ListOptions{LabelSelector: "k8s-app=kube-dns", FieldSelector: "spec.nodeName=w-1"}))
 
 	w.At(1).PowerOff()
 	w.refresh()

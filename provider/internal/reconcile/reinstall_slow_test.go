@@ -34,7 +34,8 @@ func TestANodeThatComesBackFromItsResetIsRemovedAgainAndPoweredOff(t *testing.T)
 	w.converge()
 	for i, name := range names("cp-2 w-1") {
 		require.Contains(t, w.said.String(), "warning: "+name+" came back from its reset with a config, which it has from its user data or from talos.config=")
-		require.Equal(t, sim.StageOff, w.At(i+1).Status().Stage)
+		// It falls silent before its disk is wiped.
+		w.WaitForStage(sim.StageOff, w.At(i+1))
 		require.Nil(t, w.At(i+1).PersistedConfig())
 	}
 	require.NotContains(t, w.said.String(), "Check that it was wiped")

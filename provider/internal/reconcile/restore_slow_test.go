@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
@@ -54,14 +53,16 @@ func TestASurvivorsDatabaseIsRestoredOntoOtherControlPlanes(t *testing.T) {
 	t.Parallel()
 	w, v := running(t, 3, 1, 2), newVault(t)
 	requireKept := w.valuables()
-	// The survivor has to have these writes.
-	_, err := w.client(w.Address(2)).CoreV1().ConfigMaps("default").List(w.Context(), metav1.ListOptions{})
-	require.NoError(t, err)
+	// The survivor has these writes once its own member has answered a quorum read.
+	w.WaitFor("cp-3 to catch up", func() bool {
+		seen, err := w.talos(2).Member(w.Context())
+		return err == nil && seen.Voting()
+	})
 	w.swap("cp-1 cp-2")
 	w.machine("cp-1").PowerOff()
 	w.machine("cp-2").PowerOff()
 
-	_, err = w.takeSnapshot(v, "os:reader", time.Second)
+	_, err := w.takeSnapshot(v, "os:reader", time.Second)
 	require.ErrorContains(t, err, "a copy without quorum os:admin")
 	taken, err := w.takeSnapshot(v, "os:admin", time.Second)
 	require.NoError(t, err)

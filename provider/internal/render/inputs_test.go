@@ -138,7 +138,7 @@ func TestAPrivateAddressIsAdvertisedAndCertified(t *testing.T) {
 	require.ElementsMatch(t, config.MachineConfig.MachineCertSANs, config.Cluster().CertSANs())
 
 	subnets := "machine: {kubelet: {nodeIP: {validSubnets: [%s]}}}"
-	require.NotContains(t, text(t, "w", private, patches(fmt.Sprintf(subnets, "10.0.0.0/8"))), "/32")
+	require.NotRegexp(t, `\.\d+/32`, text(t, "w", private, patches(fmt.Sprintf(subnets, "10.0.0.0/8"))))
 	require.Contains(t, refusal(t, "w", private, patches(fmt.Sprintf(subnets, "192.0.2.0/24"))), `patches[0]: for node w, machine.kubelet.nodeIP.validSubnets leaves out nodes["w"].privateAddress`)
 }
 

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
 func TestTheAutoscalerKeepsToItsBoundsAndTimers(t *testing.T) {
@@ -38,7 +39,7 @@ func TestTheAutoscalerKeepsToItsBoundsAndTimers(t *testing.T) {
 	c.deployAutoscaler(0, 1, "--scale-down-unneeded-time=1000h")
 	c.awaitStatus("maxSize: 1", "candidates: 2")
 	require.Len(t, c.burst(), 2)
-	require.Equal(t, "DeletionCandidateOfClusterAutoscaler", c.node(c.burst()[0]).Spec.Taints[0].Key)
+	require.Equal(t, "DeletionCandidateOfClusterAutoscaler", simtest.Taints(c.node(c.burst()[0]))[0].Key)
 
 	t.Log("the pool shrinks to its minimum, and the manager deletes the Node")
 	c.deployAutoscaler(1, 4)

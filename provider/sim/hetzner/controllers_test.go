@@ -20,6 +20,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/hetzner/hetznertest"
+	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
 const (
@@ -232,7 +233,7 @@ func TestTheControllersActOnWhatWasDeployed(t *testing.T) {
 	c.awaitBurst(1)
 	c.awaitStatus("cloudProviderTarget: 1")
 	require.Equal(t, []string{kept}, c.burst())
-	require.Empty(t, c.node(kept).Spec.Taints)
+	require.Empty(t, simtest.Taints(c.node(kept)))
 
 	require.NoError(t, c.kube.CoreV1().Pods("default").Delete(c.ctx, "bare", metav1.DeleteOptions{}))
 	c.awaitBurst(0)

@@ -6,6 +6,7 @@
 package simtest
 
 import (
+	"net"
 	"os"
 	"testing"
 	"time"
@@ -97,6 +98,17 @@ func (s *Sim) WaitForStage(stage sim.Stage, machines ...*sim.Machine) {
 	for _, m := range machines {
 		s.WaitFor(m.Address()+" to be in stage "+string(stage), func() bool { return m.Status().Stage == stage })
 	}
+}
+
+// WaitForInstall waits until a machine has booted from its disk and Talos listens.
+// It has its machine ID a moment earlier, when a client that dials once is refused.
+func (s *Sim) WaitForInstall(m *sim.Machine) {
+	s.t.Helper()
+	s.WaitFor(m.Address()+" to boot from its disk", func() bool { return m.Status().MachineID != "" })
+	s.WaitFor(m.Address()+" to listen", func() bool {
+		conn, err := new(net.Dialer).DialContext(s.Context(), "tcp", net.JoinHostPort(m.Address(), "50000"))
+		return err == nil && conn.Close() == nil
+	})
 }
 
 // WaitForReady waits until the given machines, or else all, run with no unmet
