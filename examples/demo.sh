@@ -90,6 +90,7 @@ up() {
 		say "Done. \`make demo KEEP=1\` leaves the cluster up."
 		return
 	fi
+	umask 077
 	pulumi stack output kubeconfig --show-secrets >"$KUBECONFIG"
 	pulumi stack output talosconfig --show-secrets >"$TALOSCONFIG"
 	trap - EXIT
