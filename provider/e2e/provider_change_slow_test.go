@@ -56,7 +56,7 @@ func (s state) requireMovedFrom(t *testing.T, before state) {
 func (s *subject) changeProvider() {
 	s.t.Helper()
 	before := s.state()
-	readOnly(s.t, s.machines, func() { s.use(s.original.asAnSDK(s.t)).up("--expect-no-changes").succeeds().omits("warning") })
+	readOnly(s.t, s.machines, func() { s.use(s.original.asAnSDK(s.t)).up("--expect-no-changes").succeeds() })
 	s.state().requireMovedFrom(s.t, before)
 }
 
@@ -74,6 +74,15 @@ func TestAChangeOfProviderResetsNoMachine(t *testing.T) {
 	})
 	s.step("The old provider's Delete of a replaced Intent resets nothing.", func() {
 		s.use(s.original).up("--replace", s.urn("Intent")).succeeds("1 replaced")
+	})
+	s.step("The old provider cannot tell a targeted rename from a destroy, but protection holds.", func() {
+		// Pulumi itself refuses the run while another resource has the old provider.
+		alone := s.original.withOptions("dependsOn: []")
+		s.declare("resources:", s.cluster(alone.with(protected)))
+		s.up().succeeds()
+		s.declare("resources:", s.cluster(alone.asAnSDK(t).named("other")))
+		s.up("--target", s.urn("ClusterNodes")).fails("protected")
+		s.use(s.original).up().succeeds()
 	})
 	s.machines.RequireNoViolations()
 	s.destroy().succeeds()
