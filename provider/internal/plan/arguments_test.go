@@ -21,6 +21,10 @@ func (w withoutArguments) Render(rendering cluster.Rendering) (*cluster.Config, 
 	return config, err
 }
 
+func (w withoutArguments) RenderAll(renderings []cluster.Rendering) ([]*cluster.Config, []error) {
+	return renderEach(w, renderings)
+}
+
 func TestAClusterThatRunsWithARemovedArgumentIsNotLocked(t *testing.T) {
 	s := &story{t: t, stack: newStack(func(spec cluster.Spec) plan.Configs { return withoutArguments{realConfigs(spec)} })}
 	s.do("set patches machine: {kubelet: {extraConfig: {featureGates: {AppArmor: true}}}}")

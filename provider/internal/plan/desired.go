@@ -17,13 +17,15 @@ const retiredInstaller = "ghcr.io/siderolabs/installer"
 // renderAll renders and validates every node's config before any is touched,
 // with placeholders for what is read from a machine that has not answered yet.
 func renderAll(s *state, out *findings) {
-	var errs []error
-	for _, n := range s.nodes {
+	renderings := make([]cluster.Rendering, len(s.nodes))
+	for i, n := range s.nodes {
 		n.disk, n.installer, n.inherited = pinnedDisk(n), s.installer(n), s.inherited(n)
 		n.mark = s.markFor(n, s.pins)
-		var err error
-		if n.final, err = s.render(n, s.pins, cluster.AllAt(s.Spec.KubernetesVersion)); err != nil {
-			errs = append(errs, err)
+		renderings[i] = s.rendering(n, s.pins, cluster.AllAt(s.Spec.KubernetesVersion))
+	}
+	configs, errs := s.goal.Configs.RenderAll(renderings)
+	for i, n := range s.nodes {
+		if n.final = configs[i]; errs[i] != nil {
 			continue
 		}
 		if n.Blank() && !n.Spec.Paused && !s.progress.Offline {
@@ -71,14 +73,18 @@ func sameMark(have, want cluster.Mark) bool {
 }
 
 func (s *state) render(n *node, pins cluster.Pins, components cluster.Components) (*cluster.Config, error) {
+	return s.goal.Configs.Render(s.rendering(n, pins, components))
+}
+
+func (s *state) rendering(n *node, pins cluster.Pins, components cluster.Components) cluster.Rendering {
 	if !n.ControlPlane() {
 		components = cluster.Components{cluster.Kubelet: components[cluster.Kubelet]}
 	}
-	return s.goal.Configs.Render(cluster.Rendering{
+	return cluster.Rendering{
 		Node: n.Name, ClusterName: pins.ClusterName, Contract: pins.Contract, Endpoint: pins.Endpoint, Issuer: pins.Issuer,
 		Components: components, InstallDisk: n.disk, InstallerImage: n.installer.Image(s.Spec.FactoryHost, s.Spec.TalosOf(n.Name)),
 		Inherited: n.inherited, Credentials: n.credentials,
-	})
+	}
 }
 
 // renderAt gives another config of a node whose final one is valid. A fault that

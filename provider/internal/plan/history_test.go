@@ -226,6 +226,18 @@ func (s sketched) Render(r cluster.Rendering) (*cluster.Config, error) {
 	return s.memo[r], nil
 }
 
+func (s sketched) RenderAll(renderings []cluster.Rendering) ([]*cluster.Config, []error) {
+	return renderEach(s, renderings)
+}
+
+func renderEach(with plan.Configs, renderings []cluster.Rendering) (configs []*cluster.Config, errs []error) {
+	for _, r := range renderings {
+		config, err := with.Render(r)
+		configs, errs = append(configs, config), append(errs, err)
+	}
+	return configs, errs
+}
+
 func (sketched) Diff(have, want *cluster.Config) cluster.Change {
 	differs := func(patch string) bool {
 		return strings.HasSuffix(string(have.Data), patch) != strings.HasSuffix(string(want.Data), patch)

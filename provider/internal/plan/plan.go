@@ -18,6 +18,8 @@ import (
 // arguments alone.
 type Configs interface {
 	Render(cluster.Rendering) (*cluster.Config, error)
+	// RenderAll is Render for many. Both results have an entry for each.
+	RenderAll([]cluster.Rendering) ([]*cluster.Config, []error)
 	Diff(have, want *cluster.Config) cluster.Change
 	// AsPatches words the patches that would turn each of want into that of have.
 	AsPatches(have, want []*cluster.Config) []cluster.SharedPatch

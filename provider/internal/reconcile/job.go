@@ -82,13 +82,17 @@ func (j Job) goal() plan.Goal {
 	return goal
 }
 
-// renderingGoal is the job's goal. Placeholders stand in for missing secrets.
-func (j Job) renderingGoal() (plan.Goal, error) {
-	secrets := j.Secrets
-	if secrets == nil {
-		secrets = pki.Placeholder()
+// renderer lets placeholders stand in for missing secrets.
+func (j Job) renderer() (*render.Renderer, error) {
+	if j.Secrets == nil {
+		return render.New(j.Spec, pki.Placeholder())
 	}
-	renderer, err := render.New(j.Spec, secrets)
+	return render.New(j.Spec, j.Secrets)
+}
+
+// renderingGoal is the job's goal.
+func (j Job) renderingGoal() (plan.Goal, error) {
+	renderer, err := j.renderer()
 	goal := j.goal()
 	goal.Configs = configs{renderer, map[[2]string]cluster.Change{}}
 	return goal, err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -14,22 +15,34 @@ import (
 
 // Validate renders every node's config, offline and without state. Its error is
 // one for render.Faults.
-func Validate(job Job) error { return EachConfig(job, func(string, *cluster.Config) {}) }
-
-// EachConfig is Validate for a caller that looks at each valid config.
-func EachConfig(job Job, visit func(node string, config *cluster.Config)) error {
-	goal, err := job.renderingGoal()
+func Validate(job Job) error {
+	renderer, err := job.renderer()
 	if err != nil {
 		return err
 	}
-	rendering := cluster.Rendering{ClusterName: cmp.Or(job.Spec.Name, job.DefaultName), Endpoint: job.Spec.KubernetesEndpoint}
-	if controlPlanes := job.Spec.Names(cluster.ControlPlane); rendering.Endpoint == "" && len(controlPlanes) > 0 {
-		rendering.Endpoint = cluster.Endpoint(job.Spec.Nodes[controlPlanes[0]].PeerHost(), cluster.KubernetesPort)
+	return renderer.Validate(job.trialRendering())
+}
+
+// trialRendering stands in for the pins, which only state has.
+func (j Job) trialRendering() cluster.Rendering {
+	rendering := cluster.Rendering{ClusterName: cmp.Or(j.Spec.Name, j.DefaultName), Endpoint: j.Spec.KubernetesEndpoint}
+	if controlPlanes := j.Spec.Names(cluster.ControlPlane); rendering.Endpoint == "" && len(controlPlanes) > 0 {
+		rendering.Endpoint = cluster.Endpoint(j.Spec.Nodes[controlPlanes[0]].PeerHost(), cluster.KubernetesPort)
 	}
+	return rendering
+}
+
+// EachConfig is Validate for a caller that looks at each valid config.
+func EachConfig(job Job, visit func(node string, config *cluster.Config)) error {
+	renderer, err := job.renderer()
+	if err != nil {
+		return err
+	}
+	rendering := job.trialRendering()
 	var faults []error
 	for _, name := range slices.Sorted(maps.Keys(job.Spec.Nodes)) {
 		rendering.Node = name
-		config, err := goal.Configs.Render(rendering)
+		config, err := renderer.Render(rendering)
 		if err == nil {
 			visit(name, config)
 		}
@@ -97,13 +110,17 @@ func Preview(job Job) (Forecast, error) {
 
 // forecast is the plan that a preview shows.
 func (j Job) forecast(goal plan.Goal) plan.Plan {
-	return plan.Forecast(goal, j.previousGoal(), j.Record)
+	return plan.Forecast(goal, j.previousGoal(goal), j.Record)
 }
 
 // previousGoal may be nil. Without the old configs the changes are shown in less detail.
-func (j Job) previousGoal() *plan.Goal {
+func (j Job) previousGoal(present plan.Goal) *plan.Goal {
 	if j.Previous == nil {
 		return nil
+	}
+	// The same inputs give the same configs, which are then rendered once.
+	if reflect.DeepEqual(*j.Previous, j.Spec) {
+		return &present
 	}
 	j.Spec = *j.Previous
 	goal, err := j.renderingGoal()
@@ -120,7 +137,7 @@ func PreviewSettings(job Job, unknown func(node string) bool) error {
 	if err != nil {
 		return err
 	}
-	if reasons := plan.ForecastSettings(goal, job.previousGoal(), job.Record, unknown); len(reasons) > 0 {
+	if reasons := plan.ForecastSettings(goal, job.previousGoal(goal), job.Record, unknown); len(reasons) > 0 {
 		return errors.New(strings.Join(reasons, "\n"))
 	}
 	return nil

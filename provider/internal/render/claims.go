@@ -45,16 +45,12 @@ func mustBe(field, input string, allowed ...string) func(string, *patch) string 
 	}
 }
 
-func (g generator) claims(d *draft) ([]*claim, error) {
-	secrets, err := g.secretClaims()
-	if err != nil {
-		return nil, err
-	}
-	claims := slices.Concat(g.inputClaims(), g.labelClaims(), g.imageClaims(), secrets)
+func (g generator) claims(d *draft) []*claim {
+	claims := slices.Concat(g.inputClaims(), g.labelClaims(), g.imageClaims(), g.secretClaims())
 	for _, c := range claims {
 		c.last = c.read(d.main)
 	}
-	return claims, nil
+	return claims
 }
 
 func (g generator) inputClaims() []*claim {
@@ -152,23 +148,19 @@ func pairText(pair *x509.PEMEncodedCertificateAndKey) string {
 	return string(orZero(pair).Crt) + string(orZero(pair).Key)
 }
 
-func (g generator) secretClaims() ([]*claim, error) {
+func (g generator) secretClaims() []*claim {
 	if g.secrets == pki.Placeholder() {
-		return nil, nil // A patch may well repeat the real ones.
-	}
-	// A patch for all nodes may repeat what only control planes have.
-	full, err := g.generate(cluster.ControlPlane)
-	if err != nil {
-		return nil, err
+		return nil // A patch may well repeat the real ones.
 	}
 	var claims []*claim
 	for _, field := range secretFields {
 		claims = append(claims, &claim{read: field.read, object: func(value string, _ *patch) string {
-			if value == field.read(full.main) {
+			// A patch for all nodes may repeat what only control planes have.
+			if full, err := g.generate(cluster.ControlPlane); err == nil && value == field.read(full.main) {
 				return ""
 			}
 			return fmt.Sprintf("it changes %s, which comes from secretsYaml; take it out of the patch, and give a cluster's own secrets as secretsYaml", field.name)
 		}})
 	}
-	return claims, nil
+	return claims
 }

@@ -18,6 +18,8 @@ type draft struct {
 	// documents are the others, in order.
 	documents []config.Document
 	newerState
+	// encoded is set by encode, after which the draft must not change.
+	encoded *cluster.Config
 }
 
 func (d *draft) find(id string) config.Document {
@@ -61,7 +63,10 @@ func (d *draft) apply(p *patch) (err error) {
 }
 
 // encode writes the draft and reads its facts back, as a node's would be read.
-func (d *draft) encode() (config *cluster.Config, err error) {
+func (d *draft) encode() (_ *cluster.Config, err error) {
+	if d.encoded != nil {
+		return d.encoded, nil
+	}
 	defer recoverMalformed(&err)
 	nodes, err := d.nodes()
 	if err != nil {
@@ -72,7 +77,8 @@ func (d *draft) encode() (config *cluster.Config, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return Inspect(data)
+	d.encoded, err = Inspect(data)
+	return d.encoded, err
 }
 
 func (d *draft) nodes() (nodes []*yaml.Node, err error) {

@@ -90,9 +90,9 @@ func (g generator) assemble(patches []*patch) (assembled, error) {
 		return assembled{}, err
 	}
 	g.unlist(d)
-	claims, err := g.claims(d)
-	if err != nil {
-		return assembled{}, err
+	var claims []*claim
+	if len(patches) > 0 {
+		claims = g.claims(d)
 	}
 	names := naming{node: g.Node}
 	errs := []error{g.checkNode()}

@@ -89,6 +89,9 @@ func (d *draft) tooNew(talos cluster.Version) []string {
 	if err != nil {
 		return nil // The validator reports that.
 	}
+	if config.Requires.MetBy(talos) {
+		return nil
+	}
 	t, _, _ := readTree(config.Data) // It has just been read.
 	var problems []string
 	for _, needed := range requirementsOf(t, config.Data) {

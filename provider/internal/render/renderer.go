@@ -59,23 +59,27 @@ func New(spec cluster.Spec, secrets *pki.Secrets) (*Renderer, error) {
 // Render returns one node's validated config. Zero fields of the Rendering are
 // taken from the Spec. The caller must not change the config's slices and maps.
 func (r *Renderer) Render(rendering cluster.Rendering) (*cluster.Config, error) {
-	node, declared := r.spec.Nodes[rendering.Node]
-	if !declared {
+	if _, declared := r.spec.Nodes[rendering.Node]; !declared {
 		return nil, &Fault{Path: "nodes", Message: fmt.Sprintf("there is no node %q", rendering.Node)}
 	}
-	rendering = withDefaults(rendering, r.spec, node)
+	g := r.generator(rendering)
 
 	r.mu.Lock()
-	config := r.memo[rendering]
+	config := r.memo[g.Rendering]
 	r.mu.Unlock()
 	if config == nil {
 		var err error
-		if config, err = (generator{Rendering: rendering, spec: r.spec, node: node, secrets: r.secrets}).render(r.patches[rendering.Node]); err != nil {
+		if config, err = g.render(r.patches[rendering.Node]); err != nil {
 			return nil, err
 		}
-		r.remember(rendering, config)
+		r.remember(g.Rendering, config)
 	}
 	return new(*config), nil
+}
+
+func (r *Renderer) generator(rendering cluster.Rendering) generator {
+	node := r.spec.Nodes[rendering.Node]
+	return generator{Rendering: withDefaults(rendering, r.spec, node), spec: r.spec, node: node, secrets: r.secrets}
 }
 
 func (r *Renderer) remember(rendering cluster.Rendering, config *cluster.Config) {
