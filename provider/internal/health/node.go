@@ -109,12 +109,13 @@ func reachability(subject Subject, machine *cluster.Machine) Condition {
 		return fails("Busy", fmt.Sprintf("the machine at %s is %s", subject.Address, cmp.Or(machine.Stage, "starting")))
 	}
 	mark := machine.Config.Mark
+	hostname := cmp.Or(machine.Hostname, machine.NodeName)
 	otherName := !subject.Anonymous && mark.Node != "" && mark.Node != subject.Name
 	switch {
 	case subject.Role != "" && machine.Config.Role != subject.Role:
-		return fails("WrongMachine", fmt.Sprintf("the machine at %s is the %s %s", subject.Address, machine.Config.Role.Noun(), machine.Hostname))
+		return fails("WrongMachine", fmt.Sprintf("the machine at %s is the %s %s", subject.Address, machine.Config.Role.Noun(), hostname))
 	case subject.MachineID != "" && machine.ID != subject.MachineID, subject.MachineID == "" && otherName:
-		return fails("WrongMachine", fmt.Sprintf("another machine of this cluster, %s, answers at %s", cmp.Or(mark.Node, machine.Hostname), subject.Address))
+		return fails("WrongMachine", fmt.Sprintf("another machine of this cluster, %s, answers at %s", cmp.Or(mark.Node, hostname), subject.Address))
 	}
 	return holds("Answered")
 }

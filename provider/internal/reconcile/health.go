@@ -102,7 +102,7 @@ func newWatch(ctx context.Context, env Env, check HealthCheck) (*watch, error) {
 	if err != nil {
 		return nil, err
 	}
-	connector.VersionOnly = true
+	connector.HealthOnly = true
 	w.observer = observe.New(ctx, observe.Options{Dial: env.Dial, Connector: connector})
 	w.checker = checker{checks: check.Checks, kube: w.observer.Kube}
 	return w, nil

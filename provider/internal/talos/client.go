@@ -26,8 +26,8 @@ type Client struct {
 	server  identity
 	raw     net.Conn
 	route   route
-	// versionOnly and powerCycle are the Connector's.
-	versionOnly, powerCycle bool
+	// healthOnly and powerCycle are the Connector's.
+	healthOnly, powerCycle bool
 	// So are these.
 	secrets      redact.Secrets
 	knowsPatches bool
@@ -36,6 +36,8 @@ type Client struct {
 	state   cosiapi.StateClient
 	cosi    *cosiclient.Adapter
 }
+
+const flowWindow = 16 << 20
 
 var errConnectionLost = errors.New("the connection was closed")
 
@@ -52,6 +54,10 @@ func (c *Connector) newClient(conn net.Conn, address cluster.Address, server ide
 		}),
 		grpc.WithUserAgent(version.UserAgent()),
 		grpc.WithIdleTimeout(0),
+		// To size its windows, gRPC would follow each reply with a ping. These are the
+		// largest that it would come to, so a snapshot is no slower.
+		grpc.WithStaticStreamWindowSize(flowWindow),
+		grpc.WithStaticConnWindowSize(flowWindow),
 		// There is a connection to every node, and TLS has buffers of its own.
 		grpc.WithReadBufferSize(0),
 		grpc.WithWriteBufferSize(4<<10),
@@ -61,7 +67,7 @@ func (c *Connector) newClient(conn net.Conn, address cluster.Address, server ide
 		conn.Close()
 		return nil, fmt.Errorf("set up gRPC: %w", err)
 	}
-	return Client{address: address, server: server, raw: conn, versionOnly: c.VersionOnly, secrets: c.Secrets, knowsPatches: c.KnowsPatches, powerCycle: c.PowerCycle}.on(route{channel: channel}), nil
+	return Client{address: address, server: server, raw: conn, healthOnly: c.HealthOnly, secrets: c.Secrets, knowsPatches: c.KnowsPatches, powerCycle: c.PowerCycle}.on(route{channel: channel}), nil
 }
 
 func (c Client) on(r route) *Client {

@@ -29,9 +29,9 @@ const clockTolerance = time.Hour
 
 // Connector opens connections for one cluster.
 type Connector struct {
-	// VersionOnly makes its clients read nothing else of a machine's Hardware.
-	// That is all that health needs, and spares a third of the calls.
-	VersionOnly bool
+	// HealthOnly makes its clients read of a machine's Hardware only the version, and
+	// of a worker no hostname or IPs. Health needs no more, and that spares half the calls.
+	HealthOnly bool
 	// Secrets are the program's, which are kept out of a node's words. So is every
 	// value of the node's config, unless KnowsPatches says that Secrets covers all
 	// the secret patches from which that can have been made.
@@ -43,18 +43,25 @@ type Connector struct {
 	dial        dial.Func
 	roots       *x509.CertPool
 	credentials pki.Client
+	// loaded holds the certificate of the credentials and those of their Former, by their PEM.
+	loaded map[string]*tls.Certificate
 }
 
 // NewConnector prepares to connect with a cluster's client credentials.
 func NewConnector(dialer dial.Func, credentials pki.Client) (*Connector, error) {
-	if _, err := tls.X509KeyPair(credentials.Cert, credentials.Key); err != nil {
-		return nil, fmt.Errorf("load the Talos client certificate: %w", err)
+	loaded := map[string]*tls.Certificate{}
+	for _, client := range append([]pki.Client{credentials}, credentials.Former...) {
+		certificate, err := tls.X509KeyPair(client.Cert, client.Key)
+		if err != nil {
+			return nil, fmt.Errorf("load the Talos client certificate: %w", err)
+		}
+		loaded[string(client.Cert)] = &certificate
 	}
 	roots := x509.NewCertPool()
 	if !roots.AppendCertsFromPEM(credentials.Roots()) {
 		return nil, errors.New("load the Talos CA: it holds no certificate")
 	}
-	return &Connector{dial: dialer, roots: roots, credentials: credentials}, nil
+	return &Connector{dial: dialer, roots: roots, credentials: credentials, loaded: loaded}, nil
 }
 
 // ForeignError means that the server is neither blank nor of this cluster.
@@ -90,8 +97,7 @@ func (c *Connector) Connect(ctx context.Context, address cluster.Address) (*Clie
 			if server.presence != cluster.Ours {
 				return &tls.Certificate{}, nil
 			}
-			certificate, err := tls.X509KeyPair(ours.Cert, ours.Key)
-			return &certificate, err
+			return c.loaded[string(ours.Cert)], nil
 		},
 	}
 	if net.ParseIP(address.Host) == nil {

@@ -25,7 +25,7 @@ func (c *Client) hardware(ctx context.Context) (cluster.Hardware, error) {
 			seen.Talos, _ = cluster.ParseVersion(r.TypedSpec().Version)
 		})
 	})
-	if c.versionOnly {
+	if c.healthOnly {
 		err := group.Wait()
 		return seen, err
 	}

@@ -48,7 +48,12 @@ func (c *Client) Read(ctx context.Context, last *cluster.Machine, inspect Inspec
 
 	group, together := safely.WithContext(ctx)
 	group.Go(func() error { return c.readBoot(together, seen, last) })
-	group.Go(func() error { return c.readNames(together, seen) })
+	group.Go(func() error {
+		if err := c.readNodeName(together, seen); err != nil || c.healthOnly {
+			return err
+		}
+		return c.readHost(together, seen)
+	})
 	group.Go(func() error { return c.readConfigs(together, seen, last.Config, inspect) })
 	group.Go(func() (err error) { seen.Services, err = c.services(together); return err })
 	// Diagnostics are rare, and come half a minute after their cause.
@@ -63,6 +68,10 @@ func (c *Client) Read(ctx context.Context, last *cluster.Machine, inspect Inspec
 	if seen.Config != nil && seen.Config.Role == cluster.ControlPlane {
 		group, together := safely.WithContext(ctx)
 		group.Go(func() (err error) { seen.StaticPods, err = c.staticPods(together, seen, quote); return err })
+		if c.healthOnly {
+			// By these an etcd learner is matched to its machine.
+			group.Go(func() error { return c.readHost(together, seen) })
+		}
 		seen.Etcd = c.etcd(together, seen.Services)
 		err = group.Wait()
 	}
@@ -104,11 +113,12 @@ func (c *Client) machineID(ctx context.Context) (id string, err error) {
 	return id, err
 }
 
-func (c *Client) readNames(ctx context.Context, seen *cluster.Machine) error {
+func (c *Client) readNodeName(ctx context.Context, seen *cluster.Machine) error {
+	return get(ctx, c, k8s.NodenameID, func(r *k8s.Nodename) { seen.NodeName = r.TypedSpec().Nodename })
+}
+
+func (c *Client) readHost(ctx context.Context, seen *cluster.Machine) error {
 	if err := get(ctx, c, network.HostnameID, func(r *network.HostnameStatus) { seen.Hostname = r.TypedSpec().Hostname }); err != nil {
-		return err
-	}
-	if err := get(ctx, c, k8s.NodenameID, func(r *k8s.Nodename) { seen.NodeName = r.TypedSpec().Nodename }); err != nil {
 		return err
 	}
 	return get(ctx, c, network.NodeAddressCurrentID, func(r *network.NodeAddress) {
