@@ -72,6 +72,9 @@ func (o *Observer) probeMachine(probe *machineProbe, target cluster.Target, last
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(o.life, ProbeDeadline)
 	defer cancel()
+	if !target.ControlPlane {
+		defer o.awaitYoungSlot()()
+	}
 
 	var seen *cluster.Machine
 	switch {
@@ -86,6 +89,17 @@ func (o *Observer) probeMachine(probe *machineProbe, target cluster.Target, last
 		seen.SilentSince = began
 	}
 	return seen
+}
+
+// awaitYoungSlot takes at most fanOut / young * youngFor, under a second.
+func (o *Observer) awaitYoungSlot() (end func()) {
+	o.youngSlots <- struct{}{}
+	aged := time.AfterFunc(youngFor, func() { <-o.youngSlots })
+	return func() {
+		if aged.Stop() {
+			<-o.youngSlots
+		}
+	}
 }
 
 // eitherWay races the two routes under one deadline, so that a hung node costs

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"strconv"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -44,7 +45,11 @@ func TestHungMachinesCostOneDeadlineTogetherAndOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		observer := newObserver(t, func(ctx context.Context, _, _ string) (net.Conn, error) { <-ctx.Done(); return nil, ctx.Err() })
 		began := time.Now()
-		require.Len(t, observer.Look(both).Machines, 2)
+		many := both
+		for i := range 200 {
+			many.Targets = append(many.Targets, cluster.Target{Address: cluster.Address{Host: "127.0.1." + strconv.Itoa(i)}})
+		}
+		require.Len(t, observer.Look(many).Machines, 202)
 		require.Equal(t, observe.ProbeDeadline, time.Since(began))
 
 		observer.Look(both)
@@ -66,6 +71,23 @@ func TestAPanicInOneProbeSpoilsNoOther(t *testing.T) {
 	seen := observer.Look(both).Machines
 	require.Equal(t, "the probe failed: a bug", seen[first].Problem)
 	require.Equal(t, "connection refused", seen[second].Problem)
+}
+
+func TestOnlyAPortThatWasShutIsNewsWhenItOpens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		booted := time.Now().Add(time.Minute)
+		observer := newObserver(t, func(_ context.Context, _, address string) (net.Conn, error) {
+			if address == first.HostPort() && time.Now().Before(booted) {
+				return nil, errors.New("connection refused")
+			}
+			ours, theirs := net.Pipe()
+			return ours, theirs.Close()
+		})
+		require.Equal(t, cluster.Silent, observer.Look(both).Machines[second].Presence)
+
+		<-observer.WatchPorts(t.Context(), time.Second)
+		require.WithinRange(t, time.Now(), booted, booted.Add(time.Second))
+	})
 }
 
 func TestAnAddressIsRememberedUntilItIsDropped(t *testing.T) {

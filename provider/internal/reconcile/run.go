@@ -126,7 +126,7 @@ func (r *run) loop(ctx context.Context) error {
 				r.goal.Creating = false
 				r.replan()
 				r.startReady(ctx)
-				r.await(ctx, 0)
+				r.await(ctx, 0, 0)
 				continue
 			}
 			if r.confirmed() {
@@ -148,11 +148,12 @@ func (r *run) loop(ctx context.Context) error {
 		}
 		r.journal.status(r.plan, r.progress, r.deadlines)
 
-		tick := r.pace.Next(time.Now(), min(max(shortestTick, time.Since(began)), longestTick), r.states()...)
+		brisk := min(max(shortestTick, time.Since(began)), longestTick)
+		tick := r.pace.Next(time.Now(), brisk, r.states()...)
 		if again {
 			tick = 0
 		}
-		if r.await(ctx, tick); ctx.Err() != nil {
+		if r.await(ctx, tick, brisk); ctx.Err() != nil {
 			return r.interrupted(ctx)
 		}
 	}
@@ -165,9 +166,14 @@ func (r *run) nextScope(first bool) scope {
 	scope := scope{kubernetes: first || !r.goal.Destroy, endpoint: r.endpoint()}
 	touched := r.touched
 	r.touched = map[plan.Who]bool{}
-	acts := func(step plan.Step) bool { return step.Kind != plan.AwaitHealth }
-	workIsDone := len(r.progress.Running) == 0 && !slices.ContainsFunc(r.plan.Steps, acts)
-	if first || r.goal.Destroy || workIsDone && (len(r.plan.Steps) == 0 || time.Since(r.lookedAtAll) >= fullLookEvery) {
+	remains := func(step plan.Step) bool {
+		_, succeeded := r.progress.Done[step.Who][step.Kind]
+		return step.Kind != plan.AwaitHealth && (!succeeded || !touched[step.Who])
+	}
+	workIsDone := len(r.progress.Running) == 0 && !slices.ContainsFunc(r.plan.Steps, remains)
+	// The look that follows the last step may well be the last.
+	mayEnd := len(r.plan.Steps) == 0 || len(touched) > 0
+	if first || r.goal.Destroy || workIsDone && (mayEnd || time.Since(r.lookedAtAll) >= fullLookEvery) {
 		r.lookedAtAll = time.Now()
 		return scope
 	}
@@ -254,8 +260,16 @@ func (r *run) start(ctx context.Context, step plan.Step) {
 
 // await waits until a step ends or the tick has passed. A step that ends later,
 // during the look, still counts as running in the plan made from that look.
-func (r *run) await(ctx context.Context, tick time.Duration) {
+// A tick that is longer than a brisk one also ends when a silent machine is back.
+func (r *run) await(ctx context.Context, tick, brisk time.Duration) {
+	var back <-chan struct{}
+	if tick > brisk {
+		watching, stop := context.WithCancel(ctx)
+		defer stop()
+		back = r.observer.WatchPorts(watching, brisk)
+	}
 	select {
+	case <-back:
 	case result := <-r.ended:
 		r.collect(result)
 	case <-time.After(tick):
