@@ -117,7 +117,7 @@ func TestSpeedOfACreate(t *testing.T) {
 		scripted = timed(func() { createWithTalosctl(t, s) })
 	})
 	compare("Create 3+50 nodes", ours, "critical path", delays.Install+delays.Shutdown+delays.Boot+start, 1.15)
-	compare("Create 3+50 nodes", ours, "talosctl script", scripted, 1)
+	compare("Create 3+50 nodes", ours, "talosctl script", scripted, 0.8)
 }
 
 func createWithTalosctl(t *testing.T, s *stack) {
@@ -215,7 +215,10 @@ func TestSpeedOfAHealthVerdict(t *testing.T) {
 }
 
 func TestSpeedAtFiveHundredNodes(t *testing.T) {
-	work := []string{"Preview", "Refresh", "A label on one node", "A label on every node"}
+	work := []struct {
+		name   string
+		target float64
+	}{{"Preview", 11}, {"Refresh", 11}, {"A label on one node", 2}, {"A label on every node", 11}}
 	took, memory, stateSize := map[int][]time.Duration{}, 0, map[int]int{}
 	for _, count := range []int{50, 500} {
 		t.Run(strconv.Itoa(count), func(t *testing.T) {
@@ -237,8 +240,8 @@ func TestSpeedAtFiveHundredNodes(t *testing.T) {
 		})
 	}
 	require.False(t, t.Failed())
-	for i, name := range work {
-		compare(name+" at 500 nodes", took[500][i], "the same at 50", took[50][i], 11)
+	for i, each := range work {
+		compare(each.name+" at 500 nodes", took[500][i], "the same at 50", took[50][i], each.target)
 	}
 	perNode := (stateSize[500] - stateSize[50]) / 450
 	fmt.Printf("%-44s %6d MB  (under 300: %s)\n", "The provider's peak memory in those", memory>>20, met(memory < 300<<20))
