@@ -46,7 +46,10 @@ write_env() {
 }
 
 # control_plane prints the address of the first, second or third one.
-control_plane() { pulumi stack output nodeStatus --json | nodetable | grep controlplane | grep -o '127\.[0-9.]*' | sed -n "$1p"; }
+control_plane() {
+	pulumi stack export | nodetable |
+		awk '/^Role/ { split($0, role) } /^Address/ { for (i = 2; i <= NF; i++) if (role[i] == "controlplane") print $i }' | sed -n "$1p"
+}
 
 up() {
 	example=$1
@@ -77,8 +80,8 @@ up() {
 	pulumi config set deletionProtection false
 	pulumi up --yes --suppress-outputs
 
-	say "The nodes, from the stack's nodeStatus output"
-	pulumi stack output nodeStatus --json | nodetable
+	say "The nodes, from nodeStatus in the stack's state"
+	pulumi stack export | nodetable
 
 	if [ -z "${KEEP:-}" ] || [ "$KEEP" = 0 ]; then
 		say "pulumi destroy"

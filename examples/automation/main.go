@@ -61,7 +61,7 @@ func up(ctx context.Context, stack auto.Stack) error {
 	if err != nil {
 		return err
 	}
-	fmt.Println("==> The nodes' health:", result.Outputs["levels"].Value)
+	fmt.Println("==>", result.Outputs["summary"].Value)
 	return nil
 }
 
@@ -82,15 +82,7 @@ func program(controlPlane string, workers []string) pulumi.RunFunc {
 			return err
 		}
 		ctx.Export("kubeconfig", cluster.Kubeconfig)
-		ctx.Export("levels", cluster.NodeStatus.ApplyT(levels))
+		ctx.Export("summary", cluster.Summary)
 		return nil
 	}
-}
-
-func levels(nodes map[string]talosnative.NodeStatus) map[string]string {
-	levels := map[string]string{}
-	for name, node := range nodes {
-		levels[name] = node.Level
-	}
-	return levels
 }

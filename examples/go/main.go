@@ -48,6 +48,6 @@ func program(ctx *pulumi.Context) error {
 
 	ctx.Export("kubeconfig", cluster.Kubeconfig)
 	ctx.Export("talosconfig", cluster.Talosconfig)
-	ctx.Export("nodeStatus", cluster.NodeStatus)
+	ctx.Export("summary", cluster.Summary)
 	return nil
 }

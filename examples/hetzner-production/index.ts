@@ -115,6 +115,6 @@ const traefik = new kubernetes.helm.v3.Release("traefik", {
 
 const ingress = kubernetes.core.v1.Service.get("ingress", pulumi.interpolate`${traefik.status.namespace}/${traefik.status.name}`, { provider });
 
-export const { kubeconfig, talosconfig, secretsYaml, servers, autoscaledPools } = cluster;
+export const { kubeconfig, talosconfig, secretsYaml, summary, servers, autoscaledPools } = cluster;
 export const ingressAddresses = ingress.status.loadBalancer.ingress.apply(entries => entries.map(entry => entry.ip));
 export const health = ready.summary;

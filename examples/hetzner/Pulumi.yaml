@@ -56,6 +56,6 @@ resources:
 outputs:
   kubeconfig: ${demo.kubeconfig}
   talosconfig: ${demo.talosconfig}
-  nodeStatus: ${demo.nodeStatus}
+  summary: ${demo.summary}
   servers: ${demo.servers}
   autoscaledPools: ${demo.autoscaledPools}

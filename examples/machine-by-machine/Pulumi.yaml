@@ -151,4 +151,4 @@ resources:
 outputs:
   kubeconfig: ${client.kubeconfig}
   talosconfig: ${client.talosconfig}
-  nodeStatus: ${health.nodeStatus}
+  summary: ${health.summary}

@@ -33,4 +33,4 @@ cluster = talos.Cluster(
 
 pulumi.export("kubeconfig", cluster.kubeconfig)
 pulumi.export("talosconfig", cluster.talosconfig)
-pulumi.export("nodeStatus", cluster.node_status)
+pulumi.export("summary", cluster.summary)

@@ -27,4 +27,4 @@ const cluster = new talos.Cluster("home", {
     nodes,
 });
 
-export const { kubeconfig, talosconfig, nodeStatus } = cluster;
+export const { kubeconfig, talosconfig, summary } = cluster;

@@ -40,4 +40,4 @@ resources:
 outputs:
   kubeconfig: ${cluster.kubeconfig}
   talosconfig: ${cluster.talosconfig}
-  nodeStatus: ${cluster.nodeStatus}
+  summary: ${cluster.summary}

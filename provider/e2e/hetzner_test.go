@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -20,7 +21,9 @@ func TestLoweringMinSaysWhyEachServerStaysAndTheTriggerRemovesThem(t *testing.T)
 		return fmt.Sprintf(`workerPools: {"fn::secret": {burst: {autoscale: {min: %d, max: 10}, serverType: cx33, labels: {tier: classified}, %s}}}`, least, burstTaint)
 	}
 	s.declareCluster(burst(4))
-	s.previewOffline()
+	for line := range strings.Lines(s.previewOffline().says("address, instanceId").output) {
+		require.Less(t, len(line), 200, line)
+	}
 	s.up().succeeds()
 	s.requireSize("burst", 4)
 	node := s.nodes("burst")[0]

@@ -99,7 +99,7 @@ func TestTheAutomationExampleCreatesScalesAndDestroys(t *testing.T) {
 	u.useGoSDK()
 
 	u.run("go", "run", "-ldflags", "-s -w", ".", machines.Address(0), machines.Address(1), machines.Address(2)).
-		succeeds("bootstrap", "health: map[cp-1:ready]", "health: map[cp-1:ready w-1:ready w-2:ready]")
+		succeeds("bootstrap", "==> 1 node healthy at level ready; Talos", "==> 3 nodes healthy at level ready; Talos")
 	machines.WaitForStage(sim.StageMaintenance)
 	require.Len(t, machines.Calls(sim.Method("Reset")), 3)
 	machines.RequireNoViolations()

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -30,6 +31,7 @@ func TestTheExampleLivesItsWholeLife(t *testing.T) {
 	require.Equal(t, []string{"cp-1", "cp-2", "cp-3", "w-1", "w-2"}, machines.Status().KubernetesNodes)
 	require.Len(t, machines.Calls(sim.Method("Bootstrap"), func(call sim.Call) bool { return call.Err == nil }), 1)
 	created := s.state()
+	require.Equal(t, "5 nodes healthy at level ready; Talos v1.13.9; Kubernetes v1.36.3", created.outputs().text("summary"))
 	for _, name := range machines.Status().KubernetesNodes {
 		require.Equal(t, "True", created.of("ClusterNodes").text("nodeStatus", name, "conditions", "NodeHealthy", "status"), name)
 	}
@@ -47,7 +49,8 @@ func TestTheExampleLivesItsWholeLife(t *testing.T) {
 	t.Run("talosctl accepts what the provider made", func(t *testing.T) { checkWithTalosctl(t, s, created.of("Cluster")) })
 
 	machines.RequireNoViolations()
-	s.destroy().succeeds()
+	destroyed := s.destroy().succeeds("5 of 5: done", "Done: reset 5 nodes\n").omits("Done:\n")
+	require.Equal(t, 1, strings.Count(destroyed.output, "5 of 5: done"), "a log has each status once:\n%s", destroyed.output)
 	machines.WaitForStage(sim.StageMaintenance)
 	resets := machines.Calls(sim.Method("Reset"))
 	require.Len(t, resets, 5)

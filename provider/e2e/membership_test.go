@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"regexp"
 	"strings"
 	"testing"
 
@@ -87,7 +88,7 @@ func TestWhatCannotBeObservedIsNeverHealthy(t *testing.T) {
 	var said string
 	// refreshed gives both resources that report health.
 	refreshed := func(phrases ...string) []savedResource {
-		said = s.refresh().succeeds(phrases...).output
+		said = s.refresh().succeeds(phrases...).omits("was not healthy at").output
 		saved := s.state()
 		return []savedResource{saved.of("ClusterNodes"), saved.named("health")}
 	}
@@ -103,6 +104,10 @@ func TestWhatCannotBeObservedIsNeverHealthy(t *testing.T) {
 		requireNothingTrue(report, "cp-3")
 		require.Equal(t, "True", report.condition("cp-2", "NodeHealthy"))
 	}
+	offline(t, machines, func() {
+		previewed := s.preview("--expect-no-changes").succeeds("Check the machine's power and network")
+		require.Len(t, regexp.MustCompile(`was not healthy at 20\S+Z: cp-3: Talos does not answer`).FindAllString(previewed.output, -1), 2, previewed.output)
+	})
 	machines.At(1).PowerOff()
 	// The leader steps down only after an election timeout or two. Until then etcd looks slow.
 	var reports []savedResource

@@ -42,6 +42,7 @@ type ClusterOutputs struct {
 	SecretsYAML string                `pulumi:"secretsYaml" provider:"secret"`
 	Nodes       map[string]Node       `pulumi:"nodes" state:"omit"`
 	NodeStatus  map[string]NodeStatus `pulumi:"nodeStatus" state:"omit"`
+	Summary     string                `pulumi:"summary" state:"omit"`
 }
 
 // Annotate describes the outputs.
@@ -49,6 +50,7 @@ func (c *ClusterOutputs) Annotate(a infer.Annotator) {
 	a.Describe(&c.SecretsYAML, describeSecretsYAML+" It follows each rotation.")
 	a.Describe(&c.Nodes, "The declared nodes without their patches, as `ClusterHealth` takes them.")
 	a.Describe(&c.NodeStatus, describeNodeStatus+" After a `pulumi refresh` it follows on the next `pulumi up`.")
+	a.Describe(&c.Summary, "One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.")
 }
 
 // ConstructCluster makes a cluster's three children from the inputs that
@@ -141,6 +143,7 @@ func constructNodes(ctx context.Context, parent *inferx.Parent, in inferx.Input,
 	for _, name := range []string{"kubeconfig", "talosconfig", "clusterId", "kubernetesEndpoint", "configContract", "revision", "nodeStatus"} {
 		outputs[name] = nodes.Output(name)
 	}
+	outputs["summary"] = summarize(nodes.Read("summary"), nodes.Read("nodeStatus"))
 	return property.NewMap(outputs), nodes, nil
 }
 

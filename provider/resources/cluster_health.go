@@ -105,10 +105,15 @@ func readHealthGate(in inferx.Input) healthGate {
 
 func (healthResource) Check(_ context.Context, in inferx.Input) { readHealthGate(in) }
 
-func (healthResource) Diff(_ context.Context, req healthRequest) bool {
+func (healthResource) Diff(ctx context.Context, req healthRequest) bool {
 	before, after := readHealthGate(req.OldInputs), readHealthGate(req.Inputs)
 	before.Check.Nodes, after.Check.Nodes = withoutMaintenanceAddresses(before.Check.Nodes), withoutMaintenanceAddresses(after.Check.Nodes)
-	return digestOf(before) != digestOf(after)
+	if digestOf(before) != digestOf(after) {
+		return true
+	}
+	// No check follows that would say this.
+	recallHealth(ctx, envOf(ctx), req, req.State)
+	return false
 }
 
 func (healthResource) Create(ctx context.Context, req healthRequest) (healthResponse, error) {
@@ -127,6 +132,7 @@ func (healthResource) Read(ctx context.Context, req healthRequest) (healthRespon
 	if err := ctx.Err(); err != nil {
 		return healthResponse{}, fmt.Errorf("look at the cluster: %w", err)
 	}
+	noteLook(ctx, req)
 	if report.Status != health.True {
 		inferx.Log(ctx).Warn(report.Summary)
 	}

@@ -102,7 +102,7 @@ func (clusterNodesResource) Check(ctx context.Context, in inferx.Input) {
 
 // Diff reports changed inputs, and also work that none of them asks for: drift
 // that a refresh found, an unfinished update, or a credential that is due.
-func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
+func (r clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 	warnOfReplacedSecrets(ctx, req)
 	job, err := jobOf(ctx, req)
 	warn(ctx, endpointWarnings(req.Inputs, job.Spec, job.Record.Pins))
@@ -133,6 +133,7 @@ func (clusterNodesResource) Diff(ctx context.Context, req nodesRequest) bool {
 	}
 	// No update follows that would say this.
 	warn(ctx, forecast.Standing)
+	recallHealth(ctx, r.env(ctx, req), req, req.State.HealthOutputs)
 	return false
 }
 
@@ -153,6 +154,7 @@ func (r clusterNodesResource) Update(ctx context.Context, req nodesRequest) (nod
 		return nodesResponse{}, err
 	}
 	if req.Preview {
+		recallHealth(ctx, r.env(ctx, req), req, req.State.HealthOutputs)
 		access, err := previewNodes(ctx, req, job)
 		if err == nil {
 			warnOfMovedKubeconfig(ctx, req.State.Kubeconfig, access.Kubeconfig)
@@ -247,6 +249,7 @@ func (r clusterNodesResource) Read(ctx context.Context, req nodesRequest) (nodes
 	if err != nil {
 		return nodesResponse{}, err
 	}
+	noteLook(ctx, req)
 	if sizes := result.Health.Databases(); sizes != "" {
 		inferx.Log(ctx).Status("etcd: " + sizes)
 	}

@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -139,7 +140,7 @@ func describeUnknownUpdate(in inferx.Input, job reconcile.Job) string {
 	if len(lines) == 0 {
 		rest = "its work"
 	}
-	lines = append(lines, fmt.Sprintf("plan %s once these inputs are known: %s", rest, health.List(unknownPaths(in))))
+	lines = append(lines, fmt.Sprintf("plan %s once these inputs are known:%s", rest, describeUnknownInputs(in)))
 	return "`pulumi up` will:\n  - " + strings.Join(lines, "\n  - ")
 }
 
@@ -162,16 +163,56 @@ func describeUnknownWipes(in inferx.Input, job reconcile.Job) (lines []string) {
 	return lines
 }
 
-// unknownPaths lists the unknown inputs that the user wrote.
+// describeUnknownInputs follows a colon. Several inputs get a line each, and the
+// fields that several nodes lack share one.
+func describeUnknownInputs(in inferx.Input) string {
+	var lines, lacks []string
+	nodes := map[string][]inferx.Input{}
+	for name, input := range in.Entries() {
+		if !slices.Contains(childInputs, name) && (name != "nodes" || input.IsUnknown()) {
+			lines = append(lines, unknownPaths(input)...)
+		}
+	}
+	for _, node := range in.Get("nodes").Entries() {
+		var fields []string
+		for field, input := range node.Entries() {
+			if input.HasUnknown() {
+				fields = append(fields, field)
+			}
+		}
+		if lack := cmp.Or(health.List(fields), "all"); node.HasUnknown() {
+			if nodes[lack] = append(nodes[lack], node); len(nodes[lack]) == 1 {
+				lacks = append(lacks, lack)
+			}
+		}
+	}
+	for _, lack := range lacks {
+		if alike := nodes[lack]; len(alike) > 1 {
+			lines = append(lines, lack+" of "+health.Count(len(alike), "node"))
+		} else if paths := unknownPaths(alike[0]); len(paths) == 1 {
+			lines = append(lines, paths[0])
+		} else {
+			lines = append(lines, lack+" of "+alike[0].Path())
+		}
+	}
+	if len(lines) == 1 {
+		return " " + lines[0]
+	}
+	const most = 12
+	if len(lines) > most {
+		lines = append(lines[:most], fmt.Sprintf("and %d more", len(lines)-most))
+	}
+	return "\n      " + strings.Join(lines, "\n      ")
+}
+
+// unknownPaths lists the unknown parts of an input.
 func unknownPaths(in inferx.Input) []string {
 	if in.IsUnknown() {
 		return []string{in.Path()}
 	}
 	var paths []string
 	for _, entry := range in.Entries() {
-		if !slices.Contains(childInputs, entry.Path()) {
-			paths = append(paths, unknownPaths(entry)...)
-		}
+		paths = append(paths, unknownPaths(entry)...)
 	}
 	for _, item := range in.Items() {
 		paths = append(paths, unknownPaths(item)...)

@@ -195,4 +195,6 @@ type handovers struct {
 	destroys sync.Map
 	// formerNodes hold the output of Intent, for a component that makes its own machines.
 	formerNodes sync.Map
+	// looks hold the resources that were refreshed, from their Read to their Diff.
+	looks sync.Map
 }

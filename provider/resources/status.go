@@ -1,6 +1,8 @@
 package resources
 
 import (
+	"time"
+
 	"github.com/pulumi/pulumi-go-provider/infer"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
@@ -13,6 +15,8 @@ type HealthOutputs struct {
 	Conditions     map[string]Condition  `pulumi:"conditions"`
 	NodeStatus     map[string]NodeStatus `pulumi:"nodeStatus"`
 	UnmanagedNodes []string              `pulumi:"unmanagedNodes"`
+	UnhealthyAt    string                `pulumi:"unhealthyAt,optional"`
+	Remedy         string                `pulumi:"remedy,optional"`
 }
 
 // healthOutputs names the fields of HealthOutputs that can hold a node's name or address.
@@ -27,6 +31,8 @@ func (h *HealthOutputs) Annotate(a infer.Annotator) {
 	a.Describe(&h.Conditions, "The conditions of the cluster as a whole, by type.")
 	a.Describe(&h.NodeStatus, describeNodeStatus)
 	a.Describe(&h.UnmanagedNodes, "The Kubernetes Nodes that are not among the declared ones. They never fail a check and are never deleted.")
+	a.Describe(&h.UnhealthyAt, "When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.")
+	a.Describe(&h.Remedy, "What to do about the root cause, if there is one and there is advice.")
 }
 
 // NodeStatus is what was last read from a node.
@@ -83,6 +89,9 @@ func outputsOf(report health.Report) HealthOutputs {
 		Conditions:     conditionsOf(report.Conditions),
 		NodeStatus:     map[string]NodeStatus{},
 		UnmanagedNodes: report.Unmanaged,
+	}
+	if report.Status == health.False || report.Status == health.Unknown {
+		outputs.UnhealthyAt, outputs.Remedy = time.Now().UTC().Format(time.RFC3339), report.Remedy()
 	}
 	for name, node := range report.Nodes {
 		outputs.NodeStatus[name] = NodeStatus{

@@ -58,6 +58,10 @@ export class Cluster extends pulumi.ComponentResource {
      */
     declare public readonly secretsYaml: pulumi.Output<string>;
     /**
+     * One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+     */
+    declare public /*out*/ readonly summary: pulumi.Output<string>;
+    /**
      * An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
      */
     declare public /*out*/ readonly talosconfig: pulumi.Output<string>;
@@ -114,6 +118,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["kubeconfig"] = undefined /*out*/;
             resourceInputs["nodeStatus"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
+            resourceInputs["summary"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
         } else {
             resourceInputs["clusterId"] = undefined /*out*/;
@@ -124,6 +129,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["nodes"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
             resourceInputs["secretsYaml"] = undefined /*out*/;
+            resourceInputs["summary"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);

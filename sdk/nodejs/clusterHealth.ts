@@ -56,6 +56,10 @@ export class ClusterHealth extends pulumi.CustomResource {
      */
     declare public /*out*/ readonly nodeStatus: pulumi.Output<{[key: string]: outputs.NodeStatus}>;
     /**
+     * What to do about the root cause, if there is one and there is advice.
+     */
+    declare public /*out*/ readonly remedy: pulumi.Output<string | undefined>;
+    /**
      * Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.
      */
     declare public /*out*/ readonly status: pulumi.Output<string>;
@@ -63,6 +67,10 @@ export class ClusterHealth extends pulumi.CustomResource {
      * The finding in words, root cause first.
      */
     declare public /*out*/ readonly summary: pulumi.Output<string>;
+    /**
+     * When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+     */
+    declare public /*out*/ readonly unhealthyAt: pulumi.Output<string | undefined>;
     /**
      * The Kubernetes Nodes that are not among the declared ones. They never fail a check and are never deleted.
      */
@@ -92,14 +100,18 @@ export class ClusterHealth extends pulumi.CustomResource {
             resourceInputs["waitFor"] = (args?.waitFor) ?? "ready";
             resourceInputs["conditions"] = undefined /*out*/;
             resourceInputs["nodeStatus"] = undefined /*out*/;
+            resourceInputs["remedy"] = undefined /*out*/;
             resourceInputs["status"] = undefined /*out*/;
             resourceInputs["summary"] = undefined /*out*/;
+            resourceInputs["unhealthyAt"] = undefined /*out*/;
             resourceInputs["unmanagedNodes"] = undefined /*out*/;
         } else {
             resourceInputs["conditions"] = undefined /*out*/;
             resourceInputs["nodeStatus"] = undefined /*out*/;
+            resourceInputs["remedy"] = undefined /*out*/;
             resourceInputs["status"] = undefined /*out*/;
             resourceInputs["summary"] = undefined /*out*/;
+            resourceInputs["unhealthyAt"] = undefined /*out*/;
             resourceInputs["unmanagedNodes"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);

@@ -84,6 +84,10 @@ export class ClusterNodes extends pulumi.CustomResource {
      */
     declare public /*out*/ readonly record: pulumi.Output<string>;
     /**
+     * What to do about the root cause, if there is one and there is advice.
+     */
+    declare public /*out*/ readonly remedy: pulumi.Output<string | undefined>;
+    /**
      * Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
      */
     declare public /*out*/ readonly revision: pulumi.Output<number>;
@@ -107,6 +111,10 @@ export class ClusterNodes extends pulumi.CustomResource {
      * An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
      */
     declare public /*out*/ readonly talosconfig: pulumi.Output<string>;
+    /**
+     * When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+     */
+    declare public /*out*/ readonly unhealthyAt: pulumi.Output<string | undefined>;
     /**
      * The Kubernetes Nodes that are not among the declared ones. They never fail a check and are never deleted.
      */
@@ -187,10 +195,12 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["kubeconfig"] = undefined /*out*/;
             resourceInputs["nodeStatus"] = undefined /*out*/;
             resourceInputs["record"] = undefined /*out*/;
+            resourceInputs["remedy"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
             resourceInputs["status"] = undefined /*out*/;
             resourceInputs["summary"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
+            resourceInputs["unhealthyAt"] = undefined /*out*/;
             resourceInputs["unmanagedNodes"] = undefined /*out*/;
         } else {
             resourceInputs["clusterId"] = undefined /*out*/;
@@ -202,12 +212,14 @@ export class ClusterNodes extends pulumi.CustomResource {
             resourceInputs["nodeStatus"] = undefined /*out*/;
             resourceInputs["onDestroy"] = undefined /*out*/;
             resourceInputs["record"] = undefined /*out*/;
+            resourceInputs["remedy"] = undefined /*out*/;
             resourceInputs["revision"] = undefined /*out*/;
             resourceInputs["rotations"] = undefined /*out*/;
             resourceInputs["secretsYaml"] = undefined /*out*/;
             resourceInputs["status"] = undefined /*out*/;
             resourceInputs["summary"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
+            resourceInputs["unhealthyAt"] = undefined /*out*/;
             resourceInputs["unmanagedNodes"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);

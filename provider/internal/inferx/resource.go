@@ -70,6 +70,8 @@ func (r *customResource[I, S]) Diff(ctx context.Context, req p.DiffRequest) (p.D
 
 func (r *customResource[I, S]) Create(ctx context.Context, req p.CreateRequest) (p.CreateResponse, error) {
 	request := Request[S]{Name: req.Urn.Name(), ParentType: parentType(req.Urn), Inputs: NewInput(req.Properties), OldInputs: NewInput(property.Map{}), Preview: req.DryRun}
+	ctx, end := withRows[I](ctx, req.Urn, req.Properties)
+	defer end()
 	response, err := r.lifecycle.Create(ctx, request)
 	if err != nil && partialState(err) == nil {
 		return p.CreateResponse{}, err
@@ -87,6 +89,8 @@ func (r *customResource[I, S]) Update(ctx context.Context, req p.UpdateRequest) 
 		return p.UpdateResponse{}, err
 	}
 	request.Preview = req.DryRun
+	ctx, end := withRows[I](ctx, req.Urn, req.Inputs)
+	defer end()
 	response, err := r.lifecycle.Update(ctx, request)
 	if err != nil && partialState(err) == nil {
 		return p.UpdateResponse{}, err
@@ -120,6 +124,8 @@ func (r *customResource[I, S]) Delete(ctx context.Context, req p.DeleteRequest) 
 	if err != nil {
 		return err
 	}
+	ctx, end := withRows[I](ctx, req.Urn, req.OldInputs)
+	defer end()
 	return r.lifecycle.Delete(ctx, request)
 }
 

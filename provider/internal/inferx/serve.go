@@ -8,6 +8,7 @@ import (
 
 	p "github.com/pulumi/pulumi-go-provider"
 	middleware "github.com/pulumi/pulumi-go-provider/middleware/context"
+	"github.com/pulumi/pulumi/sdk/v3/go/common/diag"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource/plugin"
 	"github.com/pulumi/pulumi/sdk/v3/go/pulumi/provider"
@@ -23,8 +24,12 @@ const oldestCLI = "3.217.0"
 func Serve(ctx context.Context, name, version string, served p.Provider) error {
 	return provider.MainContext(ctx, name, func(host *provider.HostClient) (rpc.ResourceProviderServer, error) {
 		engine := host.EngineConn()
+		display := &table{drawn: drawsTable, send: func(urn resource.URN, message string) {
+			// A status that is lost costs nothing: the next replaces it.
+			_ = host.LogStatus(context.WithoutCancel(ctx), diag.Info, urn, message)
+		}}
 		inner, err := p.RawServer(name, version, middleware.Wrap(served, func(ctx context.Context) context.Context {
-			return context.WithValue(ctx, runKey{}, engine.Target())
+			return context.WithValue(context.WithValue(ctx, runKey{}, engine.Target()), tableKey{}, display)
 		}))(host)
 		return &server{ResourceProviderServer: inner, name: name, engine: rpc.NewEngineClient(engine)}, err
 	})

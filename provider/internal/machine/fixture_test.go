@@ -12,6 +12,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/machine"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
@@ -47,7 +48,7 @@ func newSite(t *testing.T, machines []sim.MachineOptions) *site {
 	return s
 }
 
-func (*site) Status(string) {}
+func (*site) Show(status.Line) {}
 
 func (s *site) Warn(message string) {
 	s.mu.Lock()

@@ -59,7 +59,7 @@ func Reset(ctx context.Context, env Env, spec Spec, record Record) error {
 				told = machine.BootID
 			}
 		case there.Presence == cluster.Blank, sent && snapshot.At(spec.MaintenanceAddress).Presence == cluster.Blank:
-			env.Report.Status(name + ": it is in maintenance mode")
+			s.show(name, "it is in maintenance mode")
 			return nil
 		case there.Presence == cluster.Foreign || there.ID != "":
 			return notReset(fmt.Sprintf("another machine answers at %s, and was not touched", there.Address))

@@ -11,6 +11,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -23,8 +24,8 @@ const (
 
 // Reporter tells the user what happens.
 type Reporter interface {
-	// Status replaces the last status.
-	Status(message string)
+	// Show replaces the last status.
+	Show(status.Line)
 	Warn(message string)
 }
 
@@ -107,7 +108,7 @@ func (s *session) rest(ctx context.Context, wait move) {
 func (s *session) show(name, text string) {
 	if text != s.shown {
 		s.shown = text
-		s.env.Report.Status(fmt.Sprintf("%s: %s (since %s)", name, text, time.Now().Format(time.TimeOnly)))
+		s.env.Report.Show(status.Line{Detail: text, Text: fmt.Sprintf("%s: %s (since %s)", name, text, time.Now().Format(time.TimeOnly))})
 	}
 }
 

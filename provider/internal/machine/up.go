@@ -36,8 +36,7 @@ func Up(ctx context.Context, env Env, spec Spec, record Record) (Result, error) 
 	changed, err := s.drive(ctx, r)
 	r.record.Unfinished = err != nil
 	if err == nil {
-		// The last status stays on the resource's row.
-		env.Report.Status(fmt.Sprintf("%s: the config is %s", nameOf(spec), r.record.Status(spec.Config)))
+		s.show(nameOf(spec), "the config is "+string(r.record.Status(spec.Config)))
 		for _, warning := range r.warnings(record) {
 			env.Report.Warn(warning)
 		}

@@ -68,7 +68,7 @@ func TestAWaitNamesTheNodeTheServiceAndItsCondition(t *testing.T) {
 	restore := impatient(&w.spec.Timeouts.Health, 3*time.Second)
 	const blocker = "cp-1: its etcd service is waiting (Waiting for time sync)"
 	w.upFails(blocker, "timeouts.health")
-	require.Contains(t, w.said.String(), "status: wait for health level etcd: "+blocker)
+	require.Contains(t, w.said.String(), "status: 3 of 3: wait for health level etcd: "+blocker)
 	require.Regexp(t, `\(since \d\d:\d\d:\d\d\)`, w.said.String())
 
 	restore()

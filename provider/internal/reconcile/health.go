@@ -13,6 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -57,6 +58,7 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 			return report, fmt.Errorf("interrupted: %w", ctx.Err())
 		}
 		if report = latest; report.Status == health.True {
+			journal.finish(status.Of(watch.tally(report), ""))
 			journal.warn(report.Diagnostics()...)
 			return report, nil
 		}
@@ -69,7 +71,7 @@ func AwaitHealth(ctx context.Context, env Env, check HealthCheck) (health.Report
 		if report.Incurable() != nil {
 			return report, fmt.Errorf("health level %s cannot be reached by waiting:\n%s", check.Level, report.Explain())
 		}
-		journal.show(statusLine([]entry{{fmt.Sprintf("wait for health level %s: %s", check.Level, report.Summary), began}}))
+		journal.show(watch.waitingFor(report, began))
 		tick := pace.Next(time.Now(), time.Second, statesOf(report)...)
 		_ = pause.For(ctx, min(tick, max(time.Second, check.Timeout-time.Since(began)))) // The next look notices an interruption.
 	}
@@ -146,6 +148,32 @@ func (w *watch) choose(only []string) error {
 		}
 	}
 	return nil
+}
+
+// tally counts the nodes that have the level.
+func (w *watch) tally(report health.Report) string {
+	healthy, counted := 0, 0
+	for _, subject := range w.subjects {
+		if subject.Exempt {
+			continue
+		}
+		if counted++; report.Nodes[subject.Name].Level >= w.level {
+			healthy++
+		}
+	}
+	return fmt.Sprintf("%d of %d healthy", healthy, counted)
+}
+
+func (w *watch) waitingFor(report health.Report, began time.Time) status.Line {
+	line := status.Line{Step: w.tally(report), Detail: report.Summary, Text: withTime(fmt.Sprintf("wait for health level %s: %s", w.level, report.Summary), began)}
+	if !w.subjects[0].Anonymous {
+		return withRootCause(line, line.Step, report)
+	}
+	// The summary quotes the talosconfig's addresses, and nothing says whether those are secret.
+	if line.Detail = ""; len(report.Findings) > 0 {
+		line.Detail = report.Findings[0].Reason
+	}
+	return line
 }
 
 func (w *watch) look() health.Report {

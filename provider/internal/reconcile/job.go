@@ -15,6 +15,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/render"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -23,8 +24,8 @@ const credentialLife = 7 * 24 * time.Hour
 
 // Reporter tells the user what is happening. It must be safe for concurrent use.
 type Reporter interface {
-	// Status replaces the last status.
-	Status(message string)
+	// Show replaces the last status.
+	Show(status.Line)
 	Info(message string)
 	Warn(message string)
 }

@@ -3,13 +3,16 @@ package reconcile
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/deadline"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/plan"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 )
 
 // heartbeat is how often an unchanged status is repeated, for logs that end a
@@ -22,19 +25,31 @@ type journal struct {
 
 	mu      sync.Mutex
 	running map[plan.Who]entry
-	done    []string
+	done    []plan.Step
+	count   count
 	warned  map[string]bool
-	shown   entry
+	shown   status.Line
+	shownAt time.Time
 }
 
 // entry is one part of the status line.
 type entry struct {
-	text  string
-	since time.Time
+	step plan.Step
+	// detail is what the step waits for, if that is known.
+	detail string
+	since  time.Time
+}
+
+func (e entry) String() string {
+	return withTime(strings.Trim(e.step.Text+": "+e.detail, ": "), e.since)
+}
+
+func withTime(text string, since time.Time) string {
+	return fmt.Sprintf("%s (since %s)", text, since.Format(time.TimeOnly))
 }
 
 func newJournal(report Reporter) *journal {
-	return &journal{report: report, running: map[plan.Who]entry{}, warned: map[string]bool{}}
+	return &journal{report: report, running: map[plan.Who]entry{}, count: count{done: map[stepKey]bool{}}, warned: map[string]bool{}}
 }
 
 // warn shows each warning once.
@@ -53,7 +68,7 @@ func (j *journal) begin(step plan.Step) {
 	j.warn(step.Warning)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.running[step.Who] = entry{step.Text, time.Now()}
+	j.running[step.Who] = entry{step: step, since: time.Now()}
 }
 
 // note says what a running step is waiting for.
@@ -61,7 +76,7 @@ func (j *journal) note(step plan.Step, detail string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if running, ok := j.running[step.Who]; ok {
-		j.running[step.Who] = entry{strings.TrimSuffix(step.Text+": "+detail, ": "), running.since}
+		j.running[step.Who] = entry{step, detail, running.since}
 	}
 }
 
@@ -69,40 +84,66 @@ func (j *journal) end(step plan.Step, err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	delete(j.running, step.Who)
-	if err == nil && step.Kind != plan.Forget && step.Kind != plan.Uncordon && !step.Kind.OnlyPrepares() {
-		j.done = append(j.done, step.Text)
+	if err != nil {
+		return
+	}
+	j.count.succeeded(step)
+	if counts(step.Kind) && !step.Kind.OnlyPrepares() {
+		j.done = append(j.done, step)
 	}
 }
 
-// status shows which node waits for what, and since when.
+// status shows how far the run is, and which node waits for what since when.
 func (j *journal) status(current plan.Plan, progress plan.Progress, deadlines *deadline.Tracker) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	var acting, waiting []entry
-	for _, running := range j.running {
-		acting = append(acting, running)
-	}
-	slices.SortFunc(acting, func(a, b entry) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.text, b.text)) })
+	entries := slices.SortedFunc(maps.Values(j.running), func(a, b entry) int {
+		return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.step.Text, b.step.Text))
+	})
 	if current.Refusal != nil {
-		waiting = append(waiting, entry{current.Refusal.Reasons[0], deadlines.Stalled()})
+		entries = append(entries, entry{plan.Step{Kind: "wait"}, current.Refusal.Reasons[0], deadlines.Stalled()})
 	}
 	for _, step := range current.Steps {
 		_, busy := progress.Running[step.Who]
 		if reason, since := deadlines.Waiting(step, time.Now()); reason != "" && !busy {
-			waiting = append(waiting, entry{step.Text + ": " + reason, since})
+			entries = append(entries, entry{step, reason, since})
 		}
 	}
-	j.show(statusLine(append(acting, waiting...)))
+	if len(entries) == 0 {
+		return
+	}
+	j.count.follow(current.Steps, progress.Running)
+	line := statusLine(j.count.String(), entries)
+	if entries[0].step.Kind == plan.AwaitHealth {
+		line = withRootCause(line, j.count.String(), current.Health)
+	}
+	j.show(line)
 }
 
-func (j *journal) show(line string) {
-	if line != "" && (line != j.shown.text || time.Since(j.shown.since) >= heartbeat) {
-		j.shown = entry{line, time.Now()}
-		j.report.Status(line)
+// withRootCause makes the short form of a wait for health name the node that is to blame, if one is.
+func withRootCause(line status.Line, count string, report health.Report) status.Line {
+	if len(report.Findings) > 0 && report.Findings[0].Node != "" {
+		line.Step, line.Node, line.Detail = count+": wait for", report.Findings[0].Node, report.Findings[0].Message
+	}
+	return line
+}
+
+func (j *journal) show(line status.Line) {
+	if line != j.shown || time.Since(j.shownAt) >= heartbeat {
+		j.shown, j.shownAt = line, time.Now()
+		j.report.Show(line)
 	}
 }
 
-func statusLine(entries []entry) string {
+// finish shows a last status, unless there was no other.
+func (j *journal) finish(line status.Line) {
+	if !j.shownAt.IsZero() {
+		j.show(line)
+	}
+}
+
+// statusLine has the first entry in its short form.
+func statusLine(count string, entries []entry) status.Line {
 	const most = 3
 	var parts []string
 	for i, e := range entries {
@@ -110,23 +151,58 @@ func statusLine(entries []entry) string {
 			parts = append(parts, fmt.Sprintf("and %d more", len(entries)-most))
 			break
 		}
-		parts = append(parts, fmt.Sprintf("%s (since %s)", e.text, e.since.Format(time.TimeOnly)))
+		parts = append(parts, e.String())
 	}
-	return strings.Join(parts, " | ")
+	first := entries[0]
+	verb, node := inShort(first.step)
+	rest := strings.TrimLeft(strings.TrimPrefix(first.step.Text, verb+" "+node), ", ")
+	return status.Line{Step: count + ": " + verb, Node: node, Detail: cmp.Or(first.detail, rest), Text: count + ": " + strings.Join(parts, " | ")}
+}
+
+// closeCount says that every step is done. What follows is not counted.
+func (j *journal) closeCount() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.count.close()
 }
 
 // conclude leaves a lasting account of a run that succeeded.
 func (j *journal) conclude() {
+	j.closeCount()
+	j.finish(status.Of(j.count.String()+": done", ""))
 	if account := j.account(); account != "" {
 		j.report.Info(account)
 	}
 }
 
-// account lists what was done, or is empty if nothing was.
+// account lists what was done, or is empty if nothing was. Pulumi leaves the first
+// line of a message on the resource's row, so that line has to stand alone.
 func (j *journal) account() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return section("Done:", j.done)
+	if len(j.done) == 1 {
+		return "Done: " + j.done[0].Text
+	}
+	var texts, acts []string
+	nodes := map[string]map[string]bool{}
+	for _, step := range j.done {
+		verb, node := inShort(step)
+		if texts = append(texts, step.Text); nodes[verb] == nil {
+			acts, nodes[verb] = append(acts, verb), map[string]bool{}
+		}
+		if node != "" {
+			nodes[verb][node] = true
+		}
+	}
+	for i, verb := range acts {
+		if n := len(nodes[verb]); n > 0 {
+			acts[i] += " " + health.Count(n, "node")
+		}
+	}
+	if most := 3; len(acts) > most {
+		acts = append(acts[:most], "more")
+	}
+	return section("Done: "+health.List(acts), texts)
 }
 
 // section lists some lines under a title, up to as many as a reader takes in.

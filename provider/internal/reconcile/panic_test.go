@@ -9,6 +9,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 )
@@ -19,8 +20,8 @@ type brittle struct {
 	at string
 }
 
-func (b brittle) Status(message string) {
-	if strings.Contains(message, b.at) {
+func (b brittle) Show(line status.Line) {
+	if strings.Contains(line.Text, b.at) {
 		panic("boom")
 	}
 }

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -34,13 +36,13 @@ func RestartPoolKubelets(ctx context.Context, env Env, job Job, servers map[stri
 	left := maps.Clone(servers)
 	var restarted []string
 	defer func() {
-		if account := section("After the restore, restarted the kubelet of:", restarted); account != "" {
-			env.Report.Info(account)
+		if len(restarted) > 0 {
+			env.Report.Info(section("After the restore, restarted the kubelet of "+health.Count(len(restarted), "server")+":", restarted))
 		}
 	}()
 
 	for end := time.Now().Add(min(poolPatience, job.Spec.Timeouts.Reach)); ; {
-		env.Report.Status("restart the kubelets of the autoscaled servers")
+		env.Report.Show(status.Of("restart the autoscaled kubelets", ""))
 		snapshot := observer.Look(observe.Request{Targets: poolTargets(job.Record, left)})
 		var silent []string
 		var failures error

@@ -59,7 +59,7 @@ func TestABudgetThatBlocksADrainStopsTheReboot(t *testing.T) {
 	w.spec.Timeouts.Drain = 3 * time.Second
 	w.upFails("cannot drain w-1: pod default/web-", "disruption budget default/web", "rollout.onDrainTimeout")
 	require.Empty(t, w.Calls(sim.Method("Reboot")))
-	require.Contains(t, w.said.String(), "status: drain w-1: pod default/web-")
+	require.Contains(t, w.said.String(), ": drain w-1: pod default/web-")
 	w.requireInService("w-1")
 
 	w.spec.Rollout.ProceedOnDrainTimeout = true

@@ -124,6 +124,7 @@ func (r *run) loop(ctx context.Context) error {
 			if r.confirmed() && r.goal.Creating {
 				// The last act of a create takes that out of the marks.
 				r.goal.Creating = false
+				r.journal.closeCount()
 				r.replan()
 				r.startReady(ctx)
 				r.await(ctx, 0, 0)

@@ -12,6 +12,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/observe"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/talos"
 )
 
@@ -43,7 +44,7 @@ func TakeSnapshot(ctx context.Context, env Env, request SnapshotRequest) (TakenS
 	}
 	store := backup.Store{Dial: env.Dial, Stall: max(request.Timeout, observe.ProbeDeadline)}
 	began, journal := time.Now(), newJournal(env.Report)
-	journal.show("take a snapshot of etcd")
+	journal.show(status.Of("take a snapshot of etcd", ""))
 	for copying := false; ; {
 		var problems []string
 		hopeless, quorate := true, false
@@ -63,7 +64,8 @@ func TakeSnapshot(ctx context.Context, env Env, request SnapshotRequest) (TakenS
 		}
 		// A file that etcd is writing to cannot be copied whole, so an election is waited out.
 		copying = !quorate && waited >= min(deadline.SecondLook, request.Timeout)
-		journal.show(statusLine([]entry{{"wait for a healthy etcd member: " + problems[0], began}}))
+		const wait = "wait for a healthy etcd member"
+		journal.show(status.Line{Step: wait, Text: withTime(wait+": "+problems[0], began)})
 		if err := pause.For(ctx, time.Second); err != nil {
 			return TakenSnapshot{}, fmt.Errorf("interrupted: %w", err)
 		}

@@ -135,7 +135,7 @@ func TestNoSecondNodeGoesDownWhileTheStorageCatchesUp(t *testing.T) {
 	w.spec.TalosVersion = version(t, "v1.13.10")
 	w.mustUp()
 	w.requireUpgradedInTurn(p)
-	require.Contains(t, w.said.String(), "status: drain w-2: rollout.checks[0]: Pool main does not meet `object.status.healthy`")
+	require.Contains(t, w.said.String(), ": drain w-2: rollout.checks[0]: Pool main does not meet `object.status.healthy`")
 }
 
 func TestNoSecondNodeGoesDownThoughTheUpdateIsKilled(t *testing.T) {

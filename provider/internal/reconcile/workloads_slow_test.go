@@ -40,7 +40,7 @@ func TestOneNodeWithABudgetIsUpgradedOnceItsChecksHold(t *testing.T) {
 	failing, holding := check("apps/v1", "Deployment", "", "object.status.readyReplicas > 1"), check("apps/v1", "Deployment", "default", "object.status.readyReplicas == 1")
 	w.spec.Rollout.Checks = failing
 	w.upFails("cannot mark cp-1 as out of service: " + unmet + ". Waited 1s (rollout.checks[0].timeout).")
-	require.Contains(t, w.said.String(), "status: mark cp-1 as out of service: "+unmet)
+	require.Contains(t, w.said.String(), ": mark cp-1 as out of service: "+unmet)
 	require.Empty(t, w.Calls(upgrading))
 
 	text, err := w.secrets.Talosconfig(pki.TalosconfigOptions{Endpoints: []string{w.Address(0)}}, time.Now())

@@ -19,6 +19,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
 	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
@@ -295,7 +296,7 @@ type transcript struct {
 	lines []string
 }
 
-func (s *transcript) Status(message string) { s.add("status: " + message) }
+func (s *transcript) Show(line status.Line) { s.add("status: " + line.Text) }
 func (s *transcript) Info(message string)   { s.add("info: " + message) }
 func (s *transcript) Warn(message string)   { s.add("warning: " + message) }
 

@@ -32,6 +32,8 @@ type Cluster struct {
 	Revision pulumi.IntOutput `pulumi:"revision"`
 	// The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
 	SecretsYaml pulumi.StringOutput `pulumi:"secretsYaml"`
+	// One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+	Summary pulumi.StringOutput `pulumi:"summary"`
 	// An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 	Talosconfig pulumi.StringOutput `pulumi:"talosconfig"`
 }
@@ -276,6 +278,11 @@ func (o ClusterOutput) Revision() pulumi.IntOutput {
 // The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
 func (o ClusterOutput) SecretsYaml() pulumi.StringOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.SecretsYaml }).(pulumi.StringOutput)
+}
+
+// One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+func (o ClusterOutput) Summary() pulumi.StringOutput {
+	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.Summary }).(pulumi.StringOutput)
 }
 
 // An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.

@@ -20,10 +20,14 @@ type ClusterHealth struct {
 	Conditions ConditionMapOutput `pulumi:"conditions"`
 	// What was last read from each node, by name.
 	NodeStatus NodeStatusMapOutput `pulumi:"nodeStatus"`
+	// What to do about the root cause, if there is one and there is advice.
+	Remedy pulumi.StringPtrOutput `pulumi:"remedy"`
 	// Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.
 	Status pulumi.StringOutput `pulumi:"status"`
 	// The finding in words, root cause first.
 	Summary pulumi.StringOutput `pulumi:"summary"`
+	// When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+	UnhealthyAt pulumi.StringPtrOutput `pulumi:"unhealthyAt"`
 	// The Kubernetes Nodes that are not among the declared ones. They never fail a check and are never deleted.
 	UnmanagedNodes pulumi.StringArrayOutput `pulumi:"unmanagedNodes"`
 }
@@ -174,6 +178,11 @@ func (o ClusterHealthOutput) NodeStatus() NodeStatusMapOutput {
 	return o.ApplyT(func(v *ClusterHealth) NodeStatusMapOutput { return v.NodeStatus }).(NodeStatusMapOutput)
 }
 
+// What to do about the root cause, if there is one and there is advice.
+func (o ClusterHealthOutput) Remedy() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ClusterHealth) pulumi.StringPtrOutput { return v.Remedy }).(pulumi.StringPtrOutput)
+}
+
 // Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.
 func (o ClusterHealthOutput) Status() pulumi.StringOutput {
 	return o.ApplyT(func(v *ClusterHealth) pulumi.StringOutput { return v.Status }).(pulumi.StringOutput)
@@ -182,6 +191,11 @@ func (o ClusterHealthOutput) Status() pulumi.StringOutput {
 // The finding in words, root cause first.
 func (o ClusterHealthOutput) Summary() pulumi.StringOutput {
 	return o.ApplyT(func(v *ClusterHealth) pulumi.StringOutput { return v.Summary }).(pulumi.StringOutput)
+}
+
+// When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+func (o ClusterHealthOutput) UnhealthyAt() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ClusterHealth) pulumi.StringPtrOutput { return v.UnhealthyAt }).(pulumi.StringPtrOutput)
 }
 
 // The Kubernetes Nodes that are not among the declared ones. They never fail a check and are never deleted.

@@ -34,6 +34,8 @@ type ClusterNodes struct {
 	OnDestroy pulumi.StringPtrOutput `pulumi:"onDestroy"`
 	// The pinned defaults and what was last read from each node, in the provider's own format. It holds no machine config.
 	Record pulumi.StringOutput `pulumi:"record"`
+	// What to do about the root cause, if there is one and there is advice.
+	Remedy pulumi.StringPtrOutput `pulumi:"remedy"`
 	// Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
 	Revision pulumi.IntOutput `pulumi:"revision"`
 	// The `rotations` of the last update, even if that failed.
@@ -46,6 +48,8 @@ type ClusterNodes struct {
 	Summary pulumi.StringOutput `pulumi:"summary"`
 	// An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 	Talosconfig pulumi.StringOutput `pulumi:"talosconfig"`
+	// When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+	UnhealthyAt pulumi.StringPtrOutput `pulumi:"unhealthyAt"`
 	// The Kubernetes Nodes that are not among the declared ones. They never fail a check and are never deleted.
 	UnmanagedNodes pulumi.StringArrayOutput `pulumi:"unmanagedNodes"`
 }
@@ -373,6 +377,11 @@ func (o ClusterNodesOutput) Record() pulumi.StringOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.StringOutput { return v.Record }).(pulumi.StringOutput)
 }
 
+// What to do about the root cause, if there is one and there is advice.
+func (o ClusterNodesOutput) Remedy() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ClusterNodes) pulumi.StringPtrOutput { return v.Remedy }).(pulumi.StringPtrOutput)
+}
+
 // Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
 func (o ClusterNodesOutput) Revision() pulumi.IntOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.IntOutput { return v.Revision }).(pulumi.IntOutput)
@@ -401,6 +410,11 @@ func (o ClusterNodesOutput) Summary() pulumi.StringOutput {
 // An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 func (o ClusterNodesOutput) Talosconfig() pulumi.StringOutput {
 	return o.ApplyT(func(v *ClusterNodes) pulumi.StringOutput { return v.Talosconfig }).(pulumi.StringOutput)
+}
+
+// When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+func (o ClusterNodesOutput) UnhealthyAt() pulumi.StringPtrOutput {
+	return o.ApplyT(func(v *ClusterNodes) pulumi.StringPtrOutput { return v.UnhealthyAt }).(pulumi.StringPtrOutput)
 }
 
 // The Kubernetes Nodes that are not among the declared ones. They never fail a check and are never deleted.

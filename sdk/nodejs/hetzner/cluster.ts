@@ -78,6 +78,10 @@ export class Cluster extends pulumi.ComponentResource {
      */
     declare public /*out*/ readonly sharedIp: pulumi.Output<string | undefined>;
     /**
+     * One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+     */
+    declare public /*out*/ readonly summary: pulumi.Output<string>;
+    /**
      * An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
      */
     declare public /*out*/ readonly talosconfig: pulumi.Output<string>;
@@ -156,6 +160,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["revision"] = undefined /*out*/;
             resourceInputs["servers"] = undefined /*out*/;
             resourceInputs["sharedIp"] = undefined /*out*/;
+            resourceInputs["summary"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
         } else {
             resourceInputs["autoscaledPools"] = undefined /*out*/;
@@ -171,6 +176,7 @@ export class Cluster extends pulumi.ComponentResource {
             resourceInputs["secretsYaml"] = undefined /*out*/;
             resourceInputs["servers"] = undefined /*out*/;
             resourceInputs["sharedIp"] = undefined /*out*/;
+            resourceInputs["summary"] = undefined /*out*/;
             resourceInputs["talosconfig"] = undefined /*out*/;
         }
         opts = pulumi.mergeOptions(utilities.resourceOptsDefaults(), opts);

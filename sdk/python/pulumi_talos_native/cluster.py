@@ -651,6 +651,7 @@ class Cluster(pulumi.ComponentResource):
             __props__.__dict__["kubeconfig"] = None
             __props__.__dict__["node_status"] = None
             __props__.__dict__["revision"] = None
+            __props__.__dict__["summary"] = None
             __props__.__dict__["talosconfig"] = None
         secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "secretsYaml", "talosconfig"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
@@ -724,6 +725,14 @@ class Cluster(pulumi.ComponentResource):
         The cluster's CAs and tokens, in the form of `talosctl`'s `secrets.yaml`. Whoever has it controls the cluster. It follows each rotation.
         """
         return pulumi.get(self, "secrets_yaml")
+
+    @_builtins.property
+    @pulumi.getter
+    def summary(self) -> pulumi.Output[_builtins.str]:
+        """
+        One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+        """
+        return pulumi.get(self, "summary")
 
     @_builtins.property
     @pulumi.getter

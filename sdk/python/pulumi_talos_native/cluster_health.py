@@ -249,8 +249,10 @@ class ClusterHealth(pulumi.CustomResource):
             __props__.__dict__["wait_for"] = wait_for
             __props__.__dict__["conditions"] = None
             __props__.__dict__["node_status"] = None
+            __props__.__dict__["remedy"] = None
             __props__.__dict__["status"] = None
             __props__.__dict__["summary"] = None
+            __props__.__dict__["unhealthy_at"] = None
             __props__.__dict__["unmanaged_nodes"] = None
         super(ClusterHealth, __self__).__init__(
             'talos-native:index:ClusterHealth',
@@ -276,8 +278,10 @@ class ClusterHealth(pulumi.CustomResource):
 
         __props__.__dict__["conditions"] = None
         __props__.__dict__["node_status"] = None
+        __props__.__dict__["remedy"] = None
         __props__.__dict__["status"] = None
         __props__.__dict__["summary"] = None
+        __props__.__dict__["unhealthy_at"] = None
         __props__.__dict__["unmanaged_nodes"] = None
         return ClusterHealth(resource_name, opts=opts, __props__=__props__)
 
@@ -305,6 +309,14 @@ class ClusterHealth(pulumi.CustomResource):
 
     @_builtins.property
     @pulumi.getter
+    def remedy(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        What to do about the root cause, if there is one and there is advice.
+        """
+        return pulumi.get(self, "remedy")
+
+    @_builtins.property
+    @pulumi.getter
     def status(self) -> pulumi.Output[_builtins.str]:
         """
         Whether the cluster had the health of `waitFor` at the last update or refresh: `True`, `False` or `Unknown`.
@@ -318,6 +330,14 @@ class ClusterHealth(pulumi.CustomResource):
         The finding in words, root cause first.
         """
         return pulumi.get(self, "summary")
+
+    @_builtins.property
+    @pulumi.getter(name="unhealthyAt")
+    def unhealthy_at(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+        """
+        return pulumi.get(self, "unhealthy_at")
 
     @_builtins.property
     @pulumi.getter(name="unmanagedNodes")

@@ -795,10 +795,12 @@ class ClusterNodes(pulumi.CustomResource):
             __props__.__dict__["kubeconfig"] = None
             __props__.__dict__["node_status"] = None
             __props__.__dict__["record"] = None
+            __props__.__dict__["remedy"] = None
             __props__.__dict__["revision"] = None
             __props__.__dict__["status"] = None
             __props__.__dict__["summary"] = None
             __props__.__dict__["talosconfig"] = None
+            __props__.__dict__["unhealthy_at"] = None
             __props__.__dict__["unmanaged_nodes"] = None
         secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "rotations", "secretsYaml", "talosconfig"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
@@ -833,12 +835,14 @@ class ClusterNodes(pulumi.CustomResource):
         __props__.__dict__["node_status"] = None
         __props__.__dict__["on_destroy"] = None
         __props__.__dict__["record"] = None
+        __props__.__dict__["remedy"] = None
         __props__.__dict__["revision"] = None
         __props__.__dict__["rotations"] = None
         __props__.__dict__["secrets_yaml"] = None
         __props__.__dict__["status"] = None
         __props__.__dict__["summary"] = None
         __props__.__dict__["talosconfig"] = None
+        __props__.__dict__["unhealthy_at"] = None
         __props__.__dict__["unmanaged_nodes"] = None
         return ClusterNodes(resource_name, opts=opts, __props__=__props__)
 
@@ -922,6 +926,14 @@ class ClusterNodes(pulumi.CustomResource):
 
     @_builtins.property
     @pulumi.getter
+    def remedy(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        What to do about the root cause, if there is one and there is advice.
+        """
+        return pulumi.get(self, "remedy")
+
+    @_builtins.property
+    @pulumi.getter
     def revision(self) -> pulumi.Output[_builtins.int]:
         """
         Counts the updates of the cluster. Put it in the `triggers` of what must run again after each.
@@ -967,6 +979,14 @@ class ClusterNodes(pulumi.CustomResource):
         An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
         """
         return pulumi.get(self, "talosconfig")
+
+    @_builtins.property
+    @pulumi.getter(name="unhealthyAt")
+    def unhealthy_at(self) -> pulumi.Output[Optional[_builtins.str]]:
+        """
+        When the last update or refresh looked, in RFC 3339. It is absent if `status` is `True`.
+        """
+        return pulumi.get(self, "unhealthy_at")
 
     @_builtins.property
     @pulumi.getter(name="unmanagedNodes")

@@ -1,5 +1,5 @@
-// Command nodetable prints a cluster's nodeStatus output, read as JSON from
-// standard input, as a table. The demo uses it, since a fresh machine has no jq.
+// Command nodetable prints a cluster's nodeStatus as a table. It reads the output of
+// `pulumi stack export` from standard input. The demo uses it, since a fresh machine has no jq.
 package main
 
 import (
@@ -23,10 +23,20 @@ var conditions = []string{
 }
 
 func main() {
-	var nodes map[string]node
-	if err := json.NewDecoder(os.Stdin).Decode(&nodes); err != nil {
-		fmt.Fprintln(os.Stderr, "read nodeStatus:", err)
+	var export struct {
+		Deployment struct {
+			Resources []struct {
+				Outputs struct{ NodeStatus map[string]node }
+			}
+		}
+	}
+	if err := json.NewDecoder(os.Stdin).Decode(&export); err != nil {
+		fmt.Fprintln(os.Stderr, "read the exported stack:", err)
 		os.Exit(1)
+	}
+	nodes := map[string]node{}
+	for _, resource := range export.Deployment.Resources {
+		maps.Copy(nodes, resource.Outputs.NodeStatus)
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	defer table.Flush()

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 )
 
 // builder makes one architecture's snapshot, on a server that lives only for that.
@@ -92,7 +94,7 @@ func (b builder) build(ctx context.Context) error {
 	}
 	keys := []*hcloud.SSHKey{{ID: key.ID}}
 
-	b.report.Status("starting a temporary " + arch + " server in the rescue system")
+	b.report.Show(status.Of("1 of 3: start an image builder", "a temporary "+arch+" server in the rescue system"))
 	server, err := b.order(ctx, keys)
 	if err != nil {
 		return err
@@ -105,7 +107,7 @@ func (b builder) build(ctx context.Context) error {
 		return err
 	}
 
-	b.report.Status("writing " + b.image.Description + " for " + arch + " to its disk")
+	b.report.Show(status.Of("2 of 3: write the image", b.image.Description+" for "+arch))
 	if err := b.writeDisk(ctx, server.PublicNet.IPv4.IP.String(), signer, url); err != nil {
 		return err
 	}
@@ -113,7 +115,7 @@ func (b builder) build(ctx context.Context) error {
 		return err
 	}
 
-	b.report.Status("taking the " + arch + " snapshot")
+	b.report.Show(status.Of("3 of 3: take the snapshot", arch))
 	taken, _, err := b.api.Server.CreateImage(ctx, server, &hcloud.ServerCreateImageOpts{
 		Type: hcloud.ImageTypeSnapshot, Description: &b.image.Description,
 		Labels: merged(b.snapshot.labels(), map[string]string{imageLabel: b.snapshot.Name}),

@@ -18,6 +18,7 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/dial"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/version"
 )
 
@@ -52,7 +53,7 @@ func New(dialer dial.Func, token, endpoint string) *Client {
 
 // Reporter is how long work reaches the user.
 type Reporter interface {
-	Status(message string)
+	Show(status.Line)
 	Warn(message string)
 }
 

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 )
 
 const (
@@ -76,7 +77,7 @@ func (b builder) writeDisk(ctx context.Context, host string, key ssh.Signer, ima
 				return fmt.Errorf("write %s to the disk: %w", imageURL, ended)
 			}
 			failures[i] = err.Error()
-			b.report.Status("writing " + b.image.Description + " failed " + failures[i])
+			b.report.Show(status.Of("2 of 3: write the image", "it failed "+failures[i]))
 		}
 	}
 	return fmt.Errorf("write %s to the disk: gave up after %d tries: %s", imageURL, writeRounds, strings.Join(failures, "; and "))

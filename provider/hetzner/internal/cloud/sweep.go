@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 )
 
 // serviceLabel is on each load balancer that a cloud controller manager made or adopted.
@@ -23,7 +26,7 @@ func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Repo
 	}
 	own, err := c.OwnServers(ctx, anchor.Owner)
 	if err == nil && len(own) > 0 {
-		report.Status(fmt.Sprintf("deleting %d servers", len(own)))
+		report.Show(status.Of("delete "+health.Count(len(own), "server"), ""))
 		err = guard()
 	}
 	if err != nil {
@@ -42,7 +45,7 @@ func (c *Client) Sweep(ctx context.Context, anchor Ref, scope Scope, report Repo
 		return err
 	}
 	if len(servers) > 0 {
-		report.Status(fmt.Sprintf("deleting %d autoscaled servers", len(servers)))
+		report.Show(status.Of("delete "+health.Count(len(servers), "autoscaled server"), ""))
 	}
 	return errors.Join(c.servers().removeAll(ctx, servers), c.sweepServices(ctx, anchor, scope.Network, report), c.reportVolumes(ctx, report))
 }

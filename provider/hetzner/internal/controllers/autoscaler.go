@@ -91,8 +91,8 @@ func (a Autoscaler) Objects() ([]map[string]any, error) {
 	}.objects("cluster-autoscaler.yaml")
 }
 
-// status is the part of the autoscaler's report that matters here.
-type status struct {
+// scalerStatus is the part of the autoscaler's report that matters here.
+type scalerStatus struct {
 	AutoscalerStatus string
 	NodeGroups       []groupStatus
 }
@@ -105,11 +105,11 @@ type groupStatus struct {
 	}
 }
 
-func readStatus(ctx context.Context, client *kube.Client) (status, error) {
-	var report status
+func readStatus(ctx context.Context, client *kube.Client) (scalerStatus, error) {
+	var report scalerStatus
 	text, err := client.SystemConfig(ctx, "cluster-autoscaler-status", "status")
 	if err == nil && yaml.Unmarshal([]byte(text), &report) != nil {
-		report = status{}
+		report = scalerStatus{}
 	}
 	return report, err
 }
@@ -132,7 +132,7 @@ func (a Autoscaler) problem(ctx context.Context, client *kube.Client) (string, e
 }
 
 // backoff is why the autoscaler could not grow a group, or empty.
-func (s status) backoff(group string) string {
+func (s scalerStatus) backoff(group string) string {
 	for _, seen := range s.NodeGroups {
 		if info := seen.ScaleUp.BackoffInfo; seen.Name == group {
 			return strings.TrimSpace(info.ErrorCode + " " + info.ErrorMessage)

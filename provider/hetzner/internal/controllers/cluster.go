@@ -13,6 +13,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/pki"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 )
 
 const (
@@ -109,7 +110,7 @@ func (c *Cluster) await(ctx context.Context, what string, timeout time.Duration,
 		}
 		if latest := kube.Explain(err); latest != blocker {
 			blocker = latest
-			c.Report.Status(what + ": " + blocker)
+			c.Report.Show(status.Line{Step: "wait for Kubernetes", Detail: blocker, Text: what + ": " + blocker})
 		}
 		return false, nil
 	})

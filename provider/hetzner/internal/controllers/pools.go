@@ -15,6 +15,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 )
 
 // Pools are the autoscaled pools of a cluster, and what is left of former ones.
@@ -123,16 +124,19 @@ func (p Pools) trim(ctx context.Context, more func(autoscale.Goal, autoscale.Wor
 	return err
 }
 
+func (p Pools) show(verb, server, detail string) {
+	p.Report.Show(status.Line{Step: verb, Node: server, Detail: detail, Text: status.Of(verb+" "+server, detail).Text})
+}
+
 func (p Pools) awaitChecks(ctx context.Context, removal autoscale.Removal) error {
-	what := "remove " + removal.Name
-	p.Report.Status(what + ": waiting for rollout.checks")
+	p.show("remove", removal.Name, "waiting for rollout.checks")
 	err := reconcile.ChecksWait{
 		Checks: p.Rollout.Checks, Timeout: p.Timeouts.Health, Settle: p.Settle,
 		Client:   func() (*kube.Client, error) { return p.ready(ctx) },
-		Progress: func(problem string) { p.Report.Status(what + ": " + problem) },
+		Progress: func(problem string) { p.show("remove", removal.Name, problem) },
 	}.Run(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot %s (%s): %w. The server still runs. Repair what the check is about, or take it out of rollout.checks, then run `pulumi up` again", what, removal.Why, err)
+		return fmt.Errorf("cannot remove %s (%s): %w. The server still runs. Repair what the check is about, or take it out of rollout.checks, then run `pulumi up` again", removal.Name, removal.Why, err)
 	}
 	return nil
 }
@@ -144,7 +148,7 @@ func (p Pools) remove(ctx context.Context, removal autoscale.Removal, node autos
 			return fmt.Errorf("cannot remove %s (%s): %w", removal.Name, removal.Why, err)
 		}
 	}
-	p.Report.Status("deleting " + removal.Name)
+	p.show("delete", removal.Name, "")
 	if err := p.Cloud.DeleteAutoscaled(ctx, p.Scope, removal.Server); err != nil {
 		return err
 	}
@@ -158,7 +162,7 @@ func (p Pools) remove(ctx context.Context, removal autoscale.Removal, node autos
 // drain lets the server be deleted only if its Node is gone, is known to be
 // empty, or holds pods that the user has agreed to lose.
 func (p Pools) drain(ctx context.Context, name string) error {
-	p.Report.Status("draining " + name)
+	p.show("drain", name, "")
 	gone := false
 	err := p.await(ctx, "cordon "+name, p.Timeouts.Drain, func(client *kube.Client) error {
 		err := client.Cordon(ctx, name, cluster.Cordon{State: cluster.Draining, ChangeID: "leave"})
@@ -171,7 +175,7 @@ func (p Pools) drain(ctx context.Context, name string) error {
 	left, err := kube.Drain{
 		Node: name, Timeout: p.Timeouts.Drain,
 		Client:   func() (*kube.Client, error) { return p.ready(ctx) },
-		Progress: func(left string) { p.Report.Status("drain " + name + ": " + left) },
+		Progress: func(left string) { p.show("drain", name, left) },
 		Warn:     p.Report.Warn,
 	}.Run(ctx)
 	switch {

@@ -19,11 +19,12 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube/kubetest"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/reconcile"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/status"
 )
 
 type report struct{ warnings []string }
 
-func (*report) Status(string)         {}
+func (*report) Show(status.Line)      {}
 func (*report) Info(string)           {}
 func (r *report) Warn(message string) { r.warnings = append(r.warnings, message) }
 

@@ -43,6 +43,8 @@ type Cluster struct {
 	Servers ServerInfoMapOutput `pulumi:"servers"`
 	// The address that the control planes share, if they have `sharedIp`.
 	SharedIp pulumi.StringPtrOutput `pulumi:"sharedIp"`
+	// One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+	Summary pulumi.StringOutput `pulumi:"summary"`
 	// An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.
 	Talosconfig pulumi.StringOutput `pulumi:"talosconfig"`
 }
@@ -370,6 +372,11 @@ func (o ClusterOutput) Servers() ServerInfoMapOutput {
 // The address that the control planes share, if they have `sharedIp`.
 func (o ClusterOutput) SharedIp() pulumi.StringPtrOutput {
 	return o.ApplyT(func(v *Cluster) pulumi.StringPtrOutput { return v.SharedIp }).(pulumi.StringPtrOutput)
+}
+
+// One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+func (o ClusterOutput) Summary() pulumi.StringOutput {
+	return o.ApplyT(func(v *Cluster) pulumi.StringOutput { return v.Summary }).(pulumi.StringOutput)
 }
 
 // An administrator's talosconfig, with the control planes as its endpoints and every node among its nodes. Its certificate lasts a year, and an update renews it offline once a third of that is left.

@@ -920,6 +920,7 @@ class Cluster(pulumi.ComponentResource):
             __props__.__dict__["revision"] = None
             __props__.__dict__["servers"] = None
             __props__.__dict__["shared_ip"] = None
+            __props__.__dict__["summary"] = None
             __props__.__dict__["talosconfig"] = None
         secret_opts = pulumi.ResourceOptions(additional_secret_outputs=["kubeconfig", "secretsYaml", "talosconfig"])
         opts = pulumi.ResourceOptions.merge(opts, secret_opts)
@@ -1033,6 +1034,14 @@ class Cluster(pulumi.ComponentResource):
         The address that the control planes share, if they have `sharedIp`.
         """
         return pulumi.get(self, "shared_ip")
+
+    @_builtins.property
+    @pulumi.getter
+    def summary(self) -> pulumi.Output[_builtins.str]:
+        """
+        One line on what was last read from the nodes of `nodeStatus`: their health, their versions and any pending reboots. It is for people, and its words may change.
+        """
+        return pulumi.get(self, "summary")
 
     @_builtins.property
     @pulumi.getter
