@@ -91,7 +91,7 @@ func (o *Observer) probeMachine(probe *machineProbe, target cluster.Target, last
 	return seen
 }
 
-// awaitYoungSlot takes at most fanOut / young * youngFor, under a second.
+// awaitYoungSlot takes under 2 s: with 16 slots, 256 probes start in 16 times youngFor.
 func (o *Observer) awaitYoungSlot() (end func()) {
 	o.youngSlots <- struct{}{}
 	aged := time.AfterFunc(youngFor, func() { <-o.youngSlots })

@@ -4,6 +4,7 @@ package observe
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -21,10 +22,10 @@ const ProbeDeadline = 10 * time.Second
 const (
 	// fanOut bounds the probes under way.
 	fanOut = 256
-	// At most young of them are younger than youngFor. Where the network is quick and
-	// our cores are the limit, more would end no sooner: they would take memory, and
-	// hold up the control planes and Kubernetes, whose calls come one after another.
-	young, youngFor = 16, 50 * time.Millisecond
+	// At most youngPerCore of them for each core are younger than youngFor. Where the network
+	// is quick and our cores are the limit, more would end no sooner: they would take memory,
+	// and hold up the control planes and Kubernetes, whose calls come one after another.
+	youngPerCore, youngFor = 8, 100 * time.Millisecond
 	// brief is how long a look waits for something that failed the last time.
 	// The probe goes on, and a later look picks up its result, so one dead node
 	// does not slow the work on all the others.
@@ -73,8 +74,9 @@ func New(ctx context.Context, options Options) *Observer {
 	life, end := context.WithCancel(ctx)
 	return &Observer{
 		options: options, life: life, end: end,
-		slots: make(chan struct{}, fanOut), youngSlots: make(chan struct{}, young), machines: map[cluster.Address]*machineProbe{},
-		api: apiProbe{served: map[kube.Server]*check{}},
+		slots: make(chan struct{}, fanOut), youngSlots: make(chan struct{}, youngPerCore*max(2, runtime.GOMAXPROCS(0))),
+		machines: map[cluster.Address]*machineProbe{},
+		api:      apiProbe{served: map[kube.Server]*check{}},
 	}
 }
 

@@ -182,7 +182,14 @@ func (r *run) nextScope(first bool) scope {
 	for who := range r.progress.Running {
 		scope.only[who] = true
 	}
+	room := r.room()
 	for _, step := range r.plan.Steps {
+		if step.Ready() && !scope.only[step.Who] && r.deadlines.MayStart(step, r.snapshot.Now) {
+			// One that cannot start after this look would only be looked at again.
+			if room--; room < 0 {
+				continue
+			}
+		}
 		if !step.Queued() || step.Kind == plan.Await {
 			scope.only[step.Who] = true
 		}
@@ -224,13 +231,18 @@ func (r *run) replan() {
 	}
 }
 
+// room is how many more steps may be under way.
+func (r *run) room() int {
+	return max(mostSteps, r.goal.Spec.Rollout.MaxUnavailableWorkers) - len(r.progress.Running)
+}
+
 // startReady starts every ready step whose node was seen just now, and reports
 // whether another waits only for such a look.
 func (r *run) startReady(ctx context.Context) (unseen bool) {
 	for _, step := range r.plan.Steps {
 		switch {
 		case !step.Ready() || !r.deadlines.MayStart(step, r.snapshot.Now):
-		case len(r.progress.Running) >= max(mostSteps, r.goal.Spec.Rollout.MaxUnavailableWorkers):
+		case r.room() <= 0:
 		case r.stale[step.Who]:
 			unseen = true
 		default:
