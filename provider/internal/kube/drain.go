@@ -196,11 +196,16 @@ func (c *Client) schedulerStopped(ctx context.Context) (string, error) {
 	if held && fresh(lease, time.Unix(c.serverTime.Load(), 0)) {
 		return "", nil
 	}
-	schedulers, err := c.Pods(ctx, metav1.NamespaceSystem, metav1.ListOptions{LabelSelector: "k8s-app=kube-scheduler"})
+	schedulers, err := c.Schedulers(ctx)
 	if err != nil || slices.ContainsFunc(schedulers, needsNoLease) {
 		return "", err
 	}
 	return "no scheduler holds the lease kube-system/kube-scheduler, so an evicted pod would stay Pending", nil
+}
+
+// Schedulers lists the pods of Talos's scheduler, ready or not.
+func (c *Client) Schedulers(ctx context.Context) ([]corev1.Pod, error) {
+	return c.Pods(ctx, metav1.NamespaceSystem, metav1.ListOptions{LabelSelector: "k8s-app=kube-scheduler"})
 }
 
 // needsNoLease reports whether a scheduler is ready, and works without the usual lease.

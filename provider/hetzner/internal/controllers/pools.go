@@ -163,9 +163,15 @@ func (p Pools) remove(ctx context.Context, removal autoscale.Removal, node autos
 // empty, or holds pods that the user has agreed to lose.
 func (p Pools) drain(ctx context.Context, name string) error {
 	p.show("drain", name, "")
-	gone := false
+	var gone, hasScheduler bool
 	err := p.await(ctx, "cordon "+name, p.Timeouts.Drain, func(client *kube.Client) error {
-		err := client.Cordon(ctx, name, cluster.Cordon{State: cluster.Draining, ChangeID: "leave"})
+		// A scheduler that is disabled has no pods, and leaves its lease behind.
+		schedulers, err := client.Schedulers(ctx)
+		if err != nil {
+			return err
+		}
+		hasScheduler = len(schedulers) > 0
+		err = client.Cordon(ctx, name, cluster.Cordon{State: cluster.Draining, ChangeID: "leave"})
 		gone = apierrors.IsNotFound(err)
 		return kube.UnlessGone(err)
 	})
@@ -173,7 +179,7 @@ func (p Pools) drain(ctx context.Context, name string) error {
 		return err
 	}
 	left, err := kube.Drain{
-		Node: name, Timeout: p.Timeouts.Drain,
+		Node: name, Timeout: p.Timeouts.Drain, NeedsScheduler: hasScheduler,
 		Client:   func() (*kube.Client, error) { return p.ready(ctx) },
 		Progress: func(left string) { p.show("drain", name, left) },
 		Warn:     p.Report.Warn,

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/scheme"
@@ -91,4 +92,13 @@ func TestADrainThatTimesOutKeepsTheServerUnlessToldToProceed(t *testing.T) {
 	pools.Rollout.ProceedOnDrainTimeout = true
 	require.NoError(t, pools.drain(t.Context(), "burst"))
 	require.Equal(t, []string{"Deleting burst though its drain timed out: pod default/job was refused eviction (pods stay)."}, pools.Report.(*report).warnings)
+
+	t.Log("Nothing is evicted while the scheduler's lease has run out, unless the cluster has no such scheduler.")
+	pools.Rollout.ProceedOnDrainTimeout = false
+	api.Mux.HandleFunc("GET /apis/coordination.k8s.io/v1/namespaces/kube-system/leases/kube-scheduler", func(w http.ResponseWriter, _ *http.Request) {
+		kubetest.Reply(w, coordinationv1.Lease{})
+	})
+	require.ErrorContains(t, pools.drain(t.Context(), "burst"), "was refused eviction")
+	api.Pods = append(api.Pods, corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-scheduler-cp", Labels: map[string]string{"k8s-app": "kube-scheduler"}}})
+	require.ErrorContains(t, pools.drain(t.Context(), "burst"), "no scheduler holds the lease")
 }
