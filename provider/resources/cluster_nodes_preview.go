@@ -3,6 +3,7 @@ package resources
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,6 +24,9 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 		if err := reconcile.PreviewVersions(job, unknown); err != nil {
 			return Access{}, err
 		}
+		if err := previewShrink(req.Inputs, job); err != nil {
+			return Access{}, err
+		}
 		if err := previewSettings(req.Inputs, job, unknown); err != nil {
 			return Access{}, err
 		}
@@ -38,6 +42,15 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 	}
 	warn(ctx, forecast.Warnings)
 	return certainAccess(req, job, forecast.Pins)
+}
+
+// previewShrink applies deletionProtection as soon as the nodes' names are known,
+// which is before their machines are made.
+func previewShrink(in inferx.Input, job reconcile.Job) error {
+	if objection := job.Spec.ObjectionToRemovals(job.Record); objection != "" && !in.Get("nodes").IsUnknown() {
+		return errors.New(objection)
+	}
+	return nil
 }
 
 // previewSettings judges the configs while other inputs are unknown. A patch that

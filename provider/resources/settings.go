@@ -80,7 +80,7 @@ type LifecycleSettings struct {
 func (s *LifecycleSettings) Annotate(a infer.Annotator) {
 	a.Describe(&s.WaitFor, "The health at which `pulumi up` returns. Defaults to `ready`, or to `api` when the config has no CNI. Changing it changes no machine.")
 	a.Describe(&s.Rollout, "How disruptive an update may be. Defaults to one node at a time, with reboots allowed. Changing it changes no machine, unless it allows a pending reboot.")
-	a.Describe(&s.Backup, "Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. "+
+	a.Describe(&s.Backup, "Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, a reinstall, each removal of a control plane, and a restore, and on a `schedule`. "+
 		"If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.")
 	a.Describe(&s.Restore, "Rebuilds etcd from a snapshot, once for each `id`, and only if etcd has no quorum. A new cluster starts from the snapshot. "+
 		"Defaults to none. Changing it to a new `id` wipes the control planes' etcd data if there is no quorum.")
@@ -111,7 +111,7 @@ func (t *Teardown) Annotate(a infer.Annotator) {
 	a.Describe(&t.Timeouts, "How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.")
 	a.Describe(&t.OnDestroy, "What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. "+
 		"Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.")
-	a.Describe(&t.DeletionProtection, "Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. "+
+	a.Describe(&t.DeletionProtection, "Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. "+
 		"Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.")
 	a.SetDefault(&t.DeletionProtection, false)
 	a.Describe(&t.Adopt, "What to do with running machines that have this cluster's secrets but were not set up by this resource. "+

@@ -125,7 +125,7 @@ export interface IntentArgs {
      */
     adopt?: pulumi.Input<enums.Adopt | undefined>;
     /**
-     * Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+     * Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
      */
     deletionProtection?: pulumi.Input<boolean | undefined>;
     /**

@@ -17,3 +17,23 @@ func ShrinkObjection(before, after Size) string {
 	}
 	return ""
 }
+
+// ObjectionToRemovals applies deletionProtection to the recorded nodes. A new worker
+// does not make up for the last old one, since it holds none of the old ones' data.
+func (s Spec) ObjectionToRemovals(record Record) string {
+	if !s.DeletionProtection {
+		return ""
+	}
+	before, after := Size{Nodes: len(record.Nodes)}, Size{Nodes: len(s.Nodes)}
+	for name, recorded := range record.Nodes {
+		if recorded.Role != Worker {
+			continue
+		}
+		before.Workers++
+		// A preview may not know the role.
+		if node, declared := s.Nodes[name]; declared && node.Role != ControlPlane {
+			after.Workers++
+		}
+	}
+	return ShrinkObjection(before, after)
+}

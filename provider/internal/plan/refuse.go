@@ -64,18 +64,10 @@ func checkRemovals(s *state, out *findings) {
 		}
 	}
 	// Nodes that join during the run are recorded, and would change the numbers.
-	if !s.Spec.DeletionProtection || len(s.progress.Running)+len(s.progress.Done) > 0 {
+	if len(s.progress.Running)+len(s.progress.Done) > 0 {
 		return
 	}
-	before, after := cluster.Size{Nodes: len(s.Record.Nodes)}, cluster.Size{Nodes: len(s.Spec.Nodes)}
-	for name, rec := range s.Record.Nodes {
-		if rec.Role == cluster.Worker {
-			if before.Workers++; s.Spec.Nodes[name].Role == cluster.Worker {
-				after.Workers++
-			}
-		}
-	}
-	if objection := cluster.ShrinkObjection(before, after); objection != "" {
+	if objection := s.Spec.ObjectionToRemovals(s.Record); objection != "" {
 		out.refuse("%s", objection)
 	}
 }

@@ -103,7 +103,7 @@ func IntentExists(ctx *pulumi.Context,
 type intentArgs struct {
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt *Adopt `pulumi:"adopt"`
-	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// A hash of what the cluster's inputs mean. Required. Changing it starts a new generation.
 	Fingerprint string `pulumi:"fingerprint"`
@@ -125,7 +125,7 @@ type intentArgs struct {
 type IntentArgs struct {
 	// What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
 	Adopt AdoptPtrInput
-	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
 	// A hash of what the cluster's inputs mean. Required. Changing it starts a new generation.
 	Fingerprint pulumi.StringInput

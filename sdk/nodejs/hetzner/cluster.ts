@@ -203,7 +203,7 @@ export interface ClusterArgs {
      */
     autoscaler?: pulumi.Input<inputs.hetzner.AutoscalerSettingsArgs | undefined>;
     /**
-     * Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
+     * Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, a reinstall, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
      */
     backup?: pulumi.Input<inputs.BackupArgs | undefined>;
     /**
@@ -243,7 +243,7 @@ export interface ClusterArgs {
      */
     defragment?: pulumi.Input<string | undefined>;
     /**
-     * Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+     * Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
      */
     deletionProtection?: pulumi.Input<boolean | undefined>;
     /**

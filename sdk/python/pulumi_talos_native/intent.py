@@ -39,7 +39,7 @@ class IntentArgs:
         :param pulumi.Input[_builtins.str] owner: Stands for the component's URN in the mark on each node. Required. Changing it does nothing: the first value stays.
         :param pulumi.Input[_builtins.str] secrets_yaml: The cluster's secrets, with which a destroy reaches the machines. Required. Changing it changes no machine.
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
-        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input['OnDestroy'] on_destroy: What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.
         :param pulumi.Input[_builtins.str] rotations: The CAs and tokens that have replaced those of the first `secretsYaml`, in the provider's own format. Defaults to none. Changing it starts a new generation.
         :param pulumi.Input['TimeoutsArgs'] timeouts: How long each kind of wait may last. Defaults to 5 minutes to reach a machine and 10 for the others. Changing it changes no machine.
@@ -127,7 +127,7 @@ class IntentArgs:
     @pulumi.getter(name="deletionProtection")
     def deletion_protection(self) -> pulumi.Input[Optional[_builtins.bool]]:
         """
-        Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         """
         return pulumi.get(self, "deletion_protection")
 
@@ -194,7 +194,7 @@ class Intent(pulumi.CustomResource):
         :param str resource_name: The name of the resource.
         :param pulumi.ResourceOptions opts: Options for the resource.
         :param pulumi.Input['Adopt'] adopt: What to do with running machines that have this cluster's secrets but were not set up by this resource. Defaults to `never`. Changing it does nothing to nodes that the cluster already owns.
-        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+        :param pulumi.Input[_builtins.bool] deletion_protection: Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
         :param pulumi.Input[_builtins.str] fingerprint: A hash of what the cluster's inputs mean. Required. Changing it starts a new generation.
         :param pulumi.Input[Mapping[str, pulumi.Input[Union['NodeArgs', 'NodeArgsDict', 'outputs.Node']]]] nodes: The roles and addresses of the declared nodes. Required. Changing it adds the dropped ones to `formerNodes`.
         :param pulumi.Input['OnDestroy'] on_destroy: What destroying the cluster does to its machines. A live node dropped from `nodes` is always reset, or it would rejoin. Defaults to `reset`, or to `leave` for an adopted cluster. Changing it changes no machine, and needs a `pulumi up` before the destroy.

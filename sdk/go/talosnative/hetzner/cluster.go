@@ -108,7 +108,7 @@ type clusterArgs struct {
 	Adopt *talosnative.Adopt `pulumi:"adopt"`
 	// Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
 	Autoscaler *AutoscalerSettings `pulumi:"autoscaler"`
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, a reinstall, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup *talosnative.Backup `pulumi:"backup"`
 	// Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
 	CloudControllerManager *CloudControllerManagerSettings `pulumi:"cloudControllerManager"`
@@ -128,7 +128,7 @@ type clusterArgs struct {
 	Csi *CSISettings `pulumi:"csi"`
 	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
 	Defragment *string `pulumi:"defragment"`
-	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection *bool `pulumi:"deletionProtection"`
 	// The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
 	DnsServers []string `pulumi:"dnsServers"`
@@ -194,7 +194,7 @@ type ClusterArgs struct {
 	Adopt talosnative.AdoptPtrInput
 	// Settings of the cluster autoscaler, which runs if a pool has `autoscale`. Defaults to the autoscaler's own. Changing it restarts the autoscaler, and with it its timers.
 	Autoscaler AutoscalerSettingsPtrInput
-	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
+	// Where to save a snapshot of etcd before each Talos or Kubernetes upgrade, a reinstall, each removal of a control plane, and a restore, and on a `schedule`. If the snapshot before a step fails, the step is not taken. Defaults to no snapshots. Changing it changes no machine, unless `schedule` is set or removed.
 	Backup talosnative.BackupPtrInput
 	// Settings of Hetzner's cloud controller manager. Defaults to running it. Changing it restarts or removes it.
 	CloudControllerManager CloudControllerManagerSettingsPtrInput
@@ -214,7 +214,7 @@ type ClusterArgs struct {
 	Csi CSISettingsPtrInput
 	// Any text, such as a date. It is the way to give back the space that etcd no longer uses. Defaults to none. Changing it to a new text defragments one etcd member at a time, the leader last, and then clears a `NOSPACE` alarm. Under that alarm it first compacts a database whose history fills it. Removing it, or giving it to a new cluster, does nothing.
 	Defragment pulumi.StringPtrInput
-	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. Autoscaled nodes count. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
+	// Fail a destroy, in its preview too, and refuse an update that removes every worker or, net of joins, over half of the nodes. That holds with autoscaled nodes counted, and without. Defaults to false. Changing it changes no machine, and needs a `pulumi up` before a destroy.
 	DeletionProtection pulumi.BoolPtrInput
 	// The IP addresses of the nodes' DNS servers. Defaults to Hetzner's. Changing them updates each node's config, with no reboot.
 	DnsServers pulumi.StringArrayInput
