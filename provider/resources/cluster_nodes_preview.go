@@ -30,7 +30,7 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 		if err := previewSettings(req.Inputs, job, unknown); err != nil {
 			return Access{}, err
 		}
-		inferx.Log(ctx).Info(describeUnknownUpdate(req.Inputs, job))
+		inferx.Log(ctx).Info(fold(describeUnknownUpdate(req.Inputs, job)))
 		return certainAccess(req, job, certainPins(req.Inputs, job))
 	}
 	forecast, err := reconcile.Preview(job)
@@ -38,7 +38,7 @@ func previewNodes(ctx context.Context, req nodesRequest, job reconcile.Job) (Acc
 		return Access{}, err
 	}
 	if forecast.Text != "" {
-		inferx.Log(ctx).Info(forecast.Text)
+		inferx.Log(ctx).Info(fold(forecast.Text))
 	}
 	warn(ctx, forecast.Warnings)
 	return certainAccess(req, job, forecast.Pins)

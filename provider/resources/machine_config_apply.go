@@ -129,7 +129,7 @@ func previewApply(ctx context.Context, req applyRequest, spec machine.Spec) (app
 	if text == "" {
 		return applyResponseOf(record, spec.Config, readOnDestroy(req.Inputs)), nil
 	}
-	inferx.Log(ctx).Info(text)
+	inferx.Log(ctx).Info(fold(text))
 	return applyResponse{}, nil
 }
 
