@@ -6,6 +6,15 @@
 BIN := $(CURDIR)/bin
 export PATH := $(BIN):$(PATH)
 
+# Every go command below gets the same settings, so that builds, tests, the linter
+# and the static archives share one cache. Nothing here reads debug data, and the
+# compiler collects no garbage until its heap has 400 MB.
+GCFLAGS := -dwarf=false -d=gcstart=400
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath '-gcflags=all=$(GCFLAGS)'
+export CGO_ENABLED := 0
+# For the go command and the linker. It is not exported: the tests would inherit it.
+GO_BUILD := GOGC=200 go build
+
 VERSION := $(shell sed -n 's/^var Number = "\(.*\)"/\1/p' provider/internal/version/version.go)
 EXAMPLE ?= yaml
 LDFLAGS := -s -w
@@ -17,15 +26,15 @@ include .tools/tools.mk
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-build: provider simulator $(TOOLS) ## Put the provider, talos-sim and the pinned tools in bin/
+build: provider simulator $(TOOLS) ## Put the provider, talos-sim and the tools in bin/; FROM_SOURCE=1 builds every tool
 
 provider:
-	@test -e bin/pulumi-resource-talos-native || echo "Building the provider (about 7 minutes on 2 cores the first time)"
-	@go build -ldflags '$(LDFLAGS)' -o bin/ ./provider/cmd/pulumi-resource-talos-native
+	@test -e bin/pulumi-resource-talos-native || echo "Building the provider (about 3 minutes on 2 cores the first time)"
+	@$(GO_BUILD) -ldflags '$(LDFLAGS)' -o bin/ ./provider/cmd/pulumi-resource-talos-native
 
 simulator:
-	@test -e bin/talos-sim || echo "Building talos-sim (about 2 minutes on 2 cores the first time)"
-	@go build -ldflags '$(LDFLAGS)' -o bin/ ./provider/cmd/talos-sim
+	@test -e bin/talos-sim || echo "Building talos-sim (half a minute on 2 cores the first time)"
+	@$(GO_BUILD) -ldflags '$(LDFLAGS)' -o bin/ ./provider/cmd/talos-sim
 
 demo: build ## Run examples/yaml on simulated machines; KEEP=1 leaves it up, EXAMPLE= picks another
 	@go build -o bin/ ./provider/e2e/cmd/nodetable
@@ -51,15 +60,15 @@ tests_in = ^($(shell sed -n 's/^func \(Test[A-Za-z0-9_]*\).*/\1/p' $(1) /dev/nul
 
 # -race compiles every dependency again, and none can be left out: the detector
 # would miss their locks and atomics. Without optimisation they compile sooner.
-RACE := -race -gcflags 'all=-N -l -dwarf=false' -gcflags 'std=-dwarf=false' -gcflags 'github.com/talos-native/...='
+RACE := -race -gcflags 'all=-N -l $(GCFLAGS)' -gcflags 'std=$(GCFLAGS)' -gcflags 'github.com/talos-native/...='
 # Between them these cover the run loop, parallel steps, a destroy, a cancellation and a panic.
 raced_files = $(addprefix provider/internal/reconcile/,create_test.go health_test.go panic_test.go)
 
 # The planner starts no goroutine, so a few histories do for it: its stories would take a minute.
 test-race: build ## Run the engine's tests under the race detector; needs a C compiler
-	$(GO_TEST) $(RACE) ./provider/internal/observe ./provider/internal/kube
-	$(GO_TEST) $(RACE) ./provider/internal/plan -skip TestStories -rapid.checks 50
-	$(GO_TEST) $(RACE) ./provider/internal/reconcile -run '$(call tests_in,$(raced_files))'
+	CGO_ENABLED=1 $(GO_TEST) $(RACE) ./provider/internal/observe ./provider/internal/kube
+	CGO_ENABLED=1 $(GO_TEST) $(RACE) ./provider/internal/plan -skip TestStories -rapid.checks 50
+	CGO_ENABLED=1 $(GO_TEST) $(RACE) ./provider/internal/reconcile -run '$(call tests_in,$(raced_files))'
 
 # Only the tests in files behind the tag run, since `make test` has the rest.
 slow_files = $(shell grep -rl --include '*_test.go' '^//go:build slow$$' provider)
