@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"encoding/pem"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/cgi"
 	"net/http/httptest"
@@ -48,13 +49,10 @@ func TestAClusterIsMadeFromTheArchivesOfARelease(t *testing.T) {
 	server := httptest.NewServer(http.FileServer(http.Dir(u.path("dist/plugin"))))
 	t.Cleanup(server.Close)
 	u.env = append(u.env, "PULUMI_PLUGIN_DOWNLOAD_URL_OVERRIDES=.*="+server.URL, "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=false")
-	u.declare(clusterOf(fmt.Sprintf("nodes: {cp-1: {role: controlplane, address: %s}, w-1: {role: worker, address: %s}}", first, first.Next())))
-	u.pulumi("package", "add", provider.Name+"@"+provider.Version, "--server", downloadURL(t)).succeeds("Added package")
-	requireStatic(t, u.path(launcher))
-
-	t.Log("On a machine that lacks the plugin, the update downloads it.")
-	require.NoError(t, os.RemoveAll(u.path("home/plugins")))
+	nodes := fmt.Sprintf("nodes: {cp-1: {role: controlplane, address: %s}, w-1: {role: worker, address: %s}}", first, first.Next())
+	u.declare(clusterOf(nodes), fmt.Sprintf("    options: {version: %s, pluginDownloadURL: '%s'}", provider.Version, downloadURL(t)))
 	u.up().succeeds()
+	requireStatic(t, u.path(launcher))
 	var status struct{ EtcdMembers, KubernetesNodes, Violations []string }
 	look := func() {
 		require.NoError(t, json.Unmarshal([]byte(u.run("./talos-sim", "status", "--dir", "sim").succeeds().output), &status))
@@ -93,11 +91,15 @@ func TestAClusterIsMadeFromAGitURL(t *testing.T) {
 	t.Parallel()
 	host := simtest.Program(t, "pulumi-language-go")
 	u := newUser(t, simtest.Start(t, sim.Options{Machines: simtest.Machines(2)}))
-	u.write("home/plugins/language-go/pulumi-language-go", fmt.Sprintf("#!/bin/sh\nexec '%s' \"$@\"\n", host))
+	u.write("home/plugins/language-go-v3.0.0/pulumi-language-go", fmt.Sprintf("#!/bin/sh\nexec '%s' \"$@\"\n", host))
 	source := u.serveRepository("v" + provider.Version)
-	u.env = append(u.env, "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=false")
 
-	u.declare(clusterOf(twoNodes))
+	u.copy("examples/go")
+	u.run("go", "mod", "edit", "-dropreplace", "github.com/talos-native/pulumi-talos-native/sdk/go").succeeds()
+	u.pulumi("stack", "init", "test").succeeds()
+	u.pulumi("config", "set-all", "--path", "--plaintext", "vip="+u.machines.SpareAddress(), "--plaintext", unprotected,
+		"--plaintext", "controlPlanes.cp-1="+u.machines.Address(0), "--plaintext", "workers.w-1="+u.machines.Address(1)).succeeds()
+
 	u.run("pulumi", "package", "add", source+"@v"+provider.Version).succeeds("Added package")
 	u.run("pulumi", "up", "--yes", "--skip-preview").succeeds()
 	require.Equal(t, []string{"cp-1", "w-1"}, u.machines.Status().KubernetesNodes)
@@ -109,14 +111,22 @@ func TestAClusterIsMadeFromAGitURL(t *testing.T) {
 
 // serveRepository serves the checkout's commit under a tag. Pulumi clones only over HTTPS.
 func (u user) serveRepository(tag string) (url string) {
-	const name = "talos-native/pulumi-talos-native"
+	// Pulumi takes the source for a local path unless a part of it looks like a domain.
+	const name = "talos-native/repositories.test/pulumi-talos-native.git"
+	listener, err := net.Listen("tcp", "127.0.0.1:443")
+	if err != nil {
+		u.t.Skipf("SKIPPED: `pulumi package add` panics on a URL with a port, and port 443 cannot be had: %v", err)
+	}
 	served := u.t.TempDir()
-	u.run("git", "clone", "--bare", "--no-tags", "--depth", "1", "file://"+root, filepath.Join(served, name+".git")).succeeds()
-	u.run("git", "-C", filepath.Join(served, name+".git"), "tag", tag).succeeds()
+	u.run("git", "clone", "--bare", "--no-tags", "--depth", "1", "file://"+root, filepath.Join(served, name)).succeeds()
+	u.run("git", "-C", filepath.Join(served, name), "tag", tag).succeeds()
 	git, err := exec.LookPath("git")
 	require.NoError(u.t, err)
-	server := httptest.NewTLSServer(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + served, "GIT_HTTP_EXPORT_ALL=1"}})
+	server := httptest.NewUnstartedServer(&cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + served, "GIT_HTTP_EXPORT_ALL=1"}})
+	require.NoError(u.t, server.Listener.Close())
+	server.Listener = listener
+	server.StartTLS()
 	u.t.Cleanup(server.Close)
 	u.env = append(u.env, "SSL_CERT_FILE="+u.write("git.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))))
-	return server.URL + "/" + name
+	return "https://127.0.0.1/" + name
 }
