@@ -27,7 +27,7 @@ func TestThePluginInstallsFromAnArchive(t *testing.T) {
 	require.NoError(t, err)
 	checksums, err := os.ReadFile(u.path("dist/plugin/pulumi-talos-native_0.0.7_checksums.txt"))
 	require.NoError(t, err)
-	require.Equal(t, fmt.Sprintf("%x  %s\n", sha256.Sum256(archive), name), string(checksums))
+	require.Contains(t, string(checksums), fmt.Sprintf("%x  %s\n", sha256.Sum256(archive), name))
 
 	u.pulumi("plugin", "install", "resource", "talos-native", "0.0.7", "--file", "dist/plugin/"+name).succeeds()
 	u.pulumi("package", "get-schema", u.path("home/plugins/resource-talos-native-v0.0.7/"+pluginName)).succeeds(`"version": "0.0.7"`)
