@@ -16,12 +16,7 @@ func FirewallWarnings(in inferx.Input, spec cluster.Spec, secrets *pki.Secrets, 
 	if !slices.ContainsFunc(allPatches(spec), render.SetsFirewall) {
 		return nil
 	}
-	configs := map[string]*cluster.Config{}
-	_ = reconcile.EachConfig(reconcile.Job{Spec: spec, Secrets: secrets, DefaultName: "cluster"}, func(node string, config *cluster.Config) {
-		if slices.Contains(nodes, node) {
-			configs[node] = config
-		}
-	})
+	configs := reconcile.ValidConfigs(reconcile.Job{Spec: spec, Secrets: secrets, DefaultName: "cluster"}, nodes)
 	warnings := render.FirewallWarnings(configs, render.Peers{ControlPlanes: len(spec.Names(cluster.ControlPlane)), Workers: len(spec.Names(cluster.Worker))})
 	if hasUnknownPatch(in) {
 		for i := range warnings {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
@@ -32,23 +31,20 @@ func (j Job) trialRendering() cluster.Rendering {
 	return rendering
 }
 
-// EachConfig is Validate for a caller that looks at each valid config.
-func EachConfig(job Job, visit func(node string, config *cluster.Config)) error {
+// ValidConfigs renders some nodes' configs as Validate does, and leaves out those that it would refuse.
+func ValidConfigs(job Job, nodes []string) map[string]*cluster.Config {
 	renderer, err := job.renderer()
 	if err != nil {
-		return err
+		return nil
 	}
-	rendering := job.trialRendering()
-	var faults []error
-	for _, name := range slices.Sorted(maps.Keys(job.Spec.Nodes)) {
+	rendering, valid := job.trialRendering(), map[string]*cluster.Config{}
+	for _, name := range nodes {
 		rendering.Node = name
-		config, err := renderer.Render(rendering)
-		if err == nil {
-			visit(name, config)
+		if config, err := renderer.Render(rendering); err == nil {
+			valid[name] = config
 		}
-		faults = append(faults, err)
 	}
-	return errors.Join(faults...)
+	return valid
 }
 
 // PreviewVersions refuses a skipped version while some inputs are unknown, before
