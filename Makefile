@@ -67,6 +67,7 @@ raced_files = $(addprefix provider/internal/reconcile/,create_test.go health_tes
 # The planner starts no goroutine, so a few histories do for it: its stories would take a minute.
 test-race: build ## Run the engine's tests under the race detector; needs a C compiler
 	CGO_ENABLED=1 $(GO_TEST) $(RACE) ./provider/internal/observe ./provider/internal/kube
+	CGO_ENABLED=1 $(GO_TEST) $(RACE) ./provider/internal/render -run '$(call tests_in,provider/internal/render/many_test.go)'
 	CGO_ENABLED=1 $(GO_TEST) $(RACE) ./provider/internal/plan -skip TestStories -rapid.checks 50
 	CGO_ENABLED=1 $(GO_TEST) $(RACE) ./provider/internal/reconcile -run '$(call tests_in,$(raced_files))'
 
