@@ -45,3 +45,25 @@ func joinWithALaggingLook(t *testing.T, replyIsLost bool) {
 	require.Equal(t, converged, joined.end)
 	require.Positive(t, looks)
 }
+
+func TestANodeThatRegistersWhileItsMachineStillShowsBlankIsNotDeleted(t *testing.T) {
+	s := newStack(realConfigs)
+	s.declare("cp-1", home("cp-1"))
+	require.Equal(t, converged, s.up(faults{}).end)
+	s.declare("w-1", home("w-1"))
+	address := s.spec.Nodes["w-1"].Address
+
+	var joining *run
+	require.Equal(t, converged, s.up(faults{betweenLooks: func(r *run) { joining = r }}).end)
+	require.True(t, joining.snapshot.Kubernetes.Nodes["w-1"].LeaseFresh)
+
+	// This is the first look after a kill: nothing says that the config was sent.
+	lagging, record := joining.snapshot, joining.record.Clone()
+	lagging.Machines[address] = &cluster.Machine{Address: address, Presence: cluster.Blank, Hardware: lagging.At(address).Hardware}
+	delete(record.Nodes, "w-1")
+	steps := plan.Make(joining.goal, record, lagging, plan.NewProgress()).Steps
+	require.NotEmpty(t, steps)
+	for _, step := range steps {
+		require.False(t, step.Ready(), step.Text)
+	}
+}

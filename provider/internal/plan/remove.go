@@ -121,6 +121,11 @@ func (s *state) confirmGone(l *inventory.Leaver) *Blocker {
 		return stillUp
 	case l.Machine != nil || there.Presence == cluster.Ours && there.ID == "":
 		return busy(there)
+	// Machines and Nodes are not read at one instant. A machine that a killed run configured
+	// may have booted in between, and its kubelet registers the Node only once.
+	case there.Presence == cluster.Blank && !l.Recorded && !wasReset && l.Kube.LeaseFresh && l.Kube.Cordon.State == "":
+		return &Blocker{BootTimeout, fmt.Sprintf("the machine at %s is blank, but the Node's kubelet was alive a moment ago", l.Address),
+			"If another machine runs that kubelet, power it off."}
 	case there.Presence != cluster.Silent || wasReset || s.progress.Offline:
 		return nil
 	case s.Snapshot.Now.Sub(l.Kube.LastBeat) < deadAfter:
