@@ -51,6 +51,8 @@ func (s *Server) apiServerFlags(settings Settings) []string {
 		"--enable-admission-plugins=NodeRestriction",
 		// No pod runs, so no webhook could answer and no pod needs a token.
 		"--disable-admission-plugins=MutatingAdmissionWebhook,ValidatingAdmissionWebhook,ServiceAccount",
+		// Off, as before Kubernetes 1.37: no controller here would carry out a migration.
+		"--feature-gates=StorageVersionMigrator=false",
 
 		// These only cost CPU here.
 		"--watch-cache=false", "--enable-priority-and-fairness=false", "--profiling=false",
