@@ -73,7 +73,9 @@ def record(command: list[str]) -> list[Frame]:
     # Without these, a make that we start would say which folder it enters.
     env = {name: value for name, value in os.environ.items() if not name.startswith("MAKE")}
     env["TERM"] = "xterm-256color"
-    process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
+    # The provider shows its steps only if the terminal is the controlling one, as a user's is.
+    in_session = ["setsid", "--ctty", "--wait", *command]
+    process = subprocess.Popen(in_session, stdin=theirs, stdout=theirs, stderr=theirs, env=env)
 
     frames: list[Frame] = []
     running = True
