@@ -1,10 +1,10 @@
-# The pinned programs that the demo and the tests run. Each has a Go module of
-# its own here, so that none of their dependencies reach the provider's go.mod.
+# The pinned programs that the demo and the tests run. They have Go modules of
+# their own here, so that none of their dependencies reach the provider's go.mod.
 # Where both need a module, keep its version the same: it is then compiled once.
 
 pinned = $(shell awk '$$1 == "$(2)" { print $$2; exit } $$2 == "$(2)" { print $$3; exit }' .tools/$(1)/go.mod)
 PULUMI_VERSION     := $(call pinned,pulumi,github.com/pulumi/pulumi/pkg/v3)
-YAML_HOST_VERSION  := $(call pinned,pulumi-yaml,github.com/pulumi/pulumi-yaml)
+YAML_HOST_VERSION  := $(call pinned,pulumi,github.com/pulumi/pulumi-yaml)
 KUBERNETES_VERSION := $(call pinned,kubernetes,k8s.io/kubernetes)
 
 TOOLS := bin/pulumi bin/pulumi-language-yaml bin/kube-apiserver bin/kube-controller-manager
@@ -18,7 +18,7 @@ KUBERNETES_URL ?= https://dl.k8s.io
 # The provider runs under an older CLI, but the tests read what the pinned one prints.
 OLDEST_PULUMI = $(if $(filter test% fixtures bench demo-svg,$(MAKECMDGOALS)),$(PULUMI_VERSION),v3.217.0)
 # The host cannot tell its own version, so it is judged by the SDK that it was built with.
-OLDEST_HOST_SDK := $(call pinned,pulumi-yaml,github.com/pulumi/pulumi/sdk/v3)
+OLDEST_HOST_SDK := v3.206.0
 
 # $(call ready_made,VERSION) links the target, or fails if it must be built.
 ready_made = FROM_SOURCE='$(FROM_SOURCE)' KUBERNETES_URL='$(KUBERNETES_URL)' OLDEST_HOST_SDK=$(OLDEST_HOST_SDK) \
@@ -39,13 +39,10 @@ bin/pulumi: .tools/pulumi/go.mod
 			-ldflags '-s -w -X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version=$(PULUMI_VERSION)' \
 			github.com/pulumi/pulumi/pkg/v3/cmd/pulumi; }
 
-# What converts programs, and what clones templates.
-YAML_HOST_IDLE := github.com/pulumi/pulumi-yaml/pkg/pulumiyaml/codegen github.com/go-git/...
-
-bin/pulumi-language-yaml: .tools/pulumi-yaml/go.mod | bin/pulumi
+bin/pulumi-language-yaml: .tools/pulumi/go.mod | bin/pulumi
 	@$(call ready_made,$(OLDEST_HOST_SDK)) || { \
-		echo "Building Pulumi's YAML host $(YAML_HOST_VERSION) from source (once; half a minute on 2 cores)"; \
-		$(GO_BUILD) -C .tools/pulumi-yaml -o $(CURDIR)/$@ $(call not_inlined,$(YAML_HOST_IDLE)) -ldflags '-s -w' \
+		echo "Building Pulumi's YAML host $(YAML_HOST_VERSION) from source (once; a few seconds after the CLI)"; \
+		$(GO_BUILD) -C .tools/pulumi -o $(CURDIR)/$@ -ldflags '-s -w' \
 			github.com/pulumi/pulumi-yaml/cmd/pulumi-language-yaml; }
 
 # Fakes, constructors of informers, and what belongs to the scheduler, the kubelet, volumes and devices.
