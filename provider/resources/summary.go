@@ -38,7 +38,6 @@ func summarize(verdict, nodeStatus inferx.Input) property.Value {
 // versionsOf words how many nodes run each version, the commonest first. Those
 // whose version could not be read are counted under "", and vouch for none.
 func versionsOf(product string, nodes map[string]int) string {
-	const most = 3
 	versions := slices.DeleteFunc(slices.Collect(maps.Keys(nodes)), func(version string) bool { return version == "" })
 	switch {
 	case len(versions) == 0:
@@ -50,8 +49,5 @@ func versionsOf(product string, nodes map[string]int) string {
 	for i, version := range versions {
 		versions[i] = fmt.Sprintf("%s on %d", version, nodes[version])
 	}
-	if len(versions) > most {
-		versions = append(versions[:most], "others")
-	}
-	return product + " " + health.List(versions)
+	return product + " " + health.ShortList(versions)
 }

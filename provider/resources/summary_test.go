@@ -21,7 +21,7 @@ func TestTheSummaryIsOneLineOfWhatWasRead(t *testing.T) {
 		"a: " + usual + ", dead: {}":    "well; Talos v1.13.9 on 1; Kubernetes v1.36.3 on 1",
 		"dead: {}":                      "well",
 		"a: {rebootPending: true}":      "well; a reboot is pending on 1 node",
-		many:                            "well; Talos v1.13.9 on 491, v1.13.0 on 1, v1.13.1 on 1 and others",
+		many:                            "well; Talos v1.13.9 on 491, v1.13.0 on 1, v1.13.1 on 1 and 7 more",
 	} {
 		in := inputsOf(t, "{summary: well, nodeStatus: {"+nodes+"}}")
 		require.Equal(t, property.New(want), summarize(in.Get("summary"), in.Get("nodeStatus")))

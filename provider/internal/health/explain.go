@@ -121,8 +121,12 @@ func Count(n int, noun string) string {
 }
 
 // List words some names, as in "a, b and c". It cuts a long list short.
-func List(names []string) string {
-	const most = 12
+func List(names []string) string { return list(names, 12) }
+
+// ShortList is a List of phrases that have to share one line.
+func ShortList(phrases []string) string { return list(phrases, 4) }
+
+func list(names []string, most int) string {
 	switch last := len(names) - 1; {
 	case last <= 0:
 		return strings.Join(names, "")

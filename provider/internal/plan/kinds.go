@@ -1,5 +1,7 @@
 package plan
 
+import "cmp"
+
 // Kind names an operation. Each can be repeated after an interruption.
 type Kind string
 
@@ -90,7 +92,7 @@ const (
 	prepares
 )
 
-// traits are all that the rules know of a Kind.
+// traits are all that the rules and the progress display know of a Kind.
 type traits struct {
 	etcd effect
 	// rolls is set if the step changes the config or version of a working node.
@@ -99,42 +101,46 @@ type traits struct {
 	waits bool
 	// retry bounds the attempts at a step that fails.
 	retry Timeout
+	// uncounted is set if the step only leads up to another or finishes it.
+	uncounted bool
+	// verb is for a kind whose own name does not read well before that of a node.
+	verb string
 }
 
 var kinds = map[Kind]traits{
 	Configure:      {etcd: adds, retry: ReachTimeout},
-	Bootstrap:      {etcd: keeps, retry: BootTimeout},
-	Claim:          {etcd: keeps, retry: ReachTimeout},
-	Apply:          {etcd: keeps, rolls: true, retry: ReachTimeout},
-	Try:            {etcd: stops, rolls: true, retry: ReachTimeout},
-	Stage:          {etcd: keeps, rolls: true, retry: ReachTimeout},
+	Bootstrap:      {etcd: keeps, retry: BootTimeout, verb: "bootstrap etcd on"},
+	Claim:          {etcd: keeps, retry: ReachTimeout, verb: "mark"},
+	Apply:          {etcd: keeps, rolls: true, retry: ReachTimeout, verb: "reconfigure"},
+	Try:            {etcd: stops, rolls: true, retry: ReachTimeout, verb: "reconfigure"},
+	Stage:          {etcd: keeps, rolls: true, retry: ReachTimeout, verb: "stage a config on"},
 	Reboot:         {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
-	Rejoin:         {etcd: adds, rolls: true, reboots: true, retry: ReachTimeout},
-	DryRun:         {etcd: keeps, retry: ReachTimeout},
-	Pull:           {etcd: keeps, retry: ReachTimeout},
-	Install:        {etcd: prepares, rolls: true, retry: ReachTimeout},
+	Rejoin:         {etcd: adds, rolls: true, reboots: true, retry: ReachTimeout, verb: "reboot"},
+	DryRun:         {etcd: keeps, retry: ReachTimeout, uncounted: true, verb: "dry run on"},
+	Pull:           {etcd: keeps, retry: ReachTimeout, verb: "pull images on"},
+	Install:        {etcd: prepares, rolls: true, retry: ReachTimeout, verb: "install Talos on"},
 	Upgrade:        {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
 	Drain:          {etcd: prepares, needsAPI: true, retry: HealthTimeout},
-	Uncordon:       {etcd: keeps, needsAPI: true, retry: HealthTimeout},
+	Uncordon:       {etcd: keeps, needsAPI: true, retry: HealthTimeout, uncounted: true},
 	Label:          {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	SyncManifests:  {etcd: keeps, needsAPI: true, retry: HealthTimeout},
-	LeaveEtcd:      {etcd: removes, retry: HealthTimeout},
-	RemoveMember:   {etcd: removes, retry: HealthTimeout},
+	LeaveEtcd:      {etcd: removes, retry: HealthTimeout, verb: "leave etcd on"},
+	RemoveMember:   {etcd: removes, retry: HealthTimeout, verb: "remove the member of"},
 	Reset:          {etcd: removes, retry: ReachTimeout},
 	Wipe:           {etcd: removes, rolls: true, reboots: true, retry: ReachTimeout},
-	DeleteNode:     {etcd: keeps, needsAPI: true, retry: HealthTimeout},
-	Forget:         {etcd: keeps, needsAPI: true, retry: HealthTimeout}, // Only the API shows that no Node is left.
-	Compact:        {etcd: keeps, retry: HealthTimeout},
+	DeleteNode:     {etcd: keeps, needsAPI: true, retry: HealthTimeout, verb: "unregister"},
+	Forget:         {etcd: keeps, needsAPI: true, retry: HealthTimeout, uncounted: true}, // Only the API shows that no Node is left.
+	Compact:        {etcd: keeps, retry: HealthTimeout, verb: "compact etcd on"},
 	Defragment:     {etcd: stops, retry: HealthTimeout},
-	Disarm:         {etcd: keeps, retry: HealthTimeout},
+	Disarm:         {etcd: keeps, retry: HealthTimeout, verb: "clear etcd's alarm"},
 	Backup:         {etcd: keeps, retry: HealthTimeout},
 	VerifySnapshot: {etcd: keeps, retry: HealthTimeout},
-	WipeEtcd:       {etcd: removes, reboots: true, retry: HealthTimeout},
-	Recover:        {etcd: keeps, retry: HealthTimeout},
-	RestartKubelet: {etcd: keeps, retry: HealthTimeout},
-	SpendRestore:   {etcd: keeps, retry: HealthTimeout},
-	Await:          {etcd: keeps, waits: true},
-	AwaitHealth:    {etcd: keeps, waits: true},
+	WipeEtcd:       {etcd: removes, reboots: true, retry: HealthTimeout, verb: "wipe etcd on"},
+	Recover:        {etcd: keeps, retry: HealthTimeout, verb: "restore etcd on"},
+	RestartKubelet: {etcd: keeps, retry: HealthTimeout, verb: "restart the kubelet of"},
+	SpendRestore:   {etcd: keeps, retry: HealthTimeout, verb: "end the restore"},
+	Await:          {etcd: keeps, waits: true, uncounted: true, verb: "wait for"},
+	AwaitHealth:    {etcd: keeps, waits: true, verb: "wait for health"},
 
 	ScheduleBackups:   {etcd: keeps, needsAPI: true, retry: HealthTimeout},
 	UnscheduleBackups: {etcd: keeps, needsAPI: true, retry: HealthTimeout},
@@ -145,7 +151,7 @@ var kinds = map[Kind]traits{
 
 	Resize:    {etcd: stops, rolls: true, reboots: true, retry: ReachTimeout},
 	PowerOn:   {etcd: keeps, retry: ReachTimeout},
-	EndResize: {etcd: keeps, retry: ReachTimeout},
+	EndResize: {etcd: keeps, retry: ReachTimeout, verb: "end the resize of"},
 }
 
 // Retry says for how long a step of this kind is tried again after it has failed.
@@ -156,3 +162,9 @@ func (k Kind) OnlyPrepares() bool { return k == Pull || k == DryRun }
 
 // Reboots reports whether a step of this kind reboots its node.
 func (k Kind) Reboots() bool { return kinds[k].reboots }
+
+// Counts reports whether a user is told of a step of this kind as one of its own.
+func (k Kind) Counts() bool { return !kinds[k].uncounted }
+
+// Verb words the kind so that a node's name can follow.
+func (k Kind) Verb() string { return cmp.Or(kinds[k].verb, string(k)) }

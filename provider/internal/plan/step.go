@@ -94,6 +94,13 @@ func (s Step) Ready() bool { return s.ready }
 // Queued reports whether the step waits only for other steps.
 func (s Step) Queued() bool { return !s.ready && s.Blocked.Timeout == Queued }
 
+// ended is the step as Progress keeps it for the rest of the run. Its functions would
+// keep with it all that its plan was made from, which is megabytes in a large cluster.
+func (s Step) ended() Step {
+	s.Begin, s.Finish = nil, nil
+	return s
+}
+
 // Timeout says how long a Blocker may last.
 type Timeout int
 
@@ -182,13 +189,13 @@ func (p Progress) Succeed(step Step, at time.Time) {
 	if p.Done[step.Who] == nil {
 		p.Done[step.Who] = map[Kind]Finished{}
 	}
-	p.Done[step.Who][step.Kind] = Finished{step, at}
+	p.Done[step.Who][step.Kind] = Finished{step.ended(), at}
 }
 
 // GiveUp notes that the run does nothing more for a step's node.
 func (p Progress) GiveUp(step Step, reason, remedy string) {
 	step.ready, step.Blocked = false, Blocker{Fatal, reason, remedy}
-	p.Failed[step.Who] = step
+	p.Failed[step.Who] = step.ended()
 }
 
 func (p Progress) has(who Who, kind Kind) bool { return p.Done[who][kind].Kind == kind }

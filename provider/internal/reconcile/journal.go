@@ -25,12 +25,15 @@ type journal struct {
 
 	mu      sync.Mutex
 	running map[plan.Who]entry
-	done    []plan.Step
+	done    []act
 	count   count
 	warned  map[string]bool
 	shown   status.Line
 	shownAt time.Time
 }
+
+// act is what the account says of a step that succeeded.
+type act struct{ text, verb, node string }
 
 // entry is one part of the status line.
 type entry struct {
@@ -88,8 +91,9 @@ func (j *journal) end(step plan.Step, err error) {
 		return
 	}
 	j.count.succeeded(step)
-	if counts(step.Kind) && !step.Kind.OnlyPrepares() {
-		j.done = append(j.done, step)
+	if step.Kind.Counts() && !step.Kind.OnlyPrepares() {
+		verb, node := inShort(step)
+		j.done = append(j.done, act{step.Text, verb, node})
 	}
 }
 
@@ -181,28 +185,24 @@ func (j *journal) account() string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if len(j.done) == 1 {
-		return "Done: " + j.done[0].Text
+		return "Done: " + j.done[0].text
 	}
-	var texts, acts []string
+	var texts, verbs []string
 	nodes := map[string]map[string]bool{}
-	for _, step := range j.done {
-		verb, node := inShort(step)
-		if texts = append(texts, step.Text); nodes[verb] == nil {
-			acts, nodes[verb] = append(acts, verb), map[string]bool{}
+	for _, done := range j.done {
+		if texts = append(texts, done.text); nodes[done.verb] == nil {
+			verbs, nodes[done.verb] = append(verbs, done.verb), map[string]bool{}
 		}
-		if node != "" {
-			nodes[verb][node] = true
+		if done.node != "" {
+			nodes[done.verb][done.node] = true
 		}
 	}
-	for i, verb := range acts {
+	for i, verb := range verbs {
 		if n := len(nodes[verb]); n > 0 {
-			acts[i] += " " + health.Count(n, "node")
+			verbs[i] += " " + health.Count(n, "node")
 		}
 	}
-	if most := 3; len(acts) > most {
-		acts = append(acts[:most], "more")
-	}
-	return section("Done: "+health.List(acts), texts)
+	return section("Done: "+health.ShortList(verbs), texts)
 }
 
 // section lists some lines under a title, up to as many as a reader takes in.

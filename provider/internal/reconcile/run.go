@@ -257,11 +257,8 @@ func (r *run) start(ctx context.Context, step plan.Step) {
 		r.changed = true
 		r.record.Pins = cmp.Or(r.plan.Pins, r.record.Pins)
 	}
-	// The step is kept until the run ends. Its functions would keep with it all that
-	// its plan was made from, which is megabytes in a large cluster.
 	if step.Begin != nil {
 		step.Begin(&r.record)
-		step.Begin = nil
 	}
 	r.journal.begin(step)
 	r.progress.Start(step)
@@ -306,15 +303,13 @@ func (r *run) collect(result outcome) {
 	delete(r.progress.Running, step.Who)
 	r.touched[step.Who] = true
 	r.cloud.ended(step)
-	finish := step.Finish
-	step.Finish = nil // As with Begin.
 	r.journal.end(step, result.err)
 	if result.err != nil {
 		r.stepFailed(step, result.err, now)
 		return
 	}
-	if finish != nil {
-		finish(&r.record)
+	if step.Finish != nil {
+		step.Finish(&r.record)
 	}
 	r.pace.Reset()
 	r.progress.Succeed(step, now)
