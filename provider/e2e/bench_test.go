@@ -60,10 +60,7 @@ func fleet(t *testing.T, count int, delays sim.Delays) *simtest.Sim {
 }
 
 func fleetOn(t *testing.T, talos string, count int, delays sim.Delays) *simtest.Sim {
-	machines := simtest.Machines(count)
-	for i := range machines {
-		machines[i].TalosVersion = talos
-	}
+	machines := simtest.MachinesOn(talos, count)
 	return simtest.Start(t, sim.Options{Machines: machines, Delays: delays})
 }
 

@@ -24,10 +24,7 @@ import (
 
 func TestANarrowTerminalShowsTheStepTheNodeAndWhatItWaitsFor(t *testing.T) {
 	t.Parallel()
-	hardware := simtest.Machines(2)
-	for i := range hardware {
-		hardware[i].TalosVersion = "v1.13.9"
-	}
+	hardware := simtest.MachinesOn("v1.13.9", 2)
 	hardware[0].Faults = []sim.Fault{sim.EtcdWaitsForTimeSync}
 	machines := simtest.Start(t, sim.Options{Machines: hardware})
 	s := newStack(t, machines)

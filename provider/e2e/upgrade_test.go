@@ -18,10 +18,7 @@ import (
 
 func TestAnUpgradeIsPreviewedAndKeepsAManifestSecret(t *testing.T) {
 	t.Parallel()
-	hardware := simtest.Machines(2)
-	for i := range hardware {
-		hardware[i].TalosVersion = "v1.12.6"
-	}
+	hardware := simtest.MachinesOn("v1.12.6", 2)
 	machines := simtest.Start(t, sim.Options{Machines: hardware})
 	s := newStack(t, machines)
 	s.env = append(s.env, "TALOS_IMAGE_FACTORY_URL="+machines.ImageFactoryURL())

@@ -31,10 +31,7 @@ func TestAManifestSyncOnAnOlderClusterDeletesNothingOnDoubtfulEvidence(t *testin
 		fmt.Fprint(w, configMap("downloaded", ""))
 	}))
 	t.Cleanup(server.Close)
-	hardware := simtest.Machines(2)
-	for i := range hardware {
-		hardware[i].TalosVersion = "v1.12.6"
-	}
+	hardware := simtest.MachinesOn("v1.12.6", 2)
 	w := newWorld(t, 1, 1, sim.Options{Machines: hardware})
 	w.spec.TalosVersion = version(t, "v1.12.6")
 	declare := func(path string, objects ...string) {

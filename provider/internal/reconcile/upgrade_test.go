@@ -20,10 +20,7 @@ func upgrading(call sim.Call) bool { return strings.HasSuffix(call.Method, "Upgr
 
 // onTalos is a world whose machines boot the version that it declares.
 func onTalos(t *testing.T, talos string, controlPlanes, workers, spare int) *world {
-	machines := simtest.Machines(controlPlanes + workers + spare)
-	for i := range machines {
-		machines[i].TalosVersion = talos
-	}
+	machines := simtest.MachinesOn(talos, controlPlanes+workers+spare)
 	w := newWorld(t, controlPlanes, workers, sim.Options{Machines: machines})
 	w.spec.TalosVersion = version(t, talos)
 	return w

@@ -8,6 +8,7 @@ package simtest
 import (
 	"net"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -31,6 +32,11 @@ type Sim struct {
 // Machines describes n default machines: blank, on metal, booted from an ISO.
 // Change single ones by index.
 func Machines(n int) []sim.MachineOptions { return make([]sim.MachineOptions, n) }
+
+// MachinesOn is Machines that boot the given version of Talos.
+func MachinesOn(talos string, n int) []sim.MachineOptions {
+	return slices.Repeat([]sim.MachineOptions{{TalosVersion: talos}}, n)
+}
 
 // Start runs a simulator until the test ends, on addresses that no other test
 // or process has. It sets Dir and FirstAddress. The test fails if the simulator
