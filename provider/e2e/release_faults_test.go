@@ -50,7 +50,8 @@ func TestAClusterIsMadeFromTheArchivesOfARelease(t *testing.T) {
 	t.Cleanup(server.Close)
 	u.env = append(u.env, "PULUMI_PLUGIN_DOWNLOAD_URL_OVERRIDES=.*="+server.URL, "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION=false")
 	nodes := fmt.Sprintf("nodes: {cp-1: {role: controlplane, address: %s}, w-1: {role: worker, address: %s}}", first, first.Next())
-	u.declare(clusterOf(nodes), fmt.Sprintf("    options: {version: %s, pluginDownloadURL: '%s'}", provider.Version, downloadURL(t)))
+	u.declare(clusterOf(nodes))
+	u.pulumi("package", "add", "talos-native@"+provider.Version, "--server", downloadURL(t)).succeeds("Added package")
 	u.up().succeeds()
 	requireStatic(t, u.path(launcher))
 	var status struct{ EtcdMembers, KubernetesNodes, Violations []string }
@@ -61,6 +62,11 @@ func TestAClusterIsMadeFromTheArchivesOfARelease(t *testing.T) {
 	look()
 	require.Equal(t, []string{"cp-1"}, status.EtcdMembers)
 	require.Equal(t, []string{"cp-1", "w-1"}, status.KubernetesNodes)
+
+	t.Log("Options on the resource name the same plugin.")
+	require.NoError(t, os.RemoveAll(u.path("sdks")))
+	u.declare(clusterOf(nodes), fmt.Sprintf("    options: {version: %s, pluginDownloadURL: '%s'}", provider.Version, downloadURL(t)))
+	u.preview("--expect-no-changes").succeeds()
 	u.destroy().succeeds()
 	look()
 }
