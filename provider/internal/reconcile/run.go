@@ -283,6 +283,8 @@ func (r *run) await(ctx context.Context, tick, brisk time.Duration) {
 	}
 	select {
 	case <-back:
+		// On a slow link the next look ends before that machine has answered.
+		r.pace.Reset()
 	case result := <-r.ended:
 		r.collect(result)
 	case <-time.After(tick):
