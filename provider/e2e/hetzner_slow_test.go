@@ -36,6 +36,7 @@ func TestTheHetznerExampleComesUpRollsItsControlPlanesAndLeavesOnlyWhatIsNotItsO
 	s.useProject(example)
 	s.pulumi("config", "set-all", "--plaintext", unprotected).succeeds()
 	s.up().succeeds().omits("warning")
+	require.Regexp(t, `^7 nodes healthy at level ready; Talos v[\d.]+; Kubernetes v[\d.]+$`, s.state().outputs().text("summary"))
 	for pool, size := range map[string]int{"cp": 3, "agent": 2, "storage": 1, "egress": 1, "burst": 0} {
 		s.requireSize(pool, size)
 	}

@@ -5,6 +5,7 @@ package e2e
 import (
 	"bufio"
 	"context"
+	"os"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -40,6 +41,12 @@ func TestANarrowTerminalShowsTheStepTheNodeAndWhatItWaitsFor(t *testing.T) {
 	s.inTerminal(80, "up",
 		sight{`\d+ of \d+: wait for w-1 +Talos does not answer`, func() { machines.At(1).PowerOn() }},
 		sight{`\d+ of \d+: upgrade w-1 +from Talos v1.13.9 to v1.13.10`, allow}).countsToTheEnd()
+
+	t.Log("A log gets no rows, though a shell's line editor holds the terminal.")
+	s.declare(clusterOf(twoNodes, "talosVersion: v1.13.10", "kubernetesVersion: v1.36.3", "patches: [{machine: {nodeLabels: {tier: gold}}}]"))
+	logged := s.behindAPrompt("up")
+	require.Regexp(t, `talos-native:index:ClusterNodes cluster .*\d of \d: `, logged)
+	require.NotRegexp(t, `(?m)^ *\d of \d: `, logged)
 
 	destroyed := s.inTerminal(120, "destroy", sight{`(?s)deleting.*1 of 2: reset w-1 +at 127`, nil})
 	destroyed.countsToTheEnd()
@@ -110,6 +117,22 @@ func (s *stack) inTerminal(columns int, operation string, sights ...sight) watch
 	require.Empty(s.t, sights, "this never came in sight; the screen ended as:\n%s", seen.screen)
 	require.NoError(s.t, err, seen.screen)
 	return seen
+}
+
+// behindAPrompt runs a command into a log, with the terminal as bash leaves it at its prompt.
+func (s *stack) behindAPrompt(operation string) string {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), s.patience)
+	defer cancel()
+	var log strings.Builder
+	command := exec.CommandContext(ctx, "sh", "-c", `PATH=$0 stty -icanon -echo && exec "$@" 2>&1`, os.Getenv("PATH"), program("pulumi"), operation, "--yes", "--skip-preview")
+	command.Dir, command.Env, command.Stdout = s.dir, s.env, &log
+	terminal, err := pty.Start(command)
+	require.NoError(s.t, err)
+	defer terminal.Close()
+	defer context.AfterFunc(ctx, s.killProvider)()
+	require.NoError(s.t, command.Wait(), &log)
+	return log.String()
 }
 
 func (w *watched) noteSteps() {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/pulumi/pulumi/sdk/v3/go/common/resource"
 	"github.com/pulumi/pulumi/sdk/v3/go/common/tokens"
@@ -27,9 +28,11 @@ import (
 const (
 	// Type is as wide as its longest entry. These leave room for Name in 80 columns,
 	// and for Status in 120.
-	mostInStep = 40
-	mostInNode = 22
+	mostInType = 48
 	mostInName = 44
+	// Within Type, a resource's name leaves room for the count, and the step for some of a node's.
+	mostInOwner             = 12
+	leastInNode, mostInNode = 11, 22
 
 	// Pulumi never drops a row, and draws them all anew each second. So the more
 	// there are, the longer a status has to wait for its own.
@@ -145,15 +148,14 @@ func (r *rows) send() {
 	if r.hideDetail {
 		line.Detail = ""
 	}
-	// The names of a cluster's servers differ at their ends.
-	if over := len(line.Node) - mostInNode; over > 0 {
-		line.Node = "..." + line.Node[over+3:]
-	}
 	step := line.Step
-	if line.Step == "" || r.table.calls.Load() > 1 {
-		step = r.owner.Name() + " " + step
+	if step == "" {
+		step = r.owner.Name()
+	} else if r.table.calls.Load() > 1 {
+		step = tail(r.owner.Name(), mostInOwner) + " " + step
 	}
-	step = strings.TrimSpace(clip(step, mostInStep) + " " + line.Node)
+	step = clip(step, mostInType-1-min(len(line.Node), leastInNode))
+	step = strings.TrimSpace(step + " " + tail(line.Node, min(mostInType-1-utf8.RuneCountInString(step), mostInNode)))
 	if short := [2]string{inType.Replace(step), clip(line.Detail, mostInName)}; short != r.shown || r.last == "" {
 		// The number makes a status that comes back a new row. It is not drawn.
 		parent := tokens.Type(fmt.Sprintf("%s$status-%d", r.owner.QualifiedType(), r.table.rows.Add(1)))
@@ -172,4 +174,13 @@ func clip(text string, most int) string {
 		return string(runes)
 	}
 	return strings.TrimRight(string(runes[:most-3]), " .,:;(") + "..."
+}
+
+// tail shortens a name from its start, since those of servers and of clusters differ at their ends.
+func tail(name string, most int) string {
+	runes := []rune(name)
+	if len(runes) <= most {
+		return name
+	}
+	return "..." + string(runes[len(runes)-most+3:])
 }

@@ -87,6 +87,21 @@ func TestRowsNameTheirResourceWhileSeveralAreAtWork(t *testing.T) {
 	require.Equal(t, []string{"drain ...ad-storage-1-f6f694|", "work reset|"}, s.rows)
 }
 
+func TestLongNamesLeaveRoomForTheCountAndTheWait(t *testing.T) {
+	s := newScreen()
+	first, endFirst := s.call("the-production-cluster-of-the-shop-eu", nil)
+	second, endSecond := s.call("the-production-cluster-of-the-shop-us", nil)
+	line := status.Line{Step: "12 of 28: remove the member of", Node: "production-fcbcad-storage-1-f6f694", Detail: "no quorum"}
+	first.Show(line)
+	second.Show(line)
+	endFirst()
+	endSecond()
+	require.Equal(t, []string{
+		"12 of 28: remove the member of ...orage-1-f6f694|no quorum",
+		"...e-shop-us 12 of 28: remove the... ...1-f6f694|no quorum",
+	}, s.rows)
+}
+
 func TestNoRowQuotesASecretInput(t *testing.T) {
 	secret := property.New("x").WithSecret(true)
 	nodeWith := func(field string) property.Value {
