@@ -2,7 +2,9 @@ package plan_test
 
 import (
 	"maps"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -65,5 +67,40 @@ func TestANodeThatRegistersWhileItsMachineStillShowsBlankIsNotDeleted(t *testing
 	require.NotEmpty(t, steps)
 	for _, step := range steps {
 		require.False(t, step.Ready(), step.Text)
+	}
+}
+
+func TestWhatARebuiltMachineAddsWhileItStillShowsBlankIsNotTakenForTheOldOnes(t *testing.T) {
+	for name, removal := range map[string]plan.Kind{"cp-3": plan.RemoveMember, "w-1": plan.DeleteNode} {
+		t.Run(name, func(t *testing.T) {
+			s := newStack(realConfigs)
+			for _, declared := range []string{"cp-1", "cp-2", "cp-3", "w-1"} {
+				s.declare(declared, home(declared))
+			}
+			require.Equal(t, converged, s.up(faults{}).end)
+			address := s.spec.Nodes[name].Address
+			s.plug(address.Host, s.spec.TalosVersion)
+			s.refresh()
+			stored := s.record.Clone()
+			rebuilt := s.up(faults{})
+			require.Equal(t, converged, rebuilt.end)
+
+			// That run was killed. The first look of the next read the machine just before it took its config.
+			lagging := rebuilt.snapshot
+			lagging.Machines = maps.Clone(lagging.Machines)
+			lagging.Machines[address] = &cluster.Machine{Address: address, Presence: cluster.Blank, Hardware: lagging.At(address).Hardware}
+			removesAfter := func(looks ...cluster.Snapshot) bool {
+				record, progress, steps := stored, plan.NewProgress(), []plan.Step(nil)
+				for i, look := range looks {
+					look.Now = look.Now.Add(time.Duration(i) * time.Second)
+					record = plan.Learn(rebuilt.goal, record, look, progress)
+					steps = plan.Make(rebuilt.goal, record, look, progress).Steps
+				}
+				return slices.ContainsFunc(steps, func(step plan.Step) bool { return step.Kind == removal && step.Ready() })
+			}
+			require.False(t, removesAfter(lagging))
+			require.False(t, removesAfter(lagging, rebuilt.snapshot))
+			require.True(t, removesAfter(lagging, lagging), "a machine that is still blank has added nothing")
+		})
 	}
 }

@@ -62,6 +62,7 @@ func Learn(goal Goal, record cluster.Record, snapshot cluster.Snapshot, progress
 			progress.WasReady[leaverWho(l)] = true
 		}
 	}
+	s.noteRemains()
 	return s.readBack(record)
 }
 

@@ -126,6 +126,8 @@ func (s *state) confirmGone(l *inventory.Leaver) *Blocker {
 	case there.Presence == cluster.Blank && !l.Recorded && !wasReset && l.Kube.LeaseFresh && l.Kube.Cordon.State == "":
 		return &Blocker{BootTimeout, fmt.Sprintf("the machine at %s is blank, but the Node's kubelet was alive a moment ago", l.Address),
 			"If another machine runs that kubelet, power it off."}
+	case s.mayBeSuccessors(l):
+		return delay("making sure that the machine is still blank")
 	case there.Presence != cluster.Silent || wasReset || s.progress.Offline:
 		return nil
 	case s.Snapshot.Now.Sub(l.Kube.LastBeat) < deadAfter:

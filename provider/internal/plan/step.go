@@ -148,6 +148,8 @@ type Progress struct {
 	Peak map[string]cluster.Level
 	// WasReady holds the leavers whose Node some look has found Ready.
 	WasReady map[Who]bool
+	// blankBeside is since when each look has found a leaver's place blank, and yet these remains.
+	blankBeside map[remains]time.Time
 	// Recovered is since when each node has had the health that is required of it.
 	Recovered map[string]time.Time
 	// KubeletDown is since when each look has found a node's kubelet unhealthy.
@@ -169,7 +171,7 @@ func NewProgress() Progress {
 		Peak: map[string]cluster.Level{}, Recovered: map[string]time.Time{}, KubeletDown: map[string]time.Time{},
 		Outage:   &Outage{},
 		Admitted: map[Who]bool{},
-		WasReady: map[Who]bool{},
+		WasReady: map[Who]bool{}, blankBeside: map[remains]time.Time{},
 		Learning: map[uint64]time.Time{},
 	}
 }
