@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -27,10 +28,7 @@ func (s *state) noteRemains() {
 	since := map[remains]time.Time{}
 	for _, l := range s.Leavers {
 		if left, beside := s.remainsOf(l); beside {
-			since[left] = s.Snapshot.Now
-			if earlier, seen := s.progress.blankBeside[left]; seen {
-				since[left] = earlier
-			}
+			since[left] = cmp.Or(s.progress.blankBeside[left], s.Snapshot.Now)
 		}
 	}
 	clear(s.progress.blankBeside)
