@@ -29,10 +29,7 @@ var (
 )
 
 func newObserver(t *testing.T, dialer dial.Func) *observe.Observer {
-	// The service account key of an old contract is quick to make.
-	secrets, err := pki.Generate(cluster.Version{Major: 1, Minor: 6}, time.Now())
-	require.NoError(t, err)
-	credentials, err := secrets.TalosClient("os:admin", time.Now(), time.Hour)
+	credentials, err := pki.Placeholder().TalosClient("os:admin", time.Now(), time.Hour)
 	require.NoError(t, err)
 	connector, err := talos.NewConnector(dialer, credentials)
 	require.NoError(t, err)

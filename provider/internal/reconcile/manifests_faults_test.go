@@ -16,7 +16,6 @@ import (
 
 	"github.com/talos-native/pulumi-talos-native/provider/internal/cluster"
 	"github.com/talos-native/pulumi-talos-native/provider/sim"
-	"github.com/talos-native/pulumi-talos-native/provider/sim/simtest"
 )
 
 // Talos 1.12 keeps no inventory, and creates its objects without server-side apply.
@@ -31,9 +30,7 @@ func TestAManifestSyncOnAnOlderClusterDeletesNothingOnDoubtfulEvidence(t *testin
 		fmt.Fprint(w, configMap("downloaded", ""))
 	}))
 	t.Cleanup(server.Close)
-	hardware := simtest.MachinesOn("v1.12.6", 2)
-	w := newWorld(t, 1, 1, sim.Options{Machines: hardware})
-	w.spec.TalosVersion = version(t, "v1.12.6")
+	w := onTalos(t, "v1.12.6", 1, 1, 0)
 	declare := func(path string, objects ...string) {
 		w.spec.ControlPlanePatches = patches(fmt.Sprintf("cluster: {extraManifests: [%q]}", server.URL+path), inline(objects...))
 	}

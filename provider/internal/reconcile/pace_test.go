@@ -28,9 +28,7 @@ func TestLooksAreBriskAgainOnceASilentMachinesPortOpens(t *testing.T) {
 			ours, theirs := net.Pipe()
 			return ours, theirs.Close()
 		}
-		secrets, err := pki.Generate(cluster.Version{Major: 1, Minor: 6}, time.Now())
-		require.NoError(t, err)
-		credentials, err := secrets.TalosClient("os:admin", time.Now(), time.Hour)
+		credentials, err := pki.Placeholder().TalosClient("os:admin", time.Now(), time.Hour)
 		require.NoError(t, err)
 		connector, err := talos.NewConnector(dialer, credentials)
 		require.NoError(t, err)
