@@ -25,6 +25,8 @@ const (
 	unfinishedSync = "unfinished"
 	// downloadWait is how long Talos is given to fetch the manifests' URLs.
 	downloadWait = 30 * time.Second
+	// refusalRetries is how often one sync, over all its objects, asks again a second after a refusal.
+	refusalRetries = 10
 )
 
 // manifestSync is one attempt to bring the cluster's objects to Talos's manifests.
@@ -43,6 +45,8 @@ type manifestSync struct {
 	pending bool
 	// keptWorkload is set if pods go on with a spec that their manifest no longer has.
 	keptWorkload bool
+	// retried counts towards refusalRetries.
+	retried int
 	// holders is read on first use. See kube.Objects.Holders.
 	holders map[types.UID]manifest.ID
 	// Each of these has a line for an object.

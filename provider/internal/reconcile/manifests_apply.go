@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"reflect"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -16,6 +17,7 @@ import (
 	"github.com/talos-native/pulumi-talos-native/provider/internal/health"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/kube"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/manifest"
+	"github.com/talos-native/pulumi-talos-native/provider/internal/pause"
 	"github.com/talos-native/pulumi-talos-native/provider/internal/redact"
 )
 
@@ -27,12 +29,12 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 			s.rejected = append(s.rejected, fmt.Sprintf("%s: it needs an apiVersion, and a metadata.name without / or %%", id))
 			continue
 		}
-		ours, err := s.apply(ctx, object)
+		ours, err := s.applyWithRetries(ctx, object)
 		switch lost := new(url.Error); {
 		case err == nil && ours:
 			applied = append(applied, id)
 		case err == nil:
-		case errors.As(err, &lost):
+		case errors.As(err, &lost), ctx.Err() != nil:
 			return applied, err
 		case meta.IsNoMatchError(err) && kube.IsBuiltIn(id.Group):
 			s.rejected = append(s.rejected, fmt.Sprintf("%s: it serves no kind %s in %s", id, id.Kind, object.GetAPIVersion()))
@@ -56,6 +58,23 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 		return applied, nil
 	}
 	return applied, failure
+}
+
+// applyWithRetries does not take the first refusal for final. Talos creates the same
+// objects at the same time, and the API server takes a Service's address and ports, and
+// a share of a quota, before it stores the object: the second to ask is refused though
+// nothing shows yet. So is anyone while an allocator or an admission plugin starts. Only
+// the text tells those answers from the ones to a bad manifest.
+func (s *manifestSync) applyWithRetries(ctx context.Context, object *manifest.Object) (ours bool, err error) {
+	for ; ; s.retried++ {
+		ours, err = s.apply(ctx, object)
+		if refused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err); !refused || s.retried >= refusalRetries {
+			return ours, err
+		}
+		if err := pause.For(ctx, time.Second); err != nil {
+			return false, err
+		}
+	}
 }
 
 // apply reports whether the object is ours.

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"path"
@@ -28,6 +29,8 @@ type syncBench struct {
 	server *kubetest.API
 	// refusal answers each apply of an object that has not been deleted.
 	refusal *apierrors.StatusError
+	// passing answer the first applies, one each.
+	passing []*apierrors.StatusError
 	gone    []string
 }
 
@@ -61,7 +64,7 @@ const (
 func newSyncBench(t *testing.T, live ...string) *syncBench {
 	b := &syncBench{t: t, server: kubetest.Start(t)}
 	b.serveKinds(map[string][]string{
-		"v1": {"ConfigMap", "Namespace", "PersistentVolumeClaim", "PersistentVolume"}, "batch/v1": {"Job"}, "apps/v1": {"DaemonSet", "StatefulSet"},
+		"v1": {"ConfigMap", "Service", "Namespace", "PersistentVolumeClaim", "PersistentVolume"}, "batch/v1": {"Job"}, "apps/v1": {"DaemonSet", "StatefulSet"},
 		"apiextensions.k8s.io/v1": {"CustomResourceDefinition"}, "a.example/v1": {"Database", "Tenant"},
 	}, parsed(t, live...))
 	api, err := b.server.Client.Objects()
@@ -119,6 +122,8 @@ func (b *syncBench) write(w http.ResponseWriter, r *http.Request) {
 		refusal = apierrors.NewAlreadyExists(schema.GroupResource{}, name)
 	case r.Method == http.MethodDelete:
 		b.gone = append(b.gone, name)
+	case len(b.passing) > 0:
+		refusal, b.passing = b.passing[0], b.passing[1:]
 	case len(b.gone) == 0 && name != "talos-native":
 		refusal = b.refusal
 	}
@@ -170,6 +175,29 @@ func TestAnObjectIsRecreatedOnlyForAFieldAndIfTheStepSaysSo(t *testing.T) {
 		require.Equal(t, c.gone, b.gone, name)
 		require.Len(t, b.outdated, 1-len(c.gone), name)
 	}
+}
+
+// The API server takes a Service's address, and an object's share of a quota, before
+// it stores the object. Whoever creates the same one just then is refused.
+func TestAnObjectThatTalosCreatesAtTheSameMomentFailsNoSync(t *testing.T) {
+	t.Parallel()
+	service := stored("apiVersion: v1, kind: Service", "kube-dns", inNamespace, "")
+	allocated := apierrors.NewInvalid(schema.GroupKind{Kind: "Service"}, "kube-dns", field.ErrorList{
+		field.Invalid(field.NewPath("spec", "clusterIPs"), []string{"10.96.0.10"}, "failed to allocate IP 10.96.0.10: provided IP is already allocated"),
+	})
+	overQuota := apierrors.NewForbidden(schema.GroupResource{Resource: "services"}, "kube-dns", errors.New("exceeded quota: services"))
+	b := newSyncBench(t)
+	b.passing, b.wanted.Objects = []*apierrors.StatusError{allocated, overQuota}, parsed(t, service)
+	applied, err := b.applyAll(t.Context())
+	require.NoError(t, err)
+	require.Empty(t, b.rejected)
+	require.Equal(t, []manifest.ID{manifest.IDOf(b.wanted.Objects[0])}, applied)
+
+	t.Log("An address that another Service has stays refused.")
+	b.refusal, b.retried = allocated, refusalRetries-1
+	require.NoError(t, b.applies(service))
+	require.Len(t, b.rejected, 1)
+	require.Contains(t, b.rejected[0], "already allocated")
 }
 
 func TestAJobIsNotRecreatedWhileItsInitContainerRuns(t *testing.T) {
