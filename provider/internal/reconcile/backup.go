@@ -45,6 +45,8 @@ func (e *executor) backUp(ctx context.Context, step plan.Step) error {
 			return &finalError{dial.Explain(err), remedy}
 		case saved.Damage != "":
 			e.journal.warn(fmt.Sprintf("The database of %s is saved as %s, but cannot be restored from: %s.", name, saved.URL, saved.Damage))
+		case source.Kind == backup.Database:
+			e.journal.warn(fmt.Sprintf("No etcd member serves, so a copy of the database of %s is saved as %s. It may lack the cluster's last writes.", name, saved.URL))
 		default:
 			e.env.Report.Info(fmt.Sprintf("Saved etcd's data from %s as %s", name, saved.URL))
 		}

@@ -50,6 +50,21 @@ func TestASnapshotComesBeforeEachRiskyStepOrTheStepIsNotTaken(t *testing.T) {
 	require.Equal(t, names("cp-1 cp-2"), w.Status().EtcdMembers)
 }
 
+func TestACopyOfTheDatabaseInPlaceOfASnapshotIsWarnedOf(t *testing.T) {
+	t.Parallel()
+	w, v := newWorld(t, 1, 0, sim.Options{NoKubernetes: true}), newVault(t)
+	w.mustUp()
+	w.machine("cp-1").Inject(sim.EtcdCrashLoop)
+	w.WaitFor("etcd to stop", func() bool {
+		seen, _ := w.talos(0).Member(w.Context())
+		return !seen.Voting()
+	})
+	w.spec.Backup, w.spec.TalosVersion = &v.Backup, version(t, "v1.13.10")
+	w.killAfter(sim.Method("LifecycleService.Upgrade"))
+	require.Len(t, v.files("before-the-Talos-upgrade"), 1)
+	w.requireSaid("warning: No etcd member serves, so a copy of the database of cp-1 is saved as "+v.To, "It may lack the cluster's last writes.")
+}
+
 func TestOverwriteRollsTheDifferenceOutAndCountsAMemberThatIsNotOurs(t *testing.T) {
 	t.Parallel()
 	w := onTalos(t, "v1.12.11", 3, 0, 0)
