@@ -69,9 +69,12 @@ func (d Drain) Run(ctx context.Context) (left string, err error) {
 // draining is what a Drain has seen so far.
 type draining struct {
 	Drain
-	// found holds the pods of the first round. One that comes later tolerates the
-	// cordon, and would come back after each eviction.
+	// found holds the pods of the first round, and began is its time on the API server.
+	// A pod that is made later gets past the cordon, and would come back after each
+	// eviction. An older one that shows up later was scheduled before the cordon, which
+	// does not stop its binding.
 	found map[string]bool
+	began time.Time
 	// emptySince is when the last of them was seen to be gone.
 	emptySince time.Time
 }
@@ -90,6 +93,7 @@ func (d *draining) round(ctx context.Context, last bool) (string, error) {
 		d.emptySince = cmp.Or(d.emptySince, time.Now())
 		return d.volumesLeft(ctx, client, last)
 	}
+	d.emptySince = time.Time{}
 	if d.NeedsScheduler && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.DeletionTimestamp == nil }) {
 		if stopped, err := client.schedulerStopped(ctx); stopped != "" || err != nil {
 			return stopped, err
@@ -120,7 +124,7 @@ func (d *draining) podsLeft(ctx context.Context, client *Client) ([]corev1.Pod, 
 	}
 	identity := func(pod corev1.Pod) string { return pod.Namespace + "/" + pod.Name + "/" + string(pod.UID) }
 	if d.found == nil {
-		d.found = map[string]bool{}
+		d.found, d.began = map[string]bool{}, time.Unix(client.serverTime.Load(), 0)
 		for _, pod := range listed.Pods() {
 			d.found[identity(pod)] = true
 		}
@@ -128,7 +132,7 @@ func (d *draining) podsLeft(ctx context.Context, client *Client) ([]corev1.Pod, 
 	var running, terminating []corev1.Pod
 	for _, pod := range listed.Pods() {
 		switch {
-		case !d.found[identity(pod)]:
+		case !d.found[identity(pod)] && pod.CreationTimestamp.After(d.began):
 		case pod.DeletionTimestamp == nil:
 			running = append(running, pod)
 		default:

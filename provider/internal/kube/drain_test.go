@@ -81,8 +81,23 @@ func TestADrainDoesNotChaseAPodThatToleratesTheCordon(t *testing.T) {
 	api := kubetest.Start(t)
 	api.Pods = []corev1.Pod{kubetest.Pod("operator-1", "w-1")}
 	drain := drainOf(t, api)
-	drain.Progress = func(string) { api.Pods = []corev1.Pod{kubetest.Pod("operator-2", "w-1")} }
+	successor := kubetest.Pod("operator-2", "w-1")
+	successor.CreationTimestamp = metav1.NewTime(time.Now().Add(time.Hour))
+	drain.Progress = func(string) { api.Pods = []corev1.Pod{successor} }
 	requireLeft(t, drain, "")
+}
+
+// The scheduler picks a Node, waits for the pod's volumes, and binds it without another look at the Node.
+func TestADrainEvictsAPodThatWasScheduledBeforeTheCordonAndBoundAfterIt(t *testing.T) {
+	api := kubetest.Start(t)
+	late := kubetest.Pod("db", "")
+	late.CreationTimestamp = metav1.NewTime(time.Now().Add(-time.Minute))
+	api.Pods = []corev1.Pod{kubetest.Pod("web", "w-1"), late}
+	api.Evict = func(string) *apierrors.StatusError { return nil }
+	drain := drainOf(t, api)
+	late.Spec.NodeName = "w-1"
+	drain.Progress = func(string) { api.Pods = []corev1.Pod{late} }
+	requireLeft(t, drain, "pod default/db is still terminating")
 }
 
 func TestADrainEvictsNothingWhileTheSchedulersLeaseHasRunOut(t *testing.T) {
