@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -130,11 +129,6 @@ func Explain(err error) string {
 		return dial.Explain(request.Err)
 	}
 	return dial.Explain(err)
-}
-
-// Rejected reports whether the API server would refuse the same call again.
-func Rejected(err error) bool {
-	return apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)
 }
 
 // ParseKubeconfig reads the credentials in a kubeconfig that Talos issued.

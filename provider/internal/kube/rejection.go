@@ -11,6 +11,32 @@ import (
 	"k8s.io/client-go/kubernetes/scheme"
 )
 
+// notReadyPhrases are how admission refuses while it lacks something that comes by itself:
+// a filled cache, the kind of a policy's parameters, which it looks for every 30 s, a new
+// quota's usage, or a new namespace's account. Only the text says so.
+var notReadyPhrases = []string{
+	"not yet ready to handle request",
+	"not yet synced to use for admission",
+	"failed to find resource referenced by paramKind",
+	"status unknown for quota",
+	"error looking up service account",
+}
+
+// notReadyPhrase gives the one that an error holds, if any.
+func notReadyPhrase(err error) string {
+	for _, phrase := range notReadyPhrases {
+		if strings.Contains(err.Error(), phrase) {
+			return phrase
+		}
+	}
+	return ""
+}
+
+// Rejected reports whether the API server would refuse the same call again.
+func Rejected(err error) bool {
+	return (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err)) && notReadyPhrase(err) == ""
+}
+
 // RejectsObject reports whether the API server refused an object for what it is,
 // so that only another manifest can help.
 func RejectsObject(err error) bool {
@@ -18,16 +44,14 @@ func RejectsObject(err error) bool {
 	if !errors.As(err, &refusal) {
 		return false
 	}
-	// A new namespace gets its default account a moment later. Only the text says so.
-	if strings.Contains(refusal.ErrStatus.Message, "error looking up service account") {
-		return false
-	}
 	return Rejected(err) || apierrors.IsMethodNotSupported(err) || apierrors.IsRequestEntityTooLargeError(err) ||
-		lacksNamespace(refusal.ErrStatus) || misfitsSchema(refusal.ErrStatus)
+		LacksNamespace(err) || misfitsSchema(refusal.ErrStatus)
 }
 
-func lacksNamespace(status metav1.Status) bool {
-	return status.Reason == metav1.StatusReasonNotFound && status.Details != nil && status.Details.Kind == "namespaces"
+// LacksNamespace reports whether an object was refused because its namespace does not exist.
+func LacksNamespace(err error) bool {
+	var refusal *apierrors.StatusError
+	return errors.As(err, &refusal) && apierrors.IsNotFound(err) && refusal.ErrStatus.Details != nil && refusal.ErrStatus.Details.Kind == "namespaces"
 }
 
 // misfitsSchema goes by the text, since a server-side apply answers an unknown field
@@ -51,6 +75,9 @@ func WithoutValues(err error) error {
 	}
 	status := refusal.ErrStatus
 	status.Message = strings.TrimSpace(fmt.Sprintf("the API server answered %d %s", status.Code, status.Reason))
+	if phrase := notReadyPhrase(err); phrase != "" {
+		status.Message += " (" + phrase + ")"
+	}
 	if misfitsSchema(refusal.ErrStatus) {
 		status.Message = "it has an unknown field, or a value of the wrong type or encoding"
 	}

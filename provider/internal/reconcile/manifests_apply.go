@@ -43,6 +43,11 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 			s.deferred = append(s.deferred, fmt.Sprintf("%s: there is no CRD for it in %s yet", id, object.GetAPIVersion()))
 			// Talos will not change one that exists in another version.
 			s.pending = s.pending || s.exists(ctx, id)
+		case s.awaitsNamespace(id, err):
+			// After a failure, which may be the Namespace's own, the whole sync is tried again.
+			if failure == nil {
+				s.deferred = append(s.deferred, fmt.Sprintf("%s: its namespace does not exist yet", id))
+			}
 		case kube.RejectsObject(err):
 			s.rejected = append(s.rejected, s.reason(id, err))
 		case apierrors.IsInternalError(err) && (!s.step.Config.HasCNI || s.step.Config.ExternalCloud) && !s.exists(ctx, id):
@@ -63,12 +68,12 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 // applyWithRetries does not take the first refusal for final. Talos creates the same
 // objects at the same time, and the API server takes a Service's address and ports, and
 // a share of a quota, before it stores the object: the second to ask is refused though
-// nothing shows yet. So is anyone while an allocator or an admission plugin starts. Only
-// the text tells those answers from the ones to a bad manifest.
+// nothing shows yet. So is anyone while the allocator starts, or a CRD's new schema is
+// not in use yet. A bad manifest gets the same answers.
 func (s *manifestSync) applyWithRetries(ctx context.Context, object *manifest.Object) (ours bool, err error) {
 	for ; ; s.retried++ {
 		ours, err = s.apply(ctx, object)
-		if refused := apierrors.IsInvalid(err) || apierrors.IsForbidden(err); !refused || s.retried >= refusalRetries {
+		if !kube.RejectsObject(err) || s.awaitsNamespace(manifest.IDOf(object), err) || s.retried >= refusalRetries {
 			return ours, err
 		}
 		if err := pause.For(ctx, time.Second); err != nil {
@@ -102,9 +107,9 @@ func (s *manifestSync) apply(ctx context.Context, object *manifest.Object) (ours
 	// What is refused as a change and would be accepted as new differs in a field
 	// that cannot be changed. That also proves, before anything is deleted, that
 	// the successor can be made.
-	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) {
+	if kube.Rejected(err) && !apierrors.IsBadRequest(err) {
 		switch asNew := s.api.TryCreate(ctx, object); {
-		case apierrors.IsInvalid(err) && apierrors.IsForbidden(asNew):
+		case apierrors.IsInvalid(err) && apierrors.IsForbidden(asNew) && kube.Rejected(asNew):
 			// A full quota counts the dry run beside the object that is there.
 			s.keep(live, err, "the API server would not admit a new one")
 			return true, nil
@@ -182,6 +187,14 @@ func (s *manifestSync) defines(object *manifest.Object) bool {
 		name, _, _ := unstructured.NestedString(definition.Object, "spec", "names", "kind")
 		return definition.GetKind() == "CustomResourceDefinition" && group == kind.Group && name == kind.Kind
 	})
+}
+
+// awaitsNamespace reports whether an object was refused for want of a namespace that
+// the manifests hold, or that one which Talos has yet to download may hold.
+func (s *manifestSync) awaitsNamespace(id manifest.ID, err error) bool {
+	return kube.LacksNamespace(err) && (len(s.wanted.Missing) > 0 || slices.ContainsFunc(s.wanted.Objects, func(object *manifest.Object) bool {
+		return object.GetKind() == "Namespace" && object.GetName() == id.Namespace
+	}))
 }
 
 func (s *manifestSync) exists(ctx context.Context, id manifest.ID) bool {

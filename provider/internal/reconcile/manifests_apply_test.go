@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -31,7 +32,9 @@ type syncBench struct {
 	refusal *apierrors.StatusError
 	// passing answer the first applies, one each.
 	passing []*apierrors.StatusError
-	gone    []string
+	// refusalAsNew answers a create, which otherwise finds that the object exists.
+	refusalAsNew *apierrors.StatusError
+	gone         []string
 }
 
 func parsed(t *testing.T, texts ...string) []*manifest.Object {
@@ -119,7 +122,7 @@ func (b *syncBench) write(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodGet:
 		refusal = apierrors.NewNotFound(schema.GroupResource{}, name)
 	case r.Method == http.MethodPost:
-		refusal = apierrors.NewAlreadyExists(schema.GroupResource{}, name)
+		refusal = cmp.Or(b.refusalAsNew, apierrors.NewAlreadyExists(schema.GroupResource{}, name))
 	case r.Method == http.MethodDelete:
 		b.gone = append(b.gone, name)
 	case len(b.passing) > 0:
@@ -198,6 +201,48 @@ func TestAnObjectThatTalosCreatesAtTheSameMomentFailsNoSync(t *testing.T) {
 	require.NoError(t, b.applies(service))
 	require.Len(t, b.rejected, 1)
 	require.Contains(t, b.rejected[0], "already allocated")
+}
+
+// The API server takes up a CRD's new schema a moment after it has stored it.
+func TestAnObjectThatMeetsTheOldSchemaOfItsCRDFailsNoSync(t *testing.T) {
+	t.Parallel()
+	b := newSyncBench(t)
+	b.passing = []*apierrors.StatusError{apierrors.NewInternalError(errors.New("failed to create typed patch object: .spec.size: field not declared in schema"))}
+	require.NoError(t, b.applies(stored(aDatabase, "orders", inNamespace, "spec: {size: 1}")))
+	require.Empty(t, b.rejected)
+}
+
+func TestAChangeIsNotGivenUpBecauseAnAdmissionPluginIsNotReady(t *testing.T) {
+	starting := apierrors.NewForbidden(schema.GroupResource{}, "a", errors.New("not yet ready to handle request"))
+	agent := stored(aDaemonSet, "agent", inNamespace, "")
+	b := newSyncBench(t, agent)
+	b.refusal = starting
+	require.ErrorContains(t, b.applies(agent), "not yet ready")
+
+	b.refusal, b.refusalAsNew = immutable, starting
+	require.ErrorContains(t, b.applies(agent), "not yet ready")
+	require.Empty(t, b.outdated)
+	require.Empty(t, b.rejected)
+}
+
+func TestAnObjectIsRejectedForItsNamespaceOnlyIfNoManifestMayBringThat(t *testing.T) {
+	noNamespace := apierrors.NewNotFound(schema.GroupResource{Resource: "namespaces"}, "default")
+	settings := stored(aConfigMap, "settings", inNamespace, "")
+	b := newSyncBench(t)
+	b.refusal, b.retried = noNamespace, refusalRetries
+
+	b.passing = []*apierrors.StatusError{apierrors.NewInternalError(errors.New("etcdserver: leader changed"))}
+	require.ErrorContains(t, b.applies(stored(aNamespace, "default", "", ""), settings), "leader changed", "which is tried again")
+	require.Empty(t, b.deferred)
+
+	b.wanted.Missing = []string{"https://127.0.0.1/operator.yaml"}
+	require.NoError(t, b.applies(settings))
+	require.Equal(t, []string{"ConfigMap default/settings: its namespace does not exist yet"}, b.deferred)
+	require.Empty(t, b.rejected)
+
+	b.wanted.Missing = nil
+	require.NoError(t, b.applies(settings))
+	require.Len(t, b.rejected, 1)
 }
 
 func TestAJobIsNotRecreatedWhileItsInitContainerRuns(t *testing.T) {
