@@ -72,7 +72,7 @@ type draining struct {
 	// found holds the pods of the first round, and began is its time on the API server.
 	// A pod that is made later gets past the cordon, and would come back after each
 	// eviction. An older one that shows up later was scheduled before the cordon, which
-	// does not stop its binding.
+	// does not stop its binding. Both times are whole seconds, and a tie counts as later.
 	found map[string]bool
 	began time.Time
 	// emptySince is when the last of them was seen to be gone.
@@ -132,7 +132,7 @@ func (d *draining) podsLeft(ctx context.Context, client *Client) ([]corev1.Pod, 
 	var running, terminating []corev1.Pod
 	for _, pod := range listed.Pods() {
 		switch {
-		case !d.found[identity(pod)] && pod.CreationTimestamp.After(d.began):
+		case !d.found[identity(pod)] && !pod.CreationTimestamp.Time.Before(d.began):
 		case pod.DeletionTimestamp == nil:
 			running = append(running, pod)
 		default:

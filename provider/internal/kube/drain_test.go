@@ -81,9 +81,11 @@ func TestADrainDoesNotChaseAPodThatToleratesTheCordon(t *testing.T) {
 	api := kubetest.Start(t)
 	api.Pods = []corev1.Pod{kubetest.Pod("operator-1", "w-1")}
 	drain := drainOf(t, api)
-	successor := kubetest.Pod("operator-2", "w-1")
-	successor.CreationTimestamp = metav1.NewTime(time.Now().Add(time.Hour))
-	drain.Progress = func(string) { api.Pods = []corev1.Pod{successor} }
+	drain.Progress = func(string) {
+		if api.Pods[0].Name == "operator-1" {
+			api.Pods[0].Name, api.Pods[0].CreationTimestamp = "operator-2", metav1.Now()
+		}
+	}
 	requireLeft(t, drain, "")
 }
 
