@@ -43,12 +43,10 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 			s.deferred = append(s.deferred, fmt.Sprintf("%s: there is no CRD for it in %s yet", id, object.GetAPIVersion()))
 			// Talos will not change one that exists in another version.
 			s.pending = s.pending || s.exists(ctx, id)
-		case s.awaitsNamespace(id, err):
-			// After a failure, which may be the Namespace's own, the whole sync is tried again.
-			if failure == nil {
-				s.deferred = append(s.deferred, fmt.Sprintf("%s: its namespace does not exist yet", id))
-			}
-		case kube.RejectsObject(err):
+		case kube.LacksNamespace(err) && len(s.wanted.Missing) > 0:
+			// The manifest that is missing may hold it. Such a sync prunes nothing, and is repeated.
+			s.deferred = append(s.deferred, fmt.Sprintf("%s: its namespace does not exist yet", id))
+		case kube.RejectsObject(err) && !s.awaitsNamespace(id, err):
 			s.rejected = append(s.rejected, s.reason(id, err))
 		case apierrors.IsInternalError(err) && (!s.step.Config.HasCNI || s.step.Config.ExternalCloud) && !s.exists(ctx, id):
 			// No webhook can answer before there is a CNI, or a cloud controller manager

@@ -235,7 +235,11 @@ func TestAnObjectIsRejectedForItsNamespaceOnlyIfNoManifestMayBringThat(t *testin
 	require.ErrorContains(t, b.applies(stored(aNamespace, "default", "", ""), settings), "leader changed", "which is tried again")
 	require.Empty(t, b.deferred)
 
-	b.wanted.Missing = []string{"https://127.0.0.1/operator.yaml"}
+	// Were the object only pending, the sync would prune the one that it replaces.
+	b.step.Config.ExternalCloud, b.passing = true, []*apierrors.StatusError{apierrors.NewInternalError(errors.New("failed calling webhook"))}
+	require.ErrorContains(t, b.applies(stored(aNamespace, "default", "", ""), settings), "not found")
+
+	b.deferred, b.wanted.Missing = nil, []string{"https://127.0.0.1/operator.yaml"}
 	require.NoError(t, b.applies(settings))
 	require.Equal(t, []string{"ConfigMap default/settings: its namespace does not exist yet"}, b.deferred)
 	require.Empty(t, b.rejected)
