@@ -44,6 +44,9 @@ type Client struct {
 	serverTime atomic.Int64
 }
 
+// serverNow is the API server's clock at its latest reply, in whole seconds.
+func (c *Client) serverNow() time.Time { return time.Unix(c.serverTime.Load(), 0) }
+
 // New prepares a client. It opens no connection.
 func New(dialer dial.Func, credentials pki.Client, server Server) (*Client, error) {
 	config := &rest.Config{

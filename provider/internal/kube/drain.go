@@ -124,7 +124,7 @@ func (d *draining) podsLeft(ctx context.Context, client *Client) ([]corev1.Pod, 
 	}
 	identity := func(pod corev1.Pod) string { return pod.Namespace + "/" + pod.Name + "/" + string(pod.UID) }
 	if d.found == nil {
-		d.found, d.began = map[string]bool{}, time.Unix(client.serverTime.Load(), 0)
+		d.found, d.began = map[string]bool{}, client.serverNow()
 		for _, pod := range listed.Pods() {
 			d.found[identity(pod)] = true
 		}
@@ -197,7 +197,7 @@ func (c *Client) schedulerStopped(ctx context.Context) (string, error) {
 		return "", UnlessGone(err)
 	}
 	held := lease.Spec.HolderIdentity != nil && *lease.Spec.HolderIdentity != "" && lease.Spec.RenewTime != nil
-	if held && fresh(lease, time.Unix(c.serverTime.Load(), 0)) {
+	if held && fresh(lease, c.serverNow()) {
 		return "", nil
 	}
 	schedulers, err := c.Schedulers(ctx)

@@ -46,7 +46,7 @@ func (c *Client) Read(ctx context.Context) (nodes map[string]cluster.KubeNode, m
 	for i := range nodeList {
 		nodes[nodeList[i].Name] = Describe(&nodeList[i])
 	}
-	now := time.Unix(c.serverTime.Load(), 0)
+	now := c.serverNow()
 	for i := range leases {
 		lease := &leases[i]
 		if node, ok := nodes[lease.Name]; ok && lease.Spec.RenewTime != nil {

@@ -46,7 +46,7 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 		case kube.LacksNamespace(err) && len(s.wanted.Missing) > 0:
 			// The manifest that is missing may hold it. Such a sync prunes nothing, and is repeated.
 			s.deferred = append(s.deferred, fmt.Sprintf("%s: its namespace does not exist yet", id))
-		case kube.RejectsObject(err) && !s.awaitsNamespace(id, err):
+		case s.refuses(id, err):
 			s.rejected = append(s.rejected, s.reason(id, err))
 		case apierrors.IsInternalError(err) && (!s.step.Config.HasCNI || s.step.Config.ExternalCloud) && !s.exists(ctx, id):
 			// No webhook can answer before there is a CNI, or a cloud controller manager
@@ -71,7 +71,7 @@ func (s *manifestSync) applyAll(ctx context.Context) (applied []manifest.ID, fai
 func (s *manifestSync) applyWithRetries(ctx context.Context, object *manifest.Object) (ours bool, err error) {
 	for ; ; s.retried++ {
 		ours, err = s.apply(ctx, object)
-		if !kube.RejectsObject(err) || s.awaitsNamespace(manifest.IDOf(object), err) || s.retried >= refusalRetries {
+		if !s.refuses(manifest.IDOf(object), err) || s.retried >= refusalRetries {
 			return ours, err
 		}
 		if err := pause.For(ctx, time.Second); err != nil {
@@ -187,12 +187,15 @@ func (s *manifestSync) defines(object *manifest.Object) bool {
 	})
 }
 
-// awaitsNamespace reports whether an object was refused for want of a namespace that
-// the manifests hold, or that one which Talos has yet to download may hold.
-func (s *manifestSync) awaitsNamespace(id manifest.ID, err error) bool {
-	return kube.LacksNamespace(err) && (len(s.wanted.Missing) > 0 || slices.ContainsFunc(s.wanted.Objects, func(object *manifest.Object) bool {
+// refuses reports whether an error is held against the object. The lack of its namespace
+// is not, if the manifests hold that, or one which Talos has yet to download may.
+func (s *manifestSync) refuses(id manifest.ID, err error) bool {
+	if !kube.LacksNamespace(err) {
+		return kube.RejectsObject(err)
+	}
+	return len(s.wanted.Missing) == 0 && !slices.ContainsFunc(s.wanted.Objects, func(object *manifest.Object) bool {
 		return object.GetKind() == "Namespace" && object.GetName() == id.Namespace
-	}))
+	})
 }
 
 func (s *manifestSync) exists(ctx context.Context, id manifest.ID) bool {
